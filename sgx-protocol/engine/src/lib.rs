@@ -1,0 +1,6 @@
+//! Intel SGX leaves as an SVSM protocol.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod platform;

@@ -1,0 +1,164 @@
+//! Everything that the engine needs from the monitor that embeds it.
+
+use core::ops::Range;
+
+/// A page of the EPC, counted from its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EpcPage(pub u32);
+
+/// What a linear page is mapped to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// A page of the EPC.
+    Epc(EpcPage),
+    /// The page of guest memory at this physical address.
+    Guest(u64),
+}
+
+/// What a mapping allows besides reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    /// Stores are allowed.
+    pub write: bool,
+    /// Instruction fetches are allowed. Never true for [`Frame::Guest`].
+    pub execute: bool,
+}
+
+/// The address is not ordinary, validated memory of the guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NotGuestMemory;
+
+/// No page of the EPC is free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfEpc;
+
+/// The work is partly done. The same call, made again, continues it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unfinished;
+
+/// Why [`Platform::map`] changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MapError {
+    /// A page table was needed and the EPC is full.
+    OutOfEpc,
+    /// The frame is not ordinary, validated memory of the guest.
+    NotGuestMemory,
+    /// The page maps another frame, or allows more, or is being unmapped.
+    Occupied,
+}
+
+/// The ring-3 state of an enclave thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Context {
+    /// RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI and R8 to R15, as in an SSA frame.
+    pub gpr: [u64; 16],
+    /// RFLAGS. [`Platform::run`] ignores the bits that ring 3 cannot change.
+    pub rflags: u64,
+    /// RIP.
+    pub rip: u64,
+    /// The base of FS.
+    pub fs_base: u64,
+    /// The base of GS.
+    pub gs_base: u64,
+}
+
+/// Why [`Platform::run`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The tick: the guest must get its vCPU back.
+    Tick,
+    /// An exception, as the processor raised it. ENCLU and SYSCALL arrive as
+    /// #UD, INT3 as #BP, and any other INT as #GP. An intercepted instruction
+    /// arrives as #VC (29) with its exit code, such as 0x72 for CPUID; 0x404
+    /// there means that a mapped *guest* page has lost its validation.
+    Exception {
+        /// The exception's vector.
+        vector: u8,
+        /// Its error code, or zero.
+        error_code: u64,
+        /// The linear address of a #PF or a #VC 0x404, or zero.
+        address: u64,
+    },
+}
+
+/// The machine beneath the engine. One value serves all vCPUs at once.
+pub trait Platform: Sync {
+    /// The calling vCPU.
+    type Cpu;
+    /// A set of shadow page tables, built from pages of the EPC.
+    type Space: Send + Sync;
+
+    /// Copies from guest physical memory. Calling areas may be read.
+    fn read_guest(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory>;
+    /// Copies to guest physical memory.
+    fn write_guest(&self, address: u64, from: &[u8]) -> Result<(), NotGuestMemory>;
+
+    /// The physical addresses of the EPC.
+    fn epc(&self) -> Range<u64>;
+    /// How many pages of the EPC are free.
+    fn free_epc_pages(&self) -> u32;
+    /// Takes a page of zeros from the EPC.
+    fn allocate_epc(&self) -> Result<EpcPage, OutOfEpc>;
+    /// Wipes and returns an allocated page, which no space may still map.
+    fn free_epc(&self, page: EpcPage);
+    /// Copies from within one allocated page.
+    fn read_epc(&self, page: EpcPage, offset: usize, into: &mut [u8]);
+    /// Copies to within one allocated page.
+    fn write_epc(&self, page: EpcPage, offset: usize, from: &[u8]);
+
+    /// Makes a space that maps nothing.
+    fn create_space(&self) -> Result<Self::Space, OutOfEpc>;
+    /// Maps the page at `linear`, below 2^47, or widens its mapping of the same
+    /// frame. A guest frame keeps its role for as long as it is mapped.
+    fn map(
+        &self,
+        space: &Self::Space,
+        linear: u64,
+        frame: Frame,
+        access: Access,
+    ) -> Result<(), MapError>;
+    /// Looks up the page at `linear`, without taking a lock.
+    fn translate(&self, space: &Self::Space, linear: u64) -> Option<(Frame, Access)>;
+    /// Unmaps whole pages. After `Ok`, no TLB on any vCPU can reach them.
+    fn unmap(
+        &self,
+        cpu: &mut Self::Cpu,
+        space: &Self::Space,
+        linear: Range<u64>,
+    ) -> Result<(), Unfinished>;
+    /// Unmaps everything and frees the tables. Gives the space back if a tick
+    /// came first; the same call then continues.
+    fn destroy_space(&self, cpu: &mut Self::Cpu, space: Self::Space) -> Result<(), Self::Space>;
+
+    /// The size of the standard-format XSAVE area for `xfrm`, at most 4,096
+    /// bytes, or `None` if this processor cannot load `xfrm` into XCR0.
+    fn xsave_size(&self, xfrm: u64) -> Option<usize>;
+    /// EENTER: sets XCR0 and gives the enclave the caller's vector registers.
+    fn import_vectors(&self, cpu: &mut Self::Cpu, xfrm: u64);
+    /// EEXIT: gives the caller the enclave's vector registers.
+    fn export_vectors(&self, cpu: &mut Self::Cpu);
+    /// ERESUME: sets XCR0 and loads an XSAVE area. Returns false, with nothing
+    /// loaded, where XRSTOR would raise #GP.
+    fn restore_vectors(&self, cpu: &mut Self::Cpu, xfrm: u64, area: &[u8]) -> bool;
+    /// AEX: fills an XSAVE area, wipes the vector registers and gives the
+    /// caller their initial state.
+    fn save_vectors(&self, cpu: &mut Self::Cpu, area: &mut [u8]);
+
+    /// Runs `context` in ring 3 on `space`, after `import_vectors` or
+    /// `restore_vectors`. `enclave` is never reused for another enclave: branch
+    /// predictors are flushed when it changes. A non-canonical RIP or segment
+    /// base gives #GP.
+    fn run(
+        &self,
+        cpu: &mut Self::Cpu,
+        space: &Self::Space,
+        enclave: u64,
+        context: &mut Context,
+    ) -> Event;
+    /// Whether long work should stop and let the guest run.
+    fn tick_elapsed(&self, cpu: &mut Self::Cpu) -> bool;
+
+    /// Fills `into` with secret random bytes.
+    fn random(&self, into: &mut [u8]);
+}

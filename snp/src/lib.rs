@@ -1,0 +1,4 @@
+//! AMD SEV-SNP structures and protocols.
+
+#![no_std]
+#![forbid(unsafe_code)]
