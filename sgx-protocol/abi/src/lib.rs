@@ -1,4 +1,18 @@
 //! The formats that the monitor, the driver and applications exchange.
+//!
+//! [`call`] is the SVSM protocol between the driver and the monitor, [`code`]
+//! its results, and [`ioctl`] the interface of `/dev/nestedsgx`. [`Header`]
+//! prints all three as the C header `include/nestedsgx_abi.h`.
 
 #![no_std]
 #![forbid(unsafe_code)]
+
+#[macro_use]
+mod describe;
+mod header;
+
+pub mod call;
+pub mod code;
+pub mod ioctl;
+
+pub use header::Header;

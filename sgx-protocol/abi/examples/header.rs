@@ -1,0 +1,5 @@
+//! Prints `include/nestedsgx_abi.h`.
+
+fn main() {
+    print!("{}", nestedsgx_abi::Header);
+}

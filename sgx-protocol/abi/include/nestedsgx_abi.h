@@ -1,0 +1,1078 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * The SVSM protocol of NestedSGX and the ioctls of /dev/nestedsgx, for the
+ * kernel and for user space. Generated from the nestedsgx-abi crate by
+ *
+ *   cargo run -p nestedsgx-abi --example header > sgx-protocol/abi/include/nestedsgx_abi.h
+ */
+#ifndef NESTEDSGX_ABI_H
+#define NESTEDSGX_ABI_H
+
+#include <linux/types.h>
+
+#ifdef __cplusplus
+#define NESTEDSGX_ASSERT(condition) static_assert(condition, #condition)
+#else
+#define NESTEDSGX_ASSERT(condition) _Static_assert(condition, #condition)
+#endif
+#define NESTEDSGX_SIZE(type, size) NESTEDSGX_ASSERT(sizeof(struct type) == (size))
+#define NESTEDSGX_OFFSET(type, field, offset) \
+	NESTEDSGX_ASSERT(__builtin_offsetof(struct type, field) == (offset))
+
+/* How a call ended. */
+enum {
+	/* Success. */
+	NESTEDSGX_STATUS_OK = 0,
+	/*
+	 * The call is unfinished.
+	 * Let the guest run, then repeat the call with the block as it is.
+	 */
+	NESTEDSGX_STATUS_UNFINISHED = 1,
+	/*
+	 * An operand is invalid.
+	 * SGX would raise #GP or #PF; `detail` names the check.
+	 */
+	NESTEDSGX_STATUS_INVALID = 2,
+	/*
+	 * The leaf returned an error code.
+	 * It is in `sgx_error`, and `detail` names the check.
+	 */
+	NESTEDSGX_STATUS_SGX_ERROR = 3,
+	/* The handle names no live enclave or address space. */
+	NESTEDSGX_STATUS_BAD_HANDLE = 4,
+	/* An address is not ordinary, validated memory of the guest. */
+	NESTEDSGX_STATUS_NOT_GUEST_MEMORY = 5,
+	/* The EPC is full. */
+	NESTEDSGX_STATUS_OUT_OF_EPC = 6,
+	/* The table of enclaves or of address spaces is full. */
+	NESTEDSGX_STATUS_OUT_OF_HANDLES = 7,
+	/*
+	 * The page maps another frame, allows more, or is being unmapped.
+	 * Unmap it, then map it again.
+	 */
+	NESTEDSGX_STATUS_OCCUPIED = 8,
+};
+
+/* Intel's error codes. */
+enum {
+	/* No error. */
+	NESTEDSGX_SGX_ERROR_NONE = 0,
+	/* SGX_INVALID_SIG_STRUCT. */
+	NESTEDSGX_SGX_ERROR_INVALID_SIG_STRUCT = 1,
+	/* SGX_INVALID_ATTRIBUTE. */
+	NESTEDSGX_SGX_ERROR_INVALID_ATTRIBUTE = 2,
+	/* SGX_INVALID_MEASUREMENT. */
+	NESTEDSGX_SGX_ERROR_INVALID_MEASUREMENT = 4,
+	/* SGX_INVALID_SIGNATURE. */
+	NESTEDSGX_SGX_ERROR_INVALID_SIGNATURE = 8,
+	/* SGX_CHILD_PRESENT. */
+	NESTEDSGX_SGX_ERROR_CHILD_PRESENT = 13,
+	/* SGX_ENCLAVE_ACT. */
+	NESTEDSGX_SGX_ERROR_ENCLAVE_ACT = 14,
+};
+
+/* The check that failed. */
+enum {
+	/* No further detail. */
+	NESTEDSGX_DETAIL_NONE = 0,
+	/* A reserved field or an unknown flag of the request is not zero. */
+	NESTEDSGX_DETAIL_REQUEST_RESERVED = 1,
+	/* The batch is too long, or more is done than was asked. */
+	NESTEDSGX_DETAIL_BATCH_COUNT = 2,
+	/* An address is not aligned. */
+	NESTEDSGX_DETAIL_ALIGNMENT = 3,
+	/* The enclave is already initialized. */
+	NESTEDSGX_DETAIL_INITIALIZED = 4,
+	/* The enclave is not initialized. */
+	NESTEDSGX_DETAIL_NOT_INITIALIZED = 5,
+	/* The EPC page does not belong to the enclave. */
+	NESTEDSGX_DETAIL_PAGE_OWNER = 6,
+	/* The EPC page is of the wrong type. */
+	NESTEDSGX_DETAIL_PAGE_TYPE = 7,
+	/* The EPC page was added at another address. */
+	NESTEDSGX_DETAIL_PAGE_ADDRESS = 8,
+	/* The address is outside the enclave's range. */
+	NESTEDSGX_DETAIL_OUTSIDE_ENCLAVE = 9,
+	/* SECS.ATTRIBUTES.XFRM lacks x87 or SSE, or the processor cannot load it. */
+	NESTEDSGX_DETAIL_SECS_XFRM = 100,
+	/* SECS.MISCSELECT has an unsupported bit. */
+	NESTEDSGX_DETAIL_SECS_MISCSELECT = 101,
+	/* SECS.SSAFRAMESIZE is too small for XFRM and MISCSELECT. */
+	NESTEDSGX_DETAIL_SECS_SSAFRAMESIZE = 102,
+	/* SECS.ATTRIBUTES lacks MODE64BIT: 32-bit enclaves are not supported. */
+	NESTEDSGX_DETAIL_SECS_MODE64BIT = 103,
+	/* SECS.BASEADDR is not in the lower half of a 48-bit address space. */
+	NESTEDSGX_DETAIL_SECS_BASEADDR = 104,
+	/* SECS.SIZE is not a power of two from 8 KiB to the limit in CPUID. */
+	NESTEDSGX_DETAIL_SECS_SIZE = 105,
+	/* SECS.BASEADDR is not a multiple of SECS.SIZE. */
+	NESTEDSGX_DETAIL_SECS_ALIGNMENT = 106,
+	/* SECS.ATTRIBUTES has an unsupported bit. */
+	NESTEDSGX_DETAIL_SECS_ATTRIBUTES = 107,
+	/* A reserved field of the SECS is not zero. */
+	NESTEDSGX_DETAIL_SECS_RESERVED = 108,
+	/* SECS.CONFIGID or SECS.CONFIGSVN is set without the KSS attribute. */
+	NESTEDSGX_DETAIL_SECS_CONFIG = 109,
+	/* A reserved field of SECINFO is not zero. */
+	NESTEDSGX_DETAIL_SECINFO_RESERVED = 200,
+	/* The page type in SECINFO is neither REG nor TCS. */
+	NESTEDSGX_DETAIL_SECINFO_TYPE = 201,
+	/* SECINFO allows writing but not reading. */
+	NESTEDSGX_DETAIL_SECINFO_WRITE_ONLY = 202,
+	/* SECINFO allows executing but not reading, which is not supported. */
+	NESTEDSGX_DETAIL_SECINFO_EXECUTE_ONLY = 203,
+	/* A reserved field of the TCS is not zero. */
+	NESTEDSGX_DETAIL_TCS_RESERVED = 204,
+	/* SIGSTRUCT.HEADER or SIGSTRUCT.HEADER2 is wrong. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_HEADER = 300,
+	/* SIGSTRUCT.VENDOR is neither 0 nor 0x8086. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_VENDOR = 301,
+	/* SIGSTRUCT.EXPONENT is not 3. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_EXPONENT = 302,
+	/* A reserved field of SIGSTRUCT is not zero. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_RESERVED = 303,
+	/* SIGSTRUCT.MODULUS is not a 3072-bit RSA modulus. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_MODULUS = 304,
+	/* SIGSTRUCT.SIGNATURE does not verify. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_SIGNATURE = 305,
+	/* SIGSTRUCT.Q1 does not fit the signature. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_Q1 = 306,
+	/* SIGSTRUCT.Q2 does not fit the signature. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_Q2 = 307,
+	/* SIGSTRUCT.ISVFAMILYID or ISVEXTPRODID is set without the KSS attribute. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_KSS = 308,
+	/* The enclave's measurement (MRENCLAVE) differs from SIGSTRUCT.ENCLAVEHASH. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_ENCLAVEHASH = 309,
+	/* SECS.ATTRIBUTES differs from SIGSTRUCT.ATTRIBUTES under the mask. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_ATTRIBUTES = 310,
+	/* SECS.ATTRIBUTES.XFRM differs from the XFRM in SIGSTRUCT under the mask. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_XFRM = 311,
+	/* SECS.MISCSELECT differs from SIGSTRUCT.MISCSELECT under the mask. */
+	NESTEDSGX_DETAIL_SIGSTRUCT_MISCSELECT = 312,
+	/* The enclave still has an address space. */
+	NESTEDSGX_DETAIL_HAS_SPACES = 400,
+	/* The enclave still has pages besides its SECS. */
+	NESTEDSGX_DETAIL_HAS_PAGES = 401,
+	/* The kind of frame is unknown. */
+	NESTEDSGX_DETAIL_MAP_KIND = 500,
+	/* The access lacks reading, has an unknown bit, or executes guest memory. */
+	NESTEDSGX_DETAIL_MAP_ACCESS = 501,
+	/* Guest memory cannot be mapped inside the enclave's range. */
+	NESTEDSGX_DETAIL_MAP_INSIDE_ENCLAVE = 502,
+	/* The range is reversed or leaves the lower half of the address space. */
+	NESTEDSGX_DETAIL_MAP_RANGE = 503,
+	/* RAX is neither EENTER nor ERESUME. */
+	NESTEDSGX_DETAIL_ENTER_LEAF = 600,
+	/* The asynchronous exit pointer is not canonical. */
+	NESTEDSGX_DETAIL_ENTER_AEP = 601,
+	/* Another thread is using the TCS. */
+	NESTEDSGX_DETAIL_TCS_BUSY = 602,
+	/* TCS.OSSA is not page-aligned. */
+	NESTEDSGX_DETAIL_TCS_OSSA = 603,
+	/* TCS.OFSBASE or TCS.OGSBASE is not page-aligned. */
+	NESTEDSGX_DETAIL_TCS_SEGMENT_BASE = 604,
+	/* TCS.FLAGS has a reserved bit. */
+	NESTEDSGX_DETAIL_TCS_FLAGS = 605,
+	/* The TCS has no free SSA frame. */
+	NESTEDSGX_DETAIL_TCS_NO_FREE_SSA = 606,
+	/* The TCS has no SSA frame to resume. */
+	NESTEDSGX_DETAIL_TCS_NOTHING_TO_RESUME = 607,
+	/* The SSA frame is not mapped, or not writable memory of the enclave. */
+	NESTEDSGX_DETAIL_SSA_PAGE = 608,
+	/* RIP, or the base of FS or GS, would not be canonical. */
+	NESTEDSGX_DETAIL_ENTER_TARGET = 609,
+	/* The XSAVE area in the SSA frame is invalid. */
+	NESTEDSGX_DETAIL_SSA_XSAVE = 610,
+};
+
+/*
+ * The SVSM protocol's number, "NSGX". It is provisional.
+ *
+ * RAX holds `PROTOCOL << 32 | call`, and RCX the guest physical address of
+ * the call's request block. A block is 8-aligned, lies within one page and
+ * is not in a calling area. The monitor copies it once, checks the copy and
+ * writes all of it back. Fields are inputs unless marked, inputs come back
+ * unchanged, and reserved fields must be zero.
+ *
+ * The SVSM result is success whenever the block holds the answer. Otherwise
+ * it is "unsupported call", "invalid address" (RCX) or "invalid format"
+ * (the block's size). It is never "busy" or "incomplete".
+ */
+#define NESTEDSGX_PROTOCOL 0x4e534758U
+
+/* The protocol's version. Later ones add calls and use reserved fields. */
+#define NESTEDSGX_PROTOCOL_VERSION 0x1U
+
+/*
+ * The most entries in the list of one call.
+ *
+ * A list is physically contiguous and aligned to the size of its entry. The
+ * call starts at entry `done`, which begins as zero, and leaves `done` at
+ * the first entry that it did not complete, whether for a tick or an error.
+ */
+#define NESTEDSGX_MAX_BATCH 0x200U
+
+/* In place of the number of an EPC page: none. */
+#define NESTEDSGX_NO_PAGE 0xffffffffU
+
+/* The calls. Each has a request block of the same name. */
+enum {
+	/* Query. */
+	NESTEDSGX_CALL_QUERY = 0,
+	/* ECREATE. */
+	NESTEDSGX_CALL_ECREATE = 1,
+	/* EADD. */
+	NESTEDSGX_CALL_EADD = 2,
+	/* EEXTEND. */
+	NESTEDSGX_CALL_EEXTEND = 3,
+	/* EINIT. */
+	NESTEDSGX_CALL_EINIT = 4,
+	/* EREMOVE. */
+	NESTEDSGX_CALL_EREMOVE = 5,
+	/* Create an address space. */
+	NESTEDSGX_CALL_CREATE_SPACE = 6,
+	/* Destroy an address space. */
+	NESTEDSGX_CALL_DESTROY_SPACE = 7,
+	/* Map. */
+	NESTEDSGX_CALL_MAP = 8,
+	/* Unmap. */
+	NESTEDSGX_CALL_UNMAP = 9,
+	/* Enter. */
+	NESTEDSGX_CALL_ENTER = 10,
+};
+
+/* The start of every request block. */
+struct nestedsgx_head {
+	/* The size of the whole block in bytes. */
+	__u32 size;
+	/* Out: how the call ended. */
+	__u32 status;
+	/* Out: the check that failed. */
+	__u32 detail;
+	/* Out: Intel's error code. */
+	__u32 sgx_error;
+};
+
+/* The monitor's state. Counters run from boot. */
+struct nestedsgx_monitor_status {
+	/* The monitor's version: major, minor and patch. */
+	__u32 version[3];
+	/* The highest version of the protocol that it speaks. */
+	__u32 protocol_version;
+	/* The guest physical address of the EPC. */
+	__u64 epc_base;
+	/* The size of the EPC in pages. */
+	__u32 epc_pages;
+	/* Pages that hold neither enclave memory nor shadow page tables. */
+	__u32 free_epc_pages;
+	/* Live enclaves. */
+	__u32 enclaves;
+	/* The most enclaves that can live at once. */
+	__u32 max_enclaves;
+	/* Live address spaces. */
+	__u32 spaces;
+	/* The most address spaces that can live at once. */
+	__u32 max_spaces;
+	/* Entries by EENTER. */
+	__u64 eenters;
+	/* Entries by ERESUME. */
+	__u64 eresumes;
+	/* Exits by EEXIT. */
+	__u64 eexits;
+	/* Asynchronous exits for a tick. */
+	__u64 tick_exits;
+	/* Asynchronous exits for an exception, misses in the shadow tables included. */
+	__u64 exception_exits;
+	/* Reports made by EREPORT. */
+	__u64 ereports;
+	/* Pages added by EADD. */
+	__u64 pages_added;
+	/* Pages mapped into address spaces. */
+	__u64 pages_mapped;
+	/* Zero. */
+	__u64 reserved[18];
+};
+
+/* Reads the monitor's state. */
+struct nestedsgx_query {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* Out: the state. */
+	struct nestedsgx_monitor_status monitor;
+};
+
+/* Makes an enclave. */
+struct nestedsgx_ecreate {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The guest physical address of a page that holds the SECS. */
+	__u64 secs;
+	/* Out: the enclave's handle, never zero and never reused. */
+	__u64 enclave;
+	/* Out: the EPC page of the SECS. Removing it ends the enclave. */
+	__u32 secs_page;
+	/* Zero. */
+	__u32 reserved[3];
+};
+
+/* A flag of EADD: also EEXTEND all of each page. */
+#define NESTEDSGX_EADD_MEASURE 0x1U
+
+/* One page for EADD. */
+struct nestedsgx_eadd_entry {
+	/* The guest physical address of the page to copy. */
+	__u64 source;
+	/* Out: the EPC page that holds it, once `done` has passed this entry. */
+	__u32 page;
+	/* Zero. */
+	__u32 reserved;
+};
+
+/*
+ * Adds pages at consecutive addresses, each one wholly or not at all. As on
+ * SGX, it is for the driver to refuse a second page at one address.
+ */
+struct nestedsgx_eadd {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The linear address (not the offset) of the list's first entry. */
+	__u64 linear;
+	/* Intel's SECINFO, for all the pages. */
+	__u64 secinfo[8];
+	/* The guest physical address of the list of EADD entries. */
+	__u64 list;
+	/* The length of the list. */
+	__u32 count;
+	/* In and out: how many entries are complete. */
+	__u32 done;
+	/* Zero or `EADD_MEASURE`. */
+	__u32 flags;
+	/* Zero. */
+	__u32 reserved[3];
+};
+
+/* Measures 256 bytes of a page. */
+struct nestedsgx_eextend {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The EPC page. */
+	__u32 page;
+	/* The offset in that page, a multiple of 256. */
+	__u32 offset;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * Initializes an enclave. Any signer may launch, as under Linux with flexible
+ * launch control: there is no token, and the driver restricts the attributes
+ * PROVISIONKEY and EINITTOKEN_KEY. After a failure it may be tried again.
+ */
+struct nestedsgx_einit {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The guest physical address of a page that starts with the SIGSTRUCT. */
+	__u64 sigstruct;
+	/* Zero. */
+	__u32 reserved[4];
+};
+
+/*
+ * Wipes and frees pages. Destroy the enclave's address spaces first, or the
+ * error is SGX_ENCLAVE_ACT. The SECS goes last, or it is SGX_CHILD_PRESENT.
+ */
+struct nestedsgx_eremove {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The guest physical address of a list of 32-bit EPC page numbers. */
+	__u64 list;
+	/* The length of the list. */
+	__u32 count;
+	/* In and out: how many entries are complete. */
+	__u32 done;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * Makes empty shadow page tables for one enclave in one process, at any time
+ * after ECREATE.
+ */
+struct nestedsgx_create_space {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* Out: the address space's handle, never zero and never reused. */
+	__u64 space;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * Unmaps everything and frees the tables. It is unfinished for as long as
+ * another call uses the address space. Once it has begun to take the tables
+ * apart, the handle is bad for every other call.
+ */
+struct nestedsgx_destroy_space {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The address space's handle. */
+	__u64 space;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/* Reading, as in SECINFO and `PROT_READ`. Every mapping includes it. */
+#define NESTEDSGX_ACCESS_READ 0x1U
+
+/* Writing, as in SECINFO and `PROT_WRITE`. */
+#define NESTEDSGX_ACCESS_WRITE 0x2U
+
+/* Executing, as in SECINFO and `PROT_EXEC`. */
+#define NESTEDSGX_ACCESS_EXECUTE 0x4U
+
+/* What a mapping leads to. */
+enum {
+	/*
+	 * An EPC page.
+	 * It gets the access that both the entry and the EPCM allow. If that is
+	 * none, as for a TCS, the entry succeeds and maps nothing.
+	 */
+	NESTEDSGX_FRAME_KIND_EPC = 1,
+	/*
+	 * A page of guest memory.
+	 * It lies outside the enclave's range and is never executable.
+	 */
+	NESTEDSGX_FRAME_KIND_GUEST = 2,
+};
+
+/* One page to map. */
+struct nestedsgx_map_entry {
+	/* Its linear address, page-aligned and below 2^47. */
+	__u64 linear;
+	/* The number of an EPC page, or the physical address of a guest page. */
+	__u64 frame;
+	/* Which of the two. */
+	__u32 kind;
+	/* `ACCESS_READ`, with any other access bits. */
+	__u32 access;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * Maps pages, or widens their access. Mapping a page again as it is succeeds.
+ * To narrow or replace a mapping, unmap it first.
+ */
+struct nestedsgx_map {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The address space's handle. */
+	__u64 space;
+	/* The guest physical address of the list of map entries. */
+	__u64 list;
+	/* The length of the list. */
+	__u32 count;
+	/* In and out: how many entries are complete. */
+	__u32 done;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/* Unmaps a range. After success, no vCPU can reach what was mapped there. */
+struct nestedsgx_unmap {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The address space's handle. */
+	__u64 space;
+	/* The first linear address, page-aligned. */
+	__u64 start;
+	/* The address after the last, page-aligned and at most 2^47. */
+	__u64 end;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * The application's registers around an ENCLU. Vector registers are not here:
+ * the enclave gets, and gives back, those of the calling vCPU.
+ */
+struct nestedsgx_registers {
+	/* RAX. In: 2 for EENTER, 3 for ERESUME. */
+	__u64 rax;
+	/* RCX. In: the asynchronous exit pointer (AEP). */
+	__u64 rcx;
+	/* RDX. */
+	__u64 rdx;
+	/* RBX. In: the linear address of the TCS. */
+	__u64 rbx;
+	/* RSP. */
+	__u64 rsp;
+	/* RBP. */
+	__u64 rbp;
+	/* RSI. */
+	__u64 rsi;
+	/* RDI. */
+	__u64 rdi;
+	/* R8. */
+	__u64 r8;
+	/* R9. */
+	__u64 r9;
+	/* R10. */
+	__u64 r10;
+	/* R11. */
+	__u64 r11;
+	/* R12. */
+	__u64 r12;
+	/* R13. */
+	__u64 r13;
+	/* R14. */
+	__u64 r14;
+	/* R15. */
+	__u64 r15;
+	/* RFLAGS. Only CF, PF, AF, ZF, SF, DF, OF, NT, RF, AC and ID can change. */
+	__u64 rflags;
+	/* RIP. In: the address after the ENCLU. Out: where to continue. */
+	__u64 rip;
+	/* The base of FS, which comes back unchanged. */
+	__u64 fs_base;
+	/* The base of GS, which comes back unchanged. */
+	__u64 gs_base;
+};
+
+/* How an entry ended. */
+enum {
+	/* The enclave was not entered. */
+	NESTEDSGX_EXIT_NONE = 0,
+	/* EEXIT. */
+	NESTEDSGX_EXIT_EEXIT = 1,
+	/*
+	 * An asynchronous exit for an interrupt.
+	 * The registers are synthetic: RAX is 3, RBX the TCS, RCX and RIP the AEP,
+	 * RSP and RBP come from the SSA frame. Entering with them resumes.
+	 */
+	NESTEDSGX_EXIT_INTERRUPT = 2,
+	/*
+	 * An asynchronous exit for an exception.
+	 * The registers are synthetic, as for an interrupt.
+	 */
+	NESTEDSGX_EXIT_EXCEPTION = 3,
+	/*
+	 * A fault of the ENCLU itself.
+	 * No register has changed.
+	 */
+	NESTEDSGX_EXIT_FAULT = 4,
+};
+
+/* The bit of a #PF's error code that says that the EPCM forbids the access. */
+#define NESTEDSGX_PF_SGX 0x8000U
+
+/* How an entry ended, with the exception if there was one. */
+struct nestedsgx_outcome {
+	/* The kind of exit. */
+	__u32 exit;
+	/* The exception's vector. */
+	__u32 vector;
+	/* Its error code. */
+	__u64 error_code;
+	/* The page-aligned linear address of a #PF. */
+	__u64 address;
+};
+
+/*
+ * EENTER or ERESUME. The status is OK for every exit; after a fault of the
+ * ENCLU itself, `detail` names the check.
+ *
+ * A #PF without `PF_SGX`, of the enclave or of the ENCLU, is a miss in the
+ * shadow tables. If the process may make that access, map the page and enter
+ * again with the block as it is, but for `fault_page`. A #PF with `PF_SGX`
+ * is final.
+ */
+struct nestedsgx_enter {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The address space's handle. */
+	__u64 space;
+	/* The EPC page at RBX, or `NO_PAGE` (which faults). A TCS is never mapped. */
+	__u32 tcs_page;
+	/*
+	 * The EPC page at the address of this thread's last #PF, or `NO_PAGE`.
+	 * Pages that allow no access are never mapped. Naming the page here lets
+	 * the monitor see that, and give the repeated #PF its `PF_SGX`.
+	 */
+	__u32 fault_page;
+	/* In and out: the application's registers. */
+	struct nestedsgx_registers registers;
+	/* Out: how the entry ended. */
+	struct nestedsgx_outcome outcome;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/* The version of the ioctls. Later ones add requests and use reserved fields. */
+#define NESTEDSGX_IOCTL_VERSION 0x1U
+
+/* The driver's state. Counters run from the loading of the module. */
+struct nestedsgx_driver_status {
+	/* The driver's `IOCTL_VERSION`. */
+	__u32 ioctl_version;
+	/* The VMPL at which Linux runs. */
+	__u32 vmpl;
+	/* Entries that applications asked for by ioctl. */
+	__u64 ioctl_entries;
+	/* Entries that applications asked for by ENCLU, which traps. */
+	__u64 trap_entries;
+	/* Calls to the monitor. */
+	__u64 monitor_calls;
+	/* Misses in the shadow tables resolved with an EPC page. */
+	__u64 epc_faults;
+	/* Misses in the shadow tables resolved with a page of the application. */
+	__u64 host_faults;
+	/* Ranges taken out of the shadow tables. */
+	__u64 invalidations;
+	/* Exceptions passed on to applications. */
+	__u64 exceptions;
+	/* Zero. */
+	__u64 reserved[24];
+};
+
+/* The argument of `IOC_STATUS`, all of it output. */
+struct nestedsgx_ioc_status {
+	/* The monitor's state. */
+	struct nestedsgx_monitor_status monitor;
+	/* The driver's state. */
+	struct nestedsgx_driver_status driver;
+};
+
+/* The argument of `IOC_ENTER`. */
+struct nestedsgx_ioc_enter {
+	/*
+	 * In and out: the registers, as around an ENCLU. The enclave is the one
+	 * mapped at RBX. The caller's real general registers do not change; its
+	 * vector registers do, as with ENCLU.
+	 */
+	struct nestedsgx_registers registers;
+	/* Out: how the entry ended. An exception raises no signal. */
+	struct nestedsgx_outcome outcome;
+	/* Zero. */
+	__u64 flags;
+	/* Zero. */
+	__u64 reserved[8];
+};
+
+/* Reads the state of the monitor and of the driver. */
+#define NESTEDSGX_IOC_STATUS 0x8200a4c0U
+
+/*
+ * EENTER or ERESUME without the trap. It returns 0 for every kind of exit.
+ * The driver handles ticks and misses in the shadow tables itself, so an
+ * interrupt means that a signal came: repeat the ioctl as it is to resume.
+ */
+#define NESTEDSGX_IOC_ENTER 0xc100a4c1U
+
+static inline const char *nestedsgx_status_text(__u32 code)
+{
+	switch (code) {
+	case NESTEDSGX_STATUS_OK:
+		return "Success";
+	case NESTEDSGX_STATUS_UNFINISHED:
+		return "The call is unfinished";
+	case NESTEDSGX_STATUS_INVALID:
+		return "An operand is invalid";
+	case NESTEDSGX_STATUS_SGX_ERROR:
+		return "The leaf returned an error code";
+	case NESTEDSGX_STATUS_BAD_HANDLE:
+		return "The handle names no live enclave or address space";
+	case NESTEDSGX_STATUS_NOT_GUEST_MEMORY:
+		return "An address is not ordinary, validated memory of the guest";
+	case NESTEDSGX_STATUS_OUT_OF_EPC:
+		return "The EPC is full";
+	case NESTEDSGX_STATUS_OUT_OF_HANDLES:
+		return "The table of enclaves or of address spaces is full";
+	case NESTEDSGX_STATUS_OCCUPIED:
+		return "The page maps another frame, allows more, or is being unmapped";
+	default:
+		return "Unknown code";
+	}
+}
+
+static inline const char *nestedsgx_sgx_error_text(__u32 code)
+{
+	switch (code) {
+	case NESTEDSGX_SGX_ERROR_NONE:
+		return "No error";
+	case NESTEDSGX_SGX_ERROR_INVALID_SIG_STRUCT:
+		return "SGX_INVALID_SIG_STRUCT";
+	case NESTEDSGX_SGX_ERROR_INVALID_ATTRIBUTE:
+		return "SGX_INVALID_ATTRIBUTE";
+	case NESTEDSGX_SGX_ERROR_INVALID_MEASUREMENT:
+		return "SGX_INVALID_MEASUREMENT";
+	case NESTEDSGX_SGX_ERROR_INVALID_SIGNATURE:
+		return "SGX_INVALID_SIGNATURE";
+	case NESTEDSGX_SGX_ERROR_CHILD_PRESENT:
+		return "SGX_CHILD_PRESENT";
+	case NESTEDSGX_SGX_ERROR_ENCLAVE_ACT:
+		return "SGX_ENCLAVE_ACT";
+	default:
+		return "Unknown code";
+	}
+}
+
+static inline const char *nestedsgx_detail_text(__u32 code)
+{
+	switch (code) {
+	case NESTEDSGX_DETAIL_NONE:
+		return "No further detail";
+	case NESTEDSGX_DETAIL_REQUEST_RESERVED:
+		return "A reserved field or an unknown flag of the request is not zero";
+	case NESTEDSGX_DETAIL_BATCH_COUNT:
+		return "The batch is too long, or more is done than was asked";
+	case NESTEDSGX_DETAIL_ALIGNMENT:
+		return "An address is not aligned";
+	case NESTEDSGX_DETAIL_INITIALIZED:
+		return "The enclave is already initialized";
+	case NESTEDSGX_DETAIL_NOT_INITIALIZED:
+		return "The enclave is not initialized";
+	case NESTEDSGX_DETAIL_PAGE_OWNER:
+		return "The EPC page does not belong to the enclave";
+	case NESTEDSGX_DETAIL_PAGE_TYPE:
+		return "The EPC page is of the wrong type";
+	case NESTEDSGX_DETAIL_PAGE_ADDRESS:
+		return "The EPC page was added at another address";
+	case NESTEDSGX_DETAIL_OUTSIDE_ENCLAVE:
+		return "The address is outside the enclave's range";
+	case NESTEDSGX_DETAIL_SECS_XFRM:
+		return "SECS.ATTRIBUTES.XFRM lacks x87 or SSE, or the processor cannot load it";
+	case NESTEDSGX_DETAIL_SECS_MISCSELECT:
+		return "SECS.MISCSELECT has an unsupported bit";
+	case NESTEDSGX_DETAIL_SECS_SSAFRAMESIZE:
+		return "SECS.SSAFRAMESIZE is too small for XFRM and MISCSELECT";
+	case NESTEDSGX_DETAIL_SECS_MODE64BIT:
+		return "SECS.ATTRIBUTES lacks MODE64BIT: 32-bit enclaves are not supported";
+	case NESTEDSGX_DETAIL_SECS_BASEADDR:
+		return "SECS.BASEADDR is not in the lower half of a 48-bit address space";
+	case NESTEDSGX_DETAIL_SECS_SIZE:
+		return "SECS.SIZE is not a power of two from 8 KiB to the limit in CPUID";
+	case NESTEDSGX_DETAIL_SECS_ALIGNMENT:
+		return "SECS.BASEADDR is not a multiple of SECS.SIZE";
+	case NESTEDSGX_DETAIL_SECS_ATTRIBUTES:
+		return "SECS.ATTRIBUTES has an unsupported bit";
+	case NESTEDSGX_DETAIL_SECS_RESERVED:
+		return "A reserved field of the SECS is not zero";
+	case NESTEDSGX_DETAIL_SECS_CONFIG:
+		return "SECS.CONFIGID or SECS.CONFIGSVN is set without the KSS attribute";
+	case NESTEDSGX_DETAIL_SECINFO_RESERVED:
+		return "A reserved field of SECINFO is not zero";
+	case NESTEDSGX_DETAIL_SECINFO_TYPE:
+		return "The page type in SECINFO is neither REG nor TCS";
+	case NESTEDSGX_DETAIL_SECINFO_WRITE_ONLY:
+		return "SECINFO allows writing but not reading";
+	case NESTEDSGX_DETAIL_SECINFO_EXECUTE_ONLY:
+		return "SECINFO allows executing but not reading, which is not supported";
+	case NESTEDSGX_DETAIL_TCS_RESERVED:
+		return "A reserved field of the TCS is not zero";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_HEADER:
+		return "SIGSTRUCT.HEADER or SIGSTRUCT.HEADER2 is wrong";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_VENDOR:
+		return "SIGSTRUCT.VENDOR is neither 0 nor 0x8086";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_EXPONENT:
+		return "SIGSTRUCT.EXPONENT is not 3";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_RESERVED:
+		return "A reserved field of SIGSTRUCT is not zero";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_MODULUS:
+		return "SIGSTRUCT.MODULUS is not a 3072-bit RSA modulus";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_SIGNATURE:
+		return "SIGSTRUCT.SIGNATURE does not verify";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_Q1:
+		return "SIGSTRUCT.Q1 does not fit the signature";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_Q2:
+		return "SIGSTRUCT.Q2 does not fit the signature";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_KSS:
+		return "SIGSTRUCT.ISVFAMILYID or ISVEXTPRODID is set without the KSS attribute";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_ENCLAVEHASH:
+		return "The enclave's measurement (MRENCLAVE) differs from SIGSTRUCT.ENCLAVEHASH";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_ATTRIBUTES:
+		return "SECS.ATTRIBUTES differs from SIGSTRUCT.ATTRIBUTES under the mask";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_XFRM:
+		return "SECS.ATTRIBUTES.XFRM differs from the XFRM in SIGSTRUCT under the mask";
+	case NESTEDSGX_DETAIL_SIGSTRUCT_MISCSELECT:
+		return "SECS.MISCSELECT differs from SIGSTRUCT.MISCSELECT under the mask";
+	case NESTEDSGX_DETAIL_HAS_SPACES:
+		return "The enclave still has an address space";
+	case NESTEDSGX_DETAIL_HAS_PAGES:
+		return "The enclave still has pages besides its SECS";
+	case NESTEDSGX_DETAIL_MAP_KIND:
+		return "The kind of frame is unknown";
+	case NESTEDSGX_DETAIL_MAP_ACCESS:
+		return "The access lacks reading, has an unknown bit, or executes guest memory";
+	case NESTEDSGX_DETAIL_MAP_INSIDE_ENCLAVE:
+		return "Guest memory cannot be mapped inside the enclave's range";
+	case NESTEDSGX_DETAIL_MAP_RANGE:
+		return "The range is reversed or leaves the lower half of the address space";
+	case NESTEDSGX_DETAIL_ENTER_LEAF:
+		return "RAX is neither EENTER nor ERESUME";
+	case NESTEDSGX_DETAIL_ENTER_AEP:
+		return "The asynchronous exit pointer is not canonical";
+	case NESTEDSGX_DETAIL_TCS_BUSY:
+		return "Another thread is using the TCS";
+	case NESTEDSGX_DETAIL_TCS_OSSA:
+		return "TCS.OSSA is not page-aligned";
+	case NESTEDSGX_DETAIL_TCS_SEGMENT_BASE:
+		return "TCS.OFSBASE or TCS.OGSBASE is not page-aligned";
+	case NESTEDSGX_DETAIL_TCS_FLAGS:
+		return "TCS.FLAGS has a reserved bit";
+	case NESTEDSGX_DETAIL_TCS_NO_FREE_SSA:
+		return "The TCS has no free SSA frame";
+	case NESTEDSGX_DETAIL_TCS_NOTHING_TO_RESUME:
+		return "The TCS has no SSA frame to resume";
+	case NESTEDSGX_DETAIL_SSA_PAGE:
+		return "The SSA frame is not mapped, or not writable memory of the enclave";
+	case NESTEDSGX_DETAIL_ENTER_TARGET:
+		return "RIP, or the base of FS or GS, would not be canonical";
+	case NESTEDSGX_DETAIL_SSA_XSAVE:
+		return "The XSAVE area in the SSA frame is invalid";
+	default:
+		return "Unknown code";
+	}
+}
+
+static inline const char *nestedsgx_call_text(__u32 code)
+{
+	switch (code) {
+	case NESTEDSGX_CALL_QUERY:
+		return "Query";
+	case NESTEDSGX_CALL_ECREATE:
+		return "ECREATE";
+	case NESTEDSGX_CALL_EADD:
+		return "EADD";
+	case NESTEDSGX_CALL_EEXTEND:
+		return "EEXTEND";
+	case NESTEDSGX_CALL_EINIT:
+		return "EINIT";
+	case NESTEDSGX_CALL_EREMOVE:
+		return "EREMOVE";
+	case NESTEDSGX_CALL_CREATE_SPACE:
+		return "Create an address space";
+	case NESTEDSGX_CALL_DESTROY_SPACE:
+		return "Destroy an address space";
+	case NESTEDSGX_CALL_MAP:
+		return "Map";
+	case NESTEDSGX_CALL_UNMAP:
+		return "Unmap";
+	case NESTEDSGX_CALL_ENTER:
+		return "Enter";
+	default:
+		return "Unknown code";
+	}
+}
+
+NESTEDSGX_SIZE(nestedsgx_head, 16);
+NESTEDSGX_OFFSET(nestedsgx_head, size, 0);
+NESTEDSGX_OFFSET(nestedsgx_head, status, 4);
+NESTEDSGX_OFFSET(nestedsgx_head, detail, 8);
+NESTEDSGX_OFFSET(nestedsgx_head, sgx_error, 12);
+
+NESTEDSGX_SIZE(nestedsgx_monitor_status, 256);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, version, 0);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, protocol_version, 12);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, epc_base, 16);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, epc_pages, 24);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, free_epc_pages, 28);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, enclaves, 32);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, max_enclaves, 36);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, spaces, 40);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, max_spaces, 44);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, eenters, 48);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, eresumes, 56);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, eexits, 64);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, tick_exits, 72);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, exception_exits, 80);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, ereports, 88);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, pages_added, 96);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, pages_mapped, 104);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, reserved, 112);
+
+NESTEDSGX_SIZE(nestedsgx_query, 272);
+NESTEDSGX_OFFSET(nestedsgx_query, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_query, monitor, 16);
+
+NESTEDSGX_SIZE(nestedsgx_ecreate, 48);
+NESTEDSGX_OFFSET(nestedsgx_ecreate, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_ecreate, secs, 16);
+NESTEDSGX_OFFSET(nestedsgx_ecreate, enclave, 24);
+NESTEDSGX_OFFSET(nestedsgx_ecreate, secs_page, 32);
+NESTEDSGX_OFFSET(nestedsgx_ecreate, reserved, 36);
+
+NESTEDSGX_SIZE(nestedsgx_eadd_entry, 16);
+NESTEDSGX_OFFSET(nestedsgx_eadd_entry, source, 0);
+NESTEDSGX_OFFSET(nestedsgx_eadd_entry, page, 8);
+NESTEDSGX_OFFSET(nestedsgx_eadd_entry, reserved, 12);
+
+NESTEDSGX_SIZE(nestedsgx_eadd, 128);
+NESTEDSGX_OFFSET(nestedsgx_eadd, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_eadd, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_eadd, linear, 24);
+NESTEDSGX_OFFSET(nestedsgx_eadd, secinfo, 32);
+NESTEDSGX_OFFSET(nestedsgx_eadd, list, 96);
+NESTEDSGX_OFFSET(nestedsgx_eadd, count, 104);
+NESTEDSGX_OFFSET(nestedsgx_eadd, done, 108);
+NESTEDSGX_OFFSET(nestedsgx_eadd, flags, 112);
+NESTEDSGX_OFFSET(nestedsgx_eadd, reserved, 116);
+
+NESTEDSGX_SIZE(nestedsgx_eextend, 40);
+NESTEDSGX_OFFSET(nestedsgx_eextend, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_eextend, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_eextend, page, 24);
+NESTEDSGX_OFFSET(nestedsgx_eextend, offset, 28);
+NESTEDSGX_OFFSET(nestedsgx_eextend, reserved, 32);
+
+NESTEDSGX_SIZE(nestedsgx_einit, 48);
+NESTEDSGX_OFFSET(nestedsgx_einit, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_einit, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_einit, sigstruct, 24);
+NESTEDSGX_OFFSET(nestedsgx_einit, reserved, 32);
+
+NESTEDSGX_SIZE(nestedsgx_eremove, 48);
+NESTEDSGX_OFFSET(nestedsgx_eremove, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_eremove, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_eremove, list, 24);
+NESTEDSGX_OFFSET(nestedsgx_eremove, count, 32);
+NESTEDSGX_OFFSET(nestedsgx_eremove, done, 36);
+NESTEDSGX_OFFSET(nestedsgx_eremove, reserved, 40);
+
+NESTEDSGX_SIZE(nestedsgx_create_space, 40);
+NESTEDSGX_OFFSET(nestedsgx_create_space, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_create_space, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_create_space, space, 24);
+NESTEDSGX_OFFSET(nestedsgx_create_space, reserved, 32);
+
+NESTEDSGX_SIZE(nestedsgx_destroy_space, 32);
+NESTEDSGX_OFFSET(nestedsgx_destroy_space, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_destroy_space, space, 16);
+NESTEDSGX_OFFSET(nestedsgx_destroy_space, reserved, 24);
+
+static inline const char *nestedsgx_frame_kind_text(__u32 code)
+{
+	switch (code) {
+	case NESTEDSGX_FRAME_KIND_EPC:
+		return "An EPC page";
+	case NESTEDSGX_FRAME_KIND_GUEST:
+		return "A page of guest memory";
+	default:
+		return "Unknown code";
+	}
+}
+
+NESTEDSGX_SIZE(nestedsgx_map_entry, 32);
+NESTEDSGX_OFFSET(nestedsgx_map_entry, linear, 0);
+NESTEDSGX_OFFSET(nestedsgx_map_entry, frame, 8);
+NESTEDSGX_OFFSET(nestedsgx_map_entry, kind, 16);
+NESTEDSGX_OFFSET(nestedsgx_map_entry, access, 20);
+NESTEDSGX_OFFSET(nestedsgx_map_entry, reserved, 24);
+
+NESTEDSGX_SIZE(nestedsgx_map, 48);
+NESTEDSGX_OFFSET(nestedsgx_map, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_map, space, 16);
+NESTEDSGX_OFFSET(nestedsgx_map, list, 24);
+NESTEDSGX_OFFSET(nestedsgx_map, count, 32);
+NESTEDSGX_OFFSET(nestedsgx_map, done, 36);
+NESTEDSGX_OFFSET(nestedsgx_map, reserved, 40);
+
+NESTEDSGX_SIZE(nestedsgx_unmap, 48);
+NESTEDSGX_OFFSET(nestedsgx_unmap, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_unmap, space, 16);
+NESTEDSGX_OFFSET(nestedsgx_unmap, start, 24);
+NESTEDSGX_OFFSET(nestedsgx_unmap, end, 32);
+NESTEDSGX_OFFSET(nestedsgx_unmap, reserved, 40);
+
+NESTEDSGX_SIZE(nestedsgx_registers, 160);
+NESTEDSGX_OFFSET(nestedsgx_registers, rax, 0);
+NESTEDSGX_OFFSET(nestedsgx_registers, rcx, 8);
+NESTEDSGX_OFFSET(nestedsgx_registers, rdx, 16);
+NESTEDSGX_OFFSET(nestedsgx_registers, rbx, 24);
+NESTEDSGX_OFFSET(nestedsgx_registers, rsp, 32);
+NESTEDSGX_OFFSET(nestedsgx_registers, rbp, 40);
+NESTEDSGX_OFFSET(nestedsgx_registers, rsi, 48);
+NESTEDSGX_OFFSET(nestedsgx_registers, rdi, 56);
+NESTEDSGX_OFFSET(nestedsgx_registers, r8, 64);
+NESTEDSGX_OFFSET(nestedsgx_registers, r9, 72);
+NESTEDSGX_OFFSET(nestedsgx_registers, r10, 80);
+NESTEDSGX_OFFSET(nestedsgx_registers, r11, 88);
+NESTEDSGX_OFFSET(nestedsgx_registers, r12, 96);
+NESTEDSGX_OFFSET(nestedsgx_registers, r13, 104);
+NESTEDSGX_OFFSET(nestedsgx_registers, r14, 112);
+NESTEDSGX_OFFSET(nestedsgx_registers, r15, 120);
+NESTEDSGX_OFFSET(nestedsgx_registers, rflags, 128);
+NESTEDSGX_OFFSET(nestedsgx_registers, rip, 136);
+NESTEDSGX_OFFSET(nestedsgx_registers, fs_base, 144);
+NESTEDSGX_OFFSET(nestedsgx_registers, gs_base, 152);
+
+static inline const char *nestedsgx_exit_text(__u32 code)
+{
+	switch (code) {
+	case NESTEDSGX_EXIT_NONE:
+		return "The enclave was not entered";
+	case NESTEDSGX_EXIT_EEXIT:
+		return "EEXIT";
+	case NESTEDSGX_EXIT_INTERRUPT:
+		return "An asynchronous exit for an interrupt";
+	case NESTEDSGX_EXIT_EXCEPTION:
+		return "An asynchronous exit for an exception";
+	case NESTEDSGX_EXIT_FAULT:
+		return "A fault of the ENCLU itself";
+	default:
+		return "Unknown code";
+	}
+}
+
+NESTEDSGX_SIZE(nestedsgx_outcome, 24);
+NESTEDSGX_OFFSET(nestedsgx_outcome, exit, 0);
+NESTEDSGX_OFFSET(nestedsgx_outcome, vector, 4);
+NESTEDSGX_OFFSET(nestedsgx_outcome, error_code, 8);
+NESTEDSGX_OFFSET(nestedsgx_outcome, address, 16);
+
+NESTEDSGX_SIZE(nestedsgx_enter, 224);
+NESTEDSGX_OFFSET(nestedsgx_enter, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_enter, space, 16);
+NESTEDSGX_OFFSET(nestedsgx_enter, tcs_page, 24);
+NESTEDSGX_OFFSET(nestedsgx_enter, fault_page, 28);
+NESTEDSGX_OFFSET(nestedsgx_enter, registers, 32);
+NESTEDSGX_OFFSET(nestedsgx_enter, outcome, 192);
+NESTEDSGX_OFFSET(nestedsgx_enter, reserved, 216);
+
+NESTEDSGX_SIZE(nestedsgx_driver_status, 256);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, ioctl_version, 0);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, vmpl, 4);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, ioctl_entries, 8);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, trap_entries, 16);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, monitor_calls, 24);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, epc_faults, 32);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, host_faults, 40);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, invalidations, 48);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, exceptions, 56);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, reserved, 64);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_status, 512);
+NESTEDSGX_OFFSET(nestedsgx_ioc_status, monitor, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_status, driver, 256);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_enter, 256);
+NESTEDSGX_OFFSET(nestedsgx_ioc_enter, registers, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_enter, outcome, 160);
+NESTEDSGX_OFFSET(nestedsgx_ioc_enter, flags, 184);
+NESTEDSGX_OFFSET(nestedsgx_ioc_enter, reserved, 192);
+
+#undef NESTEDSGX_OFFSET
+#undef NESTEDSGX_SIZE
+#undef NESTEDSGX_ASSERT
+
+#endif /* NESTEDSGX_ABI_H */

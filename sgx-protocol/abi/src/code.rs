@@ -1,0 +1,167 @@
+//! The results that a request block carries back.
+
+declare! {
+    /// How a call ended.
+    codes Status {
+        /// Success.
+        OK = 0,
+        /// The call is unfinished.
+        /// Let the guest run, then repeat the call with the block as it is.
+        UNFINISHED = 1,
+        /// An operand is invalid.
+        /// SGX would raise #GP or #PF; `detail` names the check.
+        INVALID = 2,
+        /// The leaf returned an error code.
+        /// It is in `sgx_error`, and `detail` names the check.
+        SGX_ERROR = 3,
+        /// The handle names no live enclave or address space.
+        BAD_HANDLE = 4,
+        /// An address is not ordinary, validated memory of the guest.
+        NOT_GUEST_MEMORY = 5,
+        /// The EPC is full.
+        OUT_OF_EPC = 6,
+        /// The table of enclaves or of address spaces is full.
+        OUT_OF_HANDLES = 7,
+        /// The page maps another frame, allows more, or is being unmapped.
+        /// Unmap it, then map it again.
+        OCCUPIED = 8,
+    }
+
+    /// Intel's error codes.
+    codes SgxError {
+        /// No error.
+        NONE = 0,
+        /// SGX_INVALID_SIG_STRUCT.
+        INVALID_SIG_STRUCT = 1,
+        /// SGX_INVALID_ATTRIBUTE.
+        INVALID_ATTRIBUTE = 2,
+        /// SGX_INVALID_MEASUREMENT.
+        INVALID_MEASUREMENT = 4,
+        /// SGX_INVALID_SIGNATURE.
+        INVALID_SIGNATURE = 8,
+        /// SGX_CHILD_PRESENT.
+        CHILD_PRESENT = 13,
+        /// SGX_ENCLAVE_ACT.
+        ENCLAVE_ACT = 14,
+    }
+
+    /// The check that failed.
+    codes Detail {
+        /// No further detail.
+        NONE = 0,
+        /// A reserved field or an unknown flag of the request is not zero.
+        REQUEST_RESERVED = 1,
+        /// The batch is too long, or more is done than was asked.
+        BATCH_COUNT = 2,
+        /// An address is not aligned.
+        ALIGNMENT = 3,
+        /// The enclave is already initialized.
+        INITIALIZED = 4,
+        /// The enclave is not initialized.
+        NOT_INITIALIZED = 5,
+        /// The EPC page does not belong to the enclave.
+        PAGE_OWNER = 6,
+        /// The EPC page is of the wrong type.
+        PAGE_TYPE = 7,
+        /// The EPC page was added at another address.
+        PAGE_ADDRESS = 8,
+        /// The address is outside the enclave's range.
+        OUTSIDE_ENCLAVE = 9,
+
+        /// SECS.ATTRIBUTES.XFRM lacks x87 or SSE, or the processor cannot load it.
+        SECS_XFRM = 100,
+        /// SECS.MISCSELECT has an unsupported bit.
+        SECS_MISCSELECT = 101,
+        /// SECS.SSAFRAMESIZE is too small for XFRM and MISCSELECT.
+        SECS_SSAFRAMESIZE = 102,
+        /// SECS.ATTRIBUTES lacks MODE64BIT: 32-bit enclaves are not supported.
+        SECS_MODE64BIT = 103,
+        /// SECS.BASEADDR is not in the lower half of a 48-bit address space.
+        SECS_BASEADDR = 104,
+        /// SECS.SIZE is not a power of two from 8 KiB to the limit in CPUID.
+        SECS_SIZE = 105,
+        /// SECS.BASEADDR is not a multiple of SECS.SIZE.
+        SECS_ALIGNMENT = 106,
+        /// SECS.ATTRIBUTES has an unsupported bit.
+        SECS_ATTRIBUTES = 107,
+        /// A reserved field of the SECS is not zero.
+        SECS_RESERVED = 108,
+        /// SECS.CONFIGID or SECS.CONFIGSVN is set without the KSS attribute.
+        SECS_CONFIG = 109,
+
+        /// A reserved field of SECINFO is not zero.
+        SECINFO_RESERVED = 200,
+        /// The page type in SECINFO is neither REG nor TCS.
+        SECINFO_TYPE = 201,
+        /// SECINFO allows writing but not reading.
+        SECINFO_WRITE_ONLY = 202,
+        /// SECINFO allows executing but not reading, which is not supported.
+        SECINFO_EXECUTE_ONLY = 203,
+        /// A reserved field of the TCS is not zero.
+        TCS_RESERVED = 204,
+
+        /// SIGSTRUCT.HEADER or SIGSTRUCT.HEADER2 is wrong.
+        SIGSTRUCT_HEADER = 300,
+        /// SIGSTRUCT.VENDOR is neither 0 nor 0x8086.
+        SIGSTRUCT_VENDOR = 301,
+        /// SIGSTRUCT.EXPONENT is not 3.
+        SIGSTRUCT_EXPONENT = 302,
+        /// A reserved field of SIGSTRUCT is not zero.
+        SIGSTRUCT_RESERVED = 303,
+        /// SIGSTRUCT.MODULUS is not a 3072-bit RSA modulus.
+        SIGSTRUCT_MODULUS = 304,
+        /// SIGSTRUCT.SIGNATURE does not verify.
+        SIGSTRUCT_SIGNATURE = 305,
+        /// SIGSTRUCT.Q1 does not fit the signature.
+        SIGSTRUCT_Q1 = 306,
+        /// SIGSTRUCT.Q2 does not fit the signature.
+        SIGSTRUCT_Q2 = 307,
+        /// SIGSTRUCT.ISVFAMILYID or ISVEXTPRODID is set without the KSS attribute.
+        SIGSTRUCT_KSS = 308,
+        /// The enclave's measurement (MRENCLAVE) differs from SIGSTRUCT.ENCLAVEHASH.
+        SIGSTRUCT_ENCLAVEHASH = 309,
+        /// SECS.ATTRIBUTES differs from SIGSTRUCT.ATTRIBUTES under the mask.
+        SIGSTRUCT_ATTRIBUTES = 310,
+        /// SECS.ATTRIBUTES.XFRM differs from the XFRM in SIGSTRUCT under the mask.
+        SIGSTRUCT_XFRM = 311,
+        /// SECS.MISCSELECT differs from SIGSTRUCT.MISCSELECT under the mask.
+        SIGSTRUCT_MISCSELECT = 312,
+
+        /// The enclave still has an address space.
+        HAS_SPACES = 400,
+        /// The enclave still has pages besides its SECS.
+        HAS_PAGES = 401,
+
+        /// The kind of frame is unknown.
+        MAP_KIND = 500,
+        /// The access lacks reading, has an unknown bit, or executes guest memory.
+        MAP_ACCESS = 501,
+        /// Guest memory cannot be mapped inside the enclave's range.
+        MAP_INSIDE_ENCLAVE = 502,
+        /// The range is reversed or leaves the lower half of the address space.
+        MAP_RANGE = 503,
+
+        /// RAX is neither EENTER nor ERESUME.
+        ENTER_LEAF = 600,
+        /// The asynchronous exit pointer is not canonical.
+        ENTER_AEP = 601,
+        /// Another thread is using the TCS.
+        TCS_BUSY = 602,
+        /// TCS.OSSA is not page-aligned.
+        TCS_OSSA = 603,
+        /// TCS.OFSBASE or TCS.OGSBASE is not page-aligned.
+        TCS_SEGMENT_BASE = 604,
+        /// TCS.FLAGS has a reserved bit.
+        TCS_FLAGS = 605,
+        /// The TCS has no free SSA frame.
+        TCS_NO_FREE_SSA = 606,
+        /// The TCS has no SSA frame to resume.
+        TCS_NOTHING_TO_RESUME = 607,
+        /// The SSA frame is not mapped, or not writable memory of the enclave.
+        SSA_PAGE = 608,
+        /// RIP, or the base of FS or GS, would not be canonical.
+        ENTER_TARGET = 609,
+        /// The XSAVE area in the SSA frame is invalid.
+        SSA_XSAVE = 610,
+    }
+}

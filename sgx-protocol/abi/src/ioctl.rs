@@ -1,0 +1,70 @@
+//! The ioctls of `/dev/nestedsgx`.
+
+use crate::call::{MonitorStatus, Outcome, Registers};
+
+/// Linux's `_IOC`, with the type of its own SGX ioctls. Those have low numbers.
+const fn request<T>(direction: u32, number: u32) -> u32 {
+    direction << 30 | (size_of::<T>() as u32) << 16 | 0xa4 << 8 | number
+}
+
+const IOC_WRITE: u32 = 1;
+const IOC_READ: u32 = 2;
+
+declare! {
+    /// The version of the ioctls. Later ones add requests and use reserved fields.
+    constant IOCTL_VERSION(1)
+
+    /// The driver's state. Counters run from the loading of the module.
+    struct DriverStatus {
+        /// The driver's `IOCTL_VERSION`.
+        ioctl_version: u32,
+        /// The VMPL at which Linux runs.
+        vmpl: u32,
+        /// Entries that applications asked for by ioctl.
+        ioctl_entries: u64,
+        /// Entries that applications asked for by ENCLU, which traps.
+        trap_entries: u64,
+        /// Calls to the monitor.
+        monitor_calls: u64,
+        /// Misses in the shadow tables resolved with an EPC page.
+        epc_faults: u64,
+        /// Misses in the shadow tables resolved with a page of the application.
+        host_faults: u64,
+        /// Ranges taken out of the shadow tables.
+        invalidations: u64,
+        /// Exceptions passed on to applications.
+        exceptions: u64,
+        /// Zero.
+        reserved: [u64; 24],
+    }
+
+    /// The argument of `IOC_STATUS`, all of it output.
+    struct IocStatus {
+        /// The monitor's state.
+        monitor: MonitorStatus,
+        /// The driver's state.
+        driver: DriverStatus,
+    }
+
+    /// The argument of `IOC_ENTER`.
+    struct IocEnter {
+        /// In and out: the registers, as around an ENCLU. The enclave is the one
+        /// mapped at RBX. The caller's real general registers do not change; its
+        /// vector registers do, as with ENCLU.
+        registers: Registers,
+        /// Out: how the entry ended. An exception raises no signal.
+        outcome: Outcome,
+        /// Zero.
+        flags: u64,
+        /// Zero.
+        reserved: [u64; 8],
+    }
+
+    /// Reads the state of the monitor and of the driver.
+    constant IOC_STATUS(request::<IocStatus>(IOC_READ, 0xc0))
+
+    /// EENTER or ERESUME without the trap. It returns 0 for every kind of exit.
+    /// The driver handles ticks and misses in the shadow tables itself, so an
+    /// interrupt means that a signal came: repeat the ioctl as it is to resume.
+    constant IOC_ENTER(request::<IocEnter>(IOC_READ | IOC_WRITE, 0xc1))
+}
