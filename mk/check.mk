@@ -1,0 +1,30 @@
+# Tests, lints and benchmarks.
+
+export NESTEDSGX_TEST_DATA ?= $(abspath $(wildcard ../shared/attestation-data))
+ifeq ($(NESTEDSGX_TEST_DATA),)
+unexport NESTEDSGX_TEST_DATA
+endif
+export NESTEDSGX_BUILD := $(abspath $(BUILD))
+
+.PHONY: test test-host test-system lint lint-host setup-lint bench-boot
+
+test: test-host test-system ## Run all tests
+
+test-host: setup ## Run the tests that need no VM
+	cargo test --locked $(HOST_PACKAGES) --exclude system-tests
+
+test-system: all test-firmware guest-tests ## Run the tests that boot VMs; TESTS=WORD selects by name
+	cargo test --locked --package system-tests -- $(TESTS)
+
+lint: setup-lint lint-host lint-samples lint-firmware lint-driver ## Run rustfmt, clippy, shellcheck and sparse
+
+setup-lint:
+	@scripts/setup lint-packages
+
+lint-host: setup setup-lint
+	cargo fmt --all --check
+	cargo clippy --locked $(HOST_PACKAGES) --all-targets -- -D warnings
+	shellcheck --external-sources .ci/run $(shell find scripts -type f)
+
+bench-boot: all ## Compare the time to boot with that of plain QEMU
+	cargo run --locked --package system-tests --bin bench-boot -- $(OVMF)
