@@ -1,0 +1,103 @@
+//! The CPUID page: the leaves that the firmware checked at launch.
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
+
+/// The leaf that describes XSAVE.
+pub const LEAF_XSAVE: u32 = 0xD;
+/// The leaf that describes SEV. EBX bits 5:0 give the C-bit.
+pub const LEAF_SEV: u32 = 0x8000_001F;
+
+/// The result of CPUID.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(C)]
+#[expect(missing_docs, reason = "the fields are registers")]
+pub struct Registers {
+    pub eax: u32,
+    pub ebx: u32,
+    pub ecx: u32,
+    pub edx: u32,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Entry {
+    leaf: u32,
+    subleaf: u32,
+    xcr0: u64,
+    xss: u64,
+    result: Registers,
+    _reserved: u64,
+}
+
+/// The used part of the CPUID page.
+#[derive(Clone, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct CpuidTable {
+    count: u32,
+    _reserved: [u32; 3],
+    entries: [Entry; 64],
+}
+
+crate::assert_layout!(Entry, 48, result @ 24);
+crate::assert_layout!(CpuidTable, 0xC10, entries @ 0x10);
+
+/// All 64 entries are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableFull;
+
+impl CpuidTable {
+    fn position(&self, leaf: u32, subleaf: u32) -> Option<usize> {
+        let mut used = self.entries.iter().take(self.count as usize);
+        used.position(|entry| (entry.leaf, entry.subleaf) == (leaf, subleaf))
+    }
+
+    /// A leaf's registers. One that the table lacks reads as zeros.
+    pub fn get(&self, leaf: u32, subleaf: u32) -> Registers {
+        self.position(leaf, subleaf)
+            .map(|index| self.entries[index].result)
+            .unwrap_or_default()
+    }
+
+    /// Adds or replaces a leaf.
+    pub fn set(&mut self, leaf: u32, subleaf: u32, result: Registers) -> Result<(), TableFull> {
+        if let Some(index) = self.position(leaf, subleaf) {
+            self.entries[index].result = result;
+            return Ok(());
+        }
+        // Guests look the two XSAVE size leaves up under an XCR0 of 1.
+        let xcr0 = u64::from(leaf == LEAF_XSAVE && subleaf < 2);
+        let slot = self.entries.get_mut(self.count as usize).ok_or(TableFull)?;
+        *slot = Entry {
+            leaf,
+            subleaf,
+            xcr0,
+            result,
+            ..Entry::new_zeroed()
+        };
+        self.count += 1;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_table_still_replaces_but_does_not_grow() {
+        let value = |eax| Registers {
+            eax,
+            ..Registers::default()
+        };
+        let mut table = CpuidTable::new_zeroed();
+        for subleaf in 0..64 {
+            table.set(4, subleaf, value(subleaf)).unwrap();
+        }
+        assert_eq!(table.set(5, 0, value(1)), Err(TableFull));
+        table.set(4, 63, value(7)).unwrap();
+        assert_eq!((table.get(4, 62), table.get(4, 63)), (value(62), value(7)));
+        assert_eq!(table.get(5, 0), Registers::default());
+    }
+}

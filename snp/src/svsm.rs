@@ -1,0 +1,93 @@
+//! The SVSM calling convention and its core protocol.
+//!
+//! The guest sets the first byte of its calling area, puts
+//! `protocol << 32 | call` in RAX and asks the host to run VMPL0.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::rmp::{Failure, PageSize};
+
+/// The number of the core protocol.
+pub const CORE_PROTOCOL: u32 = 0;
+/// The version of the core protocol.
+pub const CORE_VERSION: u32 = 1;
+
+/// The calls of the core protocol.
+#[expect(missing_docs, reason = "the constants carry the specification's names")]
+pub mod call {
+    pub const REMAP_CA: u32 = 0;
+    pub const PVALIDATE: u32 = 1;
+    pub const CREATE_VCPU: u32 = 2;
+    pub const DELETE_VCPU: u32 = 3;
+    pub const QUERY_PROTOCOL: u32 = 6;
+    pub const CONFIGURE_VTOM: u32 = 7;
+}
+
+/// A non-zero RAX after a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Error(pub u32);
+
+#[expect(missing_docs, reason = "the constants carry the specification's names")]
+impl Error {
+    pub const INCOMPLETE: Self = Self(0x8000_0000);
+    pub const UNSUPPORTED_PROTOCOL: Self = Self(0x8000_0001);
+    pub const UNSUPPORTED_CALL: Self = Self(0x8000_0002);
+    pub const INVALID_ADDRESS: Self = Self(0x8000_0003);
+    pub const INVALID_PARAMETER: Self = Self(0x8000_0005);
+    pub const INVALID_REQUEST: Self = Self(0x8000_0006);
+    /// PVALIDATE found the page already in the requested state.
+    pub const UNCHANGED: Self = Self(0x8000_1010);
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self(0x8000_1000 + failure.0.min(0xF))
+    }
+}
+
+/// What precedes the entries of a PVALIDATE call.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct PvalidateHeader {
+    /// The number of entries.
+    pub count: u16,
+    /// The first entry that is not done.
+    pub next: u16,
+    /// Unused.
+    pub reserved: u32,
+}
+
+/// An entry of a PVALIDATE call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PvalidateEntry {
+    /// The page's guest physical address.
+    pub address: u64,
+    /// Its size.
+    pub size: PageSize,
+    /// Validate, as opposed to invalidate.
+    pub validate: bool,
+    /// Succeed if the page is already in that state.
+    pub ignore_unchanged: bool,
+}
+
+impl PvalidateEntry {
+    /// The entry's value.
+    pub const fn encode(self) -> u64 {
+        self.address
+            | (self.ignore_unchanged as u64) << 3
+            | (self.validate as u64) << 2
+            | self.size as u64
+    }
+
+    /// The fields of an entry, or `None` if it is misaligned or sets a reserved bit.
+    pub fn decode(entry: u64) -> Option<Self> {
+        let size = PageSize::from_operand(entry & 3)?;
+        let address = entry & !0xF;
+        address.is_multiple_of(size.bytes()).then_some(Self {
+            address,
+            size,
+            validate: entry & 4 != 0,
+            ignore_unchanged: entry & 8 != 0,
+        })
+    }
+}
