@@ -139,7 +139,7 @@ enum {
 	NESTEDSGX_DETAIL_SIGSTRUCT_Q1 = 306,
 	/* SIGSTRUCT.Q2 does not fit the signature. */
 	NESTEDSGX_DETAIL_SIGSTRUCT_Q2 = 307,
-	/* SIGSTRUCT.ISVFAMILYID or ISVEXTPRODID is set without the KSS attribute. */
+	/* SIGSTRUCT.ISVFAMILYID is set without the KSS attribute. */
 	NESTEDSGX_DETAIL_SIGSTRUCT_KSS = 308,
 	/* The enclave's measurement (MRENCLAVE) differs from SIGSTRUCT.ENCLAVEHASH. */
 	NESTEDSGX_DETAIL_SIGSTRUCT_ENCLAVEHASH = 309,
@@ -797,7 +797,7 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 	case NESTEDSGX_DETAIL_SIGSTRUCT_Q2:
 		return "SIGSTRUCT.Q2 does not fit the signature";
 	case NESTEDSGX_DETAIL_SIGSTRUCT_KSS:
-		return "SIGSTRUCT.ISVFAMILYID or ISVEXTPRODID is set without the KSS attribute";
+		return "SIGSTRUCT.ISVFAMILYID is set without the KSS attribute";
 	case NESTEDSGX_DETAIL_SIGSTRUCT_ENCLAVEHASH:
 		return "The enclave's measurement (MRENCLAVE) differs from SIGSTRUCT.ENCLAVEHASH";
 	case NESTEDSGX_DETAIL_SIGSTRUCT_ATTRIBUTES:

@@ -116,7 +116,7 @@ declare! {
         SIGSTRUCT_Q1 = 306,
         /// SIGSTRUCT.Q2 does not fit the signature.
         SIGSTRUCT_Q2 = 307,
-        /// SIGSTRUCT.ISVFAMILYID or ISVEXTPRODID is set without the KSS attribute.
+        /// SIGSTRUCT.ISVFAMILYID is set without the KSS attribute.
         SIGSTRUCT_KSS = 308,
         /// The enclave's measurement (MRENCLAVE) differs from SIGSTRUCT.ENCLAVEHASH.
         SIGSTRUCT_ENCLAVEHASH = 309,

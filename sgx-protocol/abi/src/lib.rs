@@ -14,5 +14,6 @@ mod header;
 pub mod call;
 pub mod code;
 pub mod ioctl;
+pub mod quote;
 
 pub use header::Header;

@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 /// A page of the EPC, counted from its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EpcPage(pub u32);
@@ -48,7 +50,7 @@ pub enum MapError {
 }
 
 /// The ring-3 state of an enclave thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Context {
     /// RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI and R8 to R15, as in an SSA frame.

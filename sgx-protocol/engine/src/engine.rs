@@ -1,0 +1,163 @@
+//! The engine's state.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use nestedsgx_abi::call::{MonitorStatus, PROTOCOL_VERSION, Query};
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+
+use crate::arch::PAGE_BYTES;
+use crate::enclave::EnclaveCell;
+use crate::epcm::Epcm;
+use crate::error::{Error, Result};
+use crate::keys::Keys;
+use crate::platform::Platform;
+use crate::sigstruct::Verifier;
+use crate::space::SpaceCell;
+use crate::table::Table;
+
+/// All enclaves of one VM. One value serves all vCPUs at once.
+pub struct Engine<P: Platform> {
+    pub(crate) platform: P,
+    pub(crate) epcm: Epcm,
+    pub(crate) enclaves: Table<EnclaveCell>,
+    pub(crate) spaces: Table<SpaceCell<P>>,
+    pub(crate) verifier: SpinMutex<Verifier>,
+    pub(crate) keys: Keys,
+    pub(crate) counters: Counters,
+}
+
+/// The lengths of the fixed tables.
+struct Capacity {
+    pages: u32,
+    enclaves: u16,
+    spaces: u16,
+}
+
+impl Capacity {
+    fn of(epc_bytes: u64) -> Self {
+        // The least that runs: a SECS, a TCS, an SSA frame, code and four tables.
+        const SMALLEST_ENCLAVE_PAGES: u32 = 8;
+        const MAX_ENCLAVES: u32 = 1024;
+        let pages = u32::try_from(epc_bytes / PAGE_BYTES).expect("the EPC is under 16 TiB");
+        let enclaves = (pages / SMALLEST_ENCLAVE_PAGES).min(MAX_ENCLAVES) as u16;
+        Self {
+            pages,
+            enclaves,
+            spaces: 2 * enclaves,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn count(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub struct Counters {
+    pub eenters: Counter,
+    pub eresumes: Counter,
+    pub eexits: Counter,
+    pub tick_exits: Counter,
+    pub exception_exits: Counter,
+    pub ereports: Counter,
+    pub pages_added: Counter,
+    pub pages_mapped: Counter,
+}
+
+const VERSION: [u32; 3] = {
+    const fn number(digits: &str) -> u32 {
+        match u32::from_str_radix(digits, 10) {
+            Ok(number) => number,
+            Err(_) => panic!("a version is made of numbers"),
+        }
+    }
+    [
+        number(env!("CARGO_PKG_VERSION_MAJOR")),
+        number(env!("CARGO_PKG_VERSION_MINOR")),
+        number(env!("CARGO_PKG_VERSION_PATCH")),
+    ]
+};
+
+impl<P: Platform> Engine<P> {
+    /// Makes the fixed tables and this boot's report keys.
+    pub fn new(platform: P) -> Self {
+        let epc = platform.epc();
+        let capacity = Capacity::of(epc.end - epc.start);
+        Self {
+            epcm: Epcm::new(capacity.pages),
+            enclaves: Table::new(capacity.enclaves),
+            spaces: Table::new(capacity.spaces),
+            verifier: SpinMutex::new(Verifier),
+            keys: Keys::new(&platform),
+            counters: Counters::default(),
+            platform,
+        }
+    }
+
+    /// The most heap that an engine with this much EPC ever uses, on any number
+    /// of vCPUs, with room for an allocator's overhead.
+    pub fn heap_bytes(epc_bytes: u64) -> usize {
+        let capacity = Capacity::of(epc_bytes);
+        Epcm::heap_bytes(capacity.pages)
+            + Table::<EnclaveCell>::heap_bytes(capacity.enclaves)
+            + Table::<SpaceCell<P>>::heap_bytes(capacity.spaces)
+            + Verifier::HEAP_BYTES
+    }
+
+    /// The platform that the engine was made with.
+    pub fn platform(&self) -> &P {
+        &self.platform
+    }
+
+    /// Waits for a lock, but not beyond the tick.
+    pub(crate) fn lock<'a, T>(
+        &self,
+        cpu: &mut P::Cpu,
+        mutex: &'a SpinMutex<T>,
+    ) -> Result<SpinMutexGuard<'a, T>> {
+        loop {
+            if let Some(guard) = mutex.try_lock() {
+                return Ok(guard);
+            }
+            if self.platform.tick_elapsed(cpu) {
+                return Err(Error::Unfinished);
+            }
+            core::hint::spin_loop();
+        }
+    }
+
+    pub(crate) fn query(&self, _: &mut P::Cpu, request: &mut Query) -> Result {
+        let counters = &self.counters;
+        request.monitor = MonitorStatus {
+            version: VERSION,
+            protocol_version: PROTOCOL_VERSION,
+            epc_base: self.platform.epc().start,
+            epc_pages: self.epcm.pages(),
+            free_epc_pages: self.platform.free_epc_pages(),
+            enclaves: self.enclaves.live(),
+            max_enclaves: self.enclaves.capacity(),
+            spaces: self.spaces.live(),
+            max_spaces: self.spaces.capacity(),
+            eenters: counters.eenters.get(),
+            eresumes: counters.eresumes.get(),
+            eexits: counters.eexits.get(),
+            tick_exits: counters.tick_exits.get(),
+            exception_exits: counters.exception_exits.get(),
+            ereports: counters.ereports.get(),
+            pages_added: counters.pages_added.get(),
+            pages_mapped: counters.pages_mapped.get(),
+            reserved: Default::default(),
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! How calls fail. Faults of a thread are in `exception`.
+
+use nestedsgx_abi::call::Head;
+use nestedsgx_abi::code::{Detail, SgxError, Status};
+
+use crate::platform::{MapError, NotGuestMemory, OutOfEpc, Unfinished};
+
+/// Why a request block holds no answer. The values are SVSM result codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum CallError {
+    /// The protocol has no such call.
+    UnsupportedCall = 0x8000_0002,
+    /// The block is misaligned, crosses a page or is not writable guest memory.
+    InvalidAddress = 0x8000_0003,
+    /// The block's size is not that of the call.
+    InvalidFormat = 0x8000_0004,
+}
+
+/// An answer other than success.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    Unfinished,
+    Invalid(Detail),
+    Sgx(SgxError, Detail),
+    BadHandle,
+    NotGuestMemory,
+    OutOfEpc,
+    OutOfHandles,
+    Occupied,
+}
+
+pub type Result<T = (), E = Error> = core::result::Result<T, E>;
+
+/// Refuses an operand unless `condition` holds.
+pub fn check(condition: bool, detail: Detail) -> Result {
+    condition.then_some(()).ok_or(Error::Invalid(detail))
+}
+
+/// Returns one of Intel's error codes unless `condition` holds.
+pub fn check_sgx(condition: bool, code: SgxError, detail: Detail) -> Result {
+    condition.then_some(()).ok_or(Error::Sgx(code, detail))
+}
+
+impl Error {
+    pub fn report(self, head: &mut Head) {
+        head.status = match self {
+            Self::Unfinished => Status::UNFINISHED,
+            Self::Invalid(detail) => {
+                head.detail = detail;
+                Status::INVALID
+            }
+            Self::Sgx(code, detail) => {
+                head.sgx_error = code;
+                head.detail = detail;
+                Status::SGX_ERROR
+            }
+            Self::BadHandle => Status::BAD_HANDLE,
+            Self::NotGuestMemory => Status::NOT_GUEST_MEMORY,
+            Self::OutOfEpc => Status::OUT_OF_EPC,
+            Self::OutOfHandles => Status::OUT_OF_HANDLES,
+            Self::Occupied => Status::OCCUPIED,
+        };
+    }
+}
+
+impl From<NotGuestMemory> for Error {
+    fn from(_: NotGuestMemory) -> Self {
+        Self::NotGuestMemory
+    }
+}
+
+impl From<OutOfEpc> for Error {
+    fn from(_: OutOfEpc) -> Self {
+        Self::OutOfEpc
+    }
+}
+
+impl From<Unfinished> for Error {
+    fn from(_: Unfinished) -> Self {
+        Self::Unfinished
+    }
+}
+
+impl From<MapError> for Error {
+    fn from(error: MapError) -> Self {
+        match error {
+            MapError::OutOfEpc => Self::OutOfEpc,
+            MapError::NotGuestMemory => Self::NotGuestMemory,
+            MapError::Occupied => Self::Occupied,
+        }
+    }
+}
