@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* /dev/nestedsgx: what SGX has no interface for. */
+#include <linux/module.h>
+#include <linux/string.h>
+#include <linux/uaccess.h>
+
+#include <asm/sev.h>
+
+#include "entry.h"
+#include "monitor.h"
+
+static void sum_counters(struct nestedsgx_driver_status *sum)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu) {
+		const struct nestedsgx_driver_status *part = per_cpu_ptr(&nsgx_counters, cpu);
+
+		sum->ioctl_entries += READ_ONCE(part->ioctl_entries);
+		sum->trap_entries += READ_ONCE(part->trap_entries);
+		sum->monitor_calls += READ_ONCE(part->monitor_calls);
+		sum->epc_faults += READ_ONCE(part->epc_faults);
+		sum->host_faults += READ_ONCE(part->host_faults);
+		sum->invalidations += READ_ONCE(part->invalidations);
+		sum->exceptions += READ_ONCE(part->exceptions);
+	}
+}
+
+static int report_status(struct nestedsgx_ioc_status __user *status)
+{
+	struct nestedsgx_driver_status driver = {
+		.ioctl_version = NESTEDSGX_IOCTL_VERSION,
+		.vmpl = snp_vmpl,
+	};
+	struct nestedsgx_query query = {};
+	int err = nsgx_call(QUERY, &query);
+
+	if (err)
+		return err;
+	sum_counters(&driver);
+	if (copy_to_user(&status->monitor, &query.monitor, sizeof(query.monitor)) ||
+	    copy_to_user(&status->driver, &driver, sizeof(driver)))
+		return -EFAULT;
+	return 0;
+}
+
+static int enter(struct nestedsgx_ioc_enter __user *user_argument)
+{
+	struct nestedsgx_ioc_enter argument;
+	struct nsgx_entry entry;
+	u64 must_be_zero;
+
+	if (copy_from_user(&argument, user_argument, sizeof(argument)))
+		return -EFAULT;
+	must_be_zero = argument.flags;
+	for (size_t i = 0; i < ARRAY_SIZE(argument.reserved); i++)
+		must_be_zero |= argument.reserved[i];
+	if (must_be_zero || !nsgx_is_entry_leaf(argument.registers.rax))
+		return -EINVAL;
+
+	nsgx_count(ioctl_entries);
+	nsgx_entry_init(&entry);
+	entry.request.registers = argument.registers;
+	scoped_guard(irq)
+		nsgx_entry_attempt(&entry);
+	nsgx_entry_complete(&entry);
+	if (entry.request.outcome.exit == NESTEDSGX_EXIT_NONE)
+		return -EINTR;
+
+	argument.registers = entry.request.registers;
+	argument.outcome = entry.request.outcome;
+	if (copy_to_user(user_argument, &argument, offsetofend(typeof(argument), outcome)))
+		return -EFAULT;
+	return 0;
+}
+
+static long control_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	switch (command) {
+	case NESTEDSGX_IOC_STATUS:
+		return report_status((void __user *)argument);
+	case NESTEDSGX_IOC_ENTER:
+		return enter((void __user *)argument);
+	default:
+		return -ENOIOCTLCMD;
+	}
+}
+
+const struct file_operations nsgx_control_fops = {
+	.owner		= THIS_MODULE,
+	.unlocked_ioctl	= control_ioctl,
+};

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Runs an enclave thread until something happens that the application must see. */
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/task_work.h>
+
+#include <asm/enclu.h>
+#include <asm/fpu/api.h>
+#include <asm/trapnr.h>
+
+#include "entry.h"
+#include "monitor.h"
+#include "space.h"
+
+bool nsgx_is_entry_leaf(u64 rax)
+{
+	return rax == EENTER || rax == ERESUME;
+}
+
+/**
+ * nsgx_entry_attempt() - Make one round trip into the enclave
+ * @entry:	the entry; its outcome is NESTEDSGX_EXIT_NONE if the TCS is not bound
+ *
+ * This is all of a call that meets no tick and no miss. It takes no lock and
+ * writes nothing that another CPU uses.
+ *
+ * Context: Interrupts disabled.
+ */
+void nsgx_entry_attempt(struct nsgx_entry *entry)
+{
+	struct nestedsgx_enter *request = &entry->request;
+
+	request->outcome = (struct nestedsgx_outcome){ .exit = NESTEDSGX_EXIT_NONE };
+	if (!nsgx_tcs_lookup(request))
+		return;
+
+	/* The monitor passes on, and replaces, the vector registers of this vCPU. */
+	if (test_thread_flag(TIF_NEED_FPU_LOAD))
+		switch_fpu_return();
+
+	nsgx_count(monitor_calls);
+	if (unlikely(nsgx_svsm_call(NESTEDSGX_CALL_ENTER, &request->head))) {
+		nsgx_entry_fail(entry, X86_TRAP_GP);
+		return;
+	}
+
+	switch (request->head.status) {
+	case NESTEDSGX_STATUS_OK:
+		entry->entered |= request->outcome.exit != NESTEDSGX_EXIT_FAULT;
+		break;
+	case NESTEDSGX_STATUS_BAD_HANDLE:
+	case NESTEDSGX_STATUS_UNFINISHED:
+		/* The enclave has begun to end since the lookup. */
+		break;
+	default:
+		nsgx_entry_fail(entry, X86_TRAP_GP);
+	}
+}
+
+/* ENCLU checks this much before it touches the TCS. */
+static bool is_well_formed(const struct nestedsgx_registers *registers)
+{
+	return nsgx_is_entry_leaf(registers->rax) && PAGE_ALIGNED(registers->rbx) &&
+	       registers->rbx < NSGX_ADDRESS_LIMIT;
+}
+
+/* Handles what the application must not see. Returns false if the outcome is final. */
+static bool can_continue(struct nsgx_entry *entry)
+{
+	const struct nestedsgx_enter *request = &entry->request;
+
+	switch (request->outcome.exit) {
+	case NESTEDSGX_EXIT_EEXIT:
+		return false;
+	case NESTEDSGX_EXIT_INTERRUPT:
+		return true;
+	case NESTEDSGX_EXIT_NONE:
+		if (!is_well_formed(&request->registers))
+			nsgx_entry_fail(entry, X86_TRAP_GP);
+		else if (nsgx_resolve_miss(entry))
+			return true;
+		break;
+	default:
+		if (request->outcome.vector == X86_TRAP_PF && nsgx_resolve_miss(entry))
+			return true;
+	}
+	nsgx_count(exceptions);
+	return false;
+}
+
+/*
+ * Task work counts as well as signals, since CPU-time timers fire from it.
+ * Before the enclave has run there is no AEX state to show, and little to wait for.
+ */
+static bool must_return(const struct nsgx_entry *entry)
+{
+	if (!entry->entered)
+		return fatal_signal_pending(current);
+	return signal_pending(current) || task_work_pending(current);
+}
+
+/**
+ * nsgx_entry_complete() - Go on from an attempt, through ticks and misses
+ * @entry:	the entry
+ *
+ * The outcome ends as an EEXIT, as an exception or fault for the application,
+ * as an interrupt if Linux has work on the way to user mode, or as
+ * NESTEDSGX_EXIT_NONE if the thread was killed before it entered.
+ *
+ * Context: May sleep. Holds nothing while the enclave runs.
+ */
+void nsgx_entry_complete(struct nsgx_entry *entry)
+{
+	while (can_continue(entry)) {
+		cond_resched();
+		if (must_return(entry)) {
+			entry->request.outcome = (struct nestedsgx_outcome){
+				.exit = entry->entered ? NESTEDSGX_EXIT_INTERRUPT :
+							 NESTEDSGX_EXIT_NONE,
+			};
+			return;
+		}
+		scoped_guard(irq)
+			nsgx_entry_attempt(entry);
+	}
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* Calls to the monitor at VMPL0. */
+#ifndef NSGX_MONITOR_H
+#define NSGX_MONITOR_H
+
+#include <linux/percpu.h>
+
+#include "nestedsgx_abi.h"
+
+/* Only the counters of this structure are used. */
+DECLARE_PER_CPU(struct nestedsgx_driver_status, nsgx_counters);
+
+#define nsgx_count(counter) this_cpu_inc(nsgx_counters.counter)
+
+/* svsm.c */
+int nsgx_svsm_init(void);
+void nsgx_svsm_exit(void);
+int nsgx_svsm_call(u32 call, struct nestedsgx_head *request);
+
+/* monitor.c */
+int __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size);
+int nsgx_refused(const char *what, const struct nestedsgx_head *request, int err);
+__printf(1, 2) void nsgx_log(const char *format, ...);
+
+#define nsgx_call(call, request) \
+	__nsgx_call(NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)))
+
+#endif

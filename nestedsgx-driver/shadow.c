@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Fills and empties shadow tables, and remembers what they hold. That spares
+ * the round trip for the many invalidations of memory that no enclave touches.
+ */
+#include <linux/bitmap.h>
+#include <linux/delay.h>
+#include <linux/slab.h>
+
+#include "monitor.h"
+#include "space.h"
+
+struct nsgx_window {
+	DECLARE_BITMAP(mapped, NSGX_WINDOW_PAGES);
+	DECLARE_BITMAP(writable, NSGX_WINDOW_PAGES);
+};
+
+static unsigned int slot_of(unsigned long address)
+{
+	return PFN_DOWN(address) % NSGX_WINDOW_PAGES;
+}
+
+static struct nsgx_window *get_window(struct nsgx_space *space, unsigned long number)
+{
+	struct nsgx_window *window = xa_load(&space->windows, number), *other;
+
+	if (window)
+		return window;
+	window = kzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
+	if (!window)
+		return NULL;
+	other = xa_cmpxchg(&space->windows, number, NULL, window, GFP_KERNEL);
+	if (!other)
+		return window;
+	kfree(window);
+	return xa_is_err(other) ? NULL : other;
+}
+
+/* Locks @space to fill the window around @address. Returns NULL if memory is short. */
+struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long address)
+{
+	struct nsgx_window *window = get_window(space, address / NSGX_WINDOW_SIZE);
+
+	if (window) {
+		mutex_lock(&space->lock);
+		space->staged = 0;
+	}
+	return window;
+}
+
+/* Adds one page of the window to the fill. Returns false if the tables have it already. */
+bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
+		     const struct nestedsgx_map_entry *mapping)
+{
+	bool write = mapping->access & NESTEDSGX_ACCESS_WRITE;
+
+	if (test_bit(slot_of(mapping->linear), write ? window->writable : window->mapped))
+		return false;
+	space->list[space->staged++] = *mapping;
+	return true;
+}
+
+/**
+ * nsgx_fill_end() - Map what was staged, and unlock the space
+ * @space:	the space
+ * @window:	what nsgx_fill_begin() returned
+ * @needed:	the page that missed. The monitor is free to refuse the others
+ *
+ * Return: 0, or the errno with which @needed was refused.
+ */
+int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed)
+{
+	struct nestedsgx_map request = {
+		.space = space->handle,
+		.list = __pa(space->list),
+		.count = space->staged,
+	};
+	int result = 0;
+
+	while (request.done < request.count) {
+		u32 i = request.done;
+		int err = nsgx_call(MAP, &request);
+
+		for (; i < request.done; i++) {
+			unsigned int slot = slot_of(space->list[i].linear);
+
+			__set_bit(slot, window->mapped);
+			if (space->list[i].access & NESTEDSGX_ACCESS_WRITE)
+				__set_bit(slot, window->writable);
+		}
+		if (!err)
+			break;
+		/* The window's pages share their table: if one finds no room, none will. */
+		if (err == -ENOMEM || space->list[i].linear == needed) {
+			result = nsgx_refused("Mapping a page", &request.head, err);
+			break;
+		}
+		request.done++;
+	}
+	mutex_unlock(&space->lock);
+	return result;
+}
+
+/* Linux is about to reuse the frames, so this cannot give up. */
+#define call_until_done(call, request)						\
+	do {									\
+		while (nsgx_call(call, request)) {				\
+			pr_err_ratelimited(#call " failed; trying again\n");	\
+			msleep(100);						\
+		}								\
+	} while (0)
+
+/* Takes [@start, @end) out of the tables, and out of every vCPU's TLB. */
+void nsgx_shadow_unmap(struct nsgx_space *space, unsigned long start, unsigned long end)
+{
+	struct nestedsgx_unmap request = { .space = space->handle };
+	struct nsgx_window *window;
+	unsigned long number;
+
+	lockdep_assert_held(&space->lock);
+	if (start >= end)
+		return;
+
+	xa_for_each_range(&space->windows, number, window, start / NSGX_WINDOW_SIZE,
+			  (end - 1) / NSGX_WINDOW_SIZE) {
+		unsigned long base = number * NSGX_WINDOW_SIZE;
+		unsigned int from = slot_of(max(start, base));
+		unsigned int to = slot_of(min(end, base + NSGX_WINDOW_SIZE) - 1) + 1;
+
+		from = find_next_bit(window->mapped, to, from);
+		if (from == to)
+			continue;
+		bitmap_clear(window->mapped, from, to - from);
+		bitmap_clear(window->writable, from, to - from);
+		if (!request.end)
+			request.start = base + PFN_PHYS(from);
+		request.end = base + PFN_PHYS(to);
+	}
+
+	if (request.end) {
+		nsgx_count(invalidations);
+		call_until_done(UNMAP, &request);
+	}
+}
+
+/* Gives the tables back to the EPC, once the last thread has left them. */
+void nsgx_shadow_destroy(struct nsgx_space *space)
+{
+	struct nestedsgx_destroy_space request = { .space = space->handle };
+	struct nsgx_window *window;
+	unsigned long number;
+
+	lockdep_assert_held(&space->lock);
+	if (!space->handle)
+		return;
+
+	call_until_done(DESTROY_SPACE, &request);
+	xa_for_each(&space->windows, number, window)
+		kfree(window);
+	xa_destroy(&space->windows);
+	WRITE_ONCE(space->handle, 0);
+}

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The life of a shadow address space, and the way from a TCS to it. */
+#include <linux/hashtable.h>
+#include <linux/slab.h>
+
+#include "enclave.h"
+#include "monitor.h"
+#include "space.h"
+
+/*
+ * Caches that a process has a TCS mapped for writing, with all that an entry
+ * needs. Readers copy it under RCU and take no reference: the monitor never
+ * reuses a handle, so a stale one is merely refused.
+ */
+struct binding {
+	struct hlist_node node;
+	struct mm_struct *mm;
+	unsigned long tcs;
+	u64 handle;
+	u32 epc_page;
+	struct list_head link;
+	struct rcu_head rcu;
+};
+
+static DEFINE_READ_MOSTLY_HASHTABLE(bindings, 10);
+static DEFINE_SPINLOCK(bindings_lock);
+
+static unsigned long binding_key(unsigned long tcs)
+{
+	return (unsigned long)current->mm ^ PFN_DOWN(tcs);
+}
+
+static struct binding *find_binding(unsigned long tcs)
+{
+	struct binding *binding;
+
+	hash_for_each_possible_rcu(bindings, binding, node, binding_key(tcs))
+		if (binding->tcs == tcs && binding->mm == current->mm)
+			return binding;
+	return NULL;
+}
+
+/* Completes @request for the caller's TCS at RBX. Returns false if that is not bound. */
+bool nsgx_tcs_lookup(struct nestedsgx_enter *request)
+{
+	struct binding *binding;
+
+	rcu_read_lock();
+	binding = find_binding(request->registers.rbx);
+	if (binding) {
+		request->space = binding->handle;
+		request->tcs_page = binding->epc_page;
+	}
+	rcu_read_unlock();
+	return binding;
+}
+
+/*
+ * The caller has seen the mapping under mmap_lock, and holds that still. So
+ * whatever ends the mapping comes later, and its invalidation unbinds.
+ */
+int nsgx_tcs_bind(struct nsgx_space *space, unsigned long tcs, u32 epc_page)
+{
+	struct binding *binding;
+
+	mmap_assert_locked(current->mm);
+	rcu_read_lock();
+	binding = find_binding(tcs);
+	rcu_read_unlock();
+	if (binding)
+		return 0;
+
+	binding = kmalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
+	if (!binding)
+		return -ENOMEM;
+
+	/* Threads that race for one TCS may bind it twice, which does no harm. */
+	guard(mutex)(&space->lock);
+	*binding = (struct binding){
+		.mm = current->mm,
+		.tcs = tcs,
+		.handle = space->handle,
+		.epc_page = epc_page,
+	};
+	list_add(&binding->link, &space->bindings);
+	spin_lock(&bindings_lock);
+	hash_add_rcu(bindings, &binding->node, binding_key(tcs));
+	spin_unlock(&bindings_lock);
+	return 0;
+}
+
+static void unbind(struct nsgx_space *space, unsigned long start, unsigned long end)
+{
+	const struct nsgx_enclave *enclave = space->enclave;
+	struct binding *binding, *next;
+
+	if (end <= enclave->base || start >= enclave->base + enclave->size)
+		return;
+
+	list_for_each_entry_safe(binding, next, &space->bindings, link) {
+		if (binding->tcs < start || binding->tcs >= end)
+			continue;
+		spin_lock(&bindings_lock);
+		hash_del_rcu(&binding->node);
+		spin_unlock(&bindings_lock);
+		list_del(&binding->link);
+		kfree_rcu(binding, rcu);
+	}
+}
+
+void nsgx_space_invalidate(struct nsgx_space *space, unsigned long start, unsigned long end)
+{
+	guard(mutex)(&space->lock);
+	unbind(space, start, end);
+	nsgx_shadow_unmap(space, start, end);
+}
+
+static bool notify(struct mmu_interval_notifier *notifier, const struct mmu_notifier_range *range,
+		   unsigned long sequence)
+{
+	struct nsgx_space *space = container_of(notifier, struct nsgx_space, notifier);
+
+	/* Only the OOM reaper cannot wait. Its victim leaves the enclave within a tick. */
+	if (!mmu_notifier_range_blockable(range))
+		return false;
+
+	guard(mutex)(&space->lock);
+	mmu_interval_set_seq(notifier, sequence);
+	unbind(space, range->start, range->end);
+	if (range->event == MMU_NOTIFY_RELEASE)
+		nsgx_shadow_destroy(space);
+	else
+		nsgx_shadow_unmap(space, range->start, range->end);
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops notifier_ops = {
+	.invalidate = notify,
+};
+
+static void destroy(struct nsgx_space *space)
+{
+	/* The notifier must listen for as long as anything is mapped. */
+	scoped_guard(mutex, &space->lock) {
+		unbind(space, 0, ULONG_MAX);
+		nsgx_shadow_destroy(space);
+	}
+	if (space->notifier.mm)
+		mmu_interval_notifier_remove(&space->notifier);
+	mutex_destroy(&space->lock);
+	kfree(space->list);
+	kfree(space);
+}
+
+static void destroy_list(struct list_head *spaces)
+{
+	struct nsgx_space *space, *next;
+
+	list_for_each_entry_safe(space, next, spaces, link)
+		destroy(space);
+}
+
+/* For the enclave's end, when no mapping is left through which to find a space. */
+void nsgx_space_destroy_all(struct nsgx_enclave *enclave)
+{
+	destroy_list(&enclave->spaces);
+}
+
+static struct nsgx_space *find_locked(struct nsgx_enclave *enclave, struct mm_struct *mm)
+{
+	struct nsgx_space *space;
+
+	list_for_each_entry(space, &enclave->spaces, link)
+		if (space->notifier.mm == mm)
+			return space;
+	return NULL;
+}
+
+struct nsgx_space *nsgx_space_find(struct nsgx_enclave *enclave, struct mm_struct *mm)
+{
+	struct nsgx_space *space;
+
+	spin_lock(&enclave->spaces_lock);
+	space = find_locked(enclave, mm);
+	spin_unlock(&enclave->spaces_lock);
+	return space;
+}
+
+/*
+ * Lists @new, unless another thread was faster. A notifier cannot remove itself,
+ * so this is also where the spaces of processes that have ended are freed.
+ */
+static void publish(struct nsgx_enclave *enclave, struct nsgx_space *new)
+{
+	struct nsgx_space *space, *next;
+	LIST_HEAD(unwanted);
+
+	spin_lock(&enclave->spaces_lock);
+	list_for_each_entry_safe(space, next, &enclave->spaces, link)
+		if (!READ_ONCE(space->handle))
+			list_move(&space->link, &unwanted);
+	list_add(&new->link, find_locked(enclave, current->mm) ? &unwanted : &enclave->spaces);
+	spin_unlock(&enclave->spaces_lock);
+
+	destroy_list(&unwanted);
+}
+
+/* Gives the calling process a space for @enclave. mmap_lock must not be held. */
+int nsgx_space_create(struct nsgx_enclave *enclave)
+{
+	struct nestedsgx_create_space request = { .enclave = enclave->handle };
+	struct nsgx_space *space = kzalloc(sizeof(*space), GFP_KERNEL_ACCOUNT);
+	int err = -ENOMEM;
+
+	if (!space)
+		return err;
+	space->enclave = enclave;
+	mutex_init(&space->lock);
+	INIT_LIST_HEAD(&space->bindings);
+	xa_init_flags(&space->windows, XA_FLAGS_ACCOUNT);
+
+	space->list = kmalloc_array(NSGX_WINDOW_PAGES, sizeof(*space->list), GFP_KERNEL_ACCOUNT);
+	if (!space->list)
+		goto fail;
+
+	err = nsgx_call(CREATE_SPACE, &request);
+	if (err) {
+		nsgx_refused("Making shadow page tables", &request.head, err);
+		goto fail;
+	}
+	space->handle = request.space;
+
+	err = mmu_interval_notifier_insert(&space->notifier, current->mm, 0, NSGX_ADDRESS_LIMIT,
+					   &notifier_ops);
+	if (err)
+		goto fail;
+
+	publish(enclave, space);
+	return 0;
+
+fail:
+	destroy(space);
+	return err;
+}

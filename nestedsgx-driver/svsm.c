@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * The SVSM calling convention. Linux exports neither its own routine nor its
+ * GHCBs, so this one asks for VMPL0 through the GHCB MSR.
+ */
+#include <linux/cc_platform.h>
+#include <linux/irqflags.h>
+#include <linux/printk.h>
+#include <linux/string.h>
+
+#include <asm/msr.h>
+#include <asm/pgtable_types.h>
+#include <asm/sev.h>
+
+#include "monitor.h"
+
+#define SVSM_CORE_QUERY_PROTOCOL	6
+
+/* Only an NMI within a few instructions spoils an attempt. */
+#define MAX_ATTEMPTS			16
+
+/* A power of two, so that an aligned block lies within one page. */
+#define BLOCK_SIZE_MAX			512
+
+/* Requests live on kernel stacks, which are not physically contiguous. */
+struct svsm_cpu {
+	u8 block[BLOCK_SIZE_MAX - 2 * sizeof(u64)];
+	phys_addr_t block_address;
+	struct svsm_ca *calling_area;
+} __aligned(BLOCK_SIZE_MAX);
+
+static struct svsm_cpu __percpu *svsm_cpus;
+
+/* Looks the calling area up on first use, which covers CPUs that come online later. */
+static struct svsm_cpu *this_svsm_cpu(void)
+{
+	struct svsm_cpu *cpu = this_cpu_ptr(svsm_cpus);
+
+	lockdep_assert_irqs_disabled();
+	if (unlikely(!cpu->calling_area)) {
+		/* Linux's own #VC handler answers this read. */
+		cpu->calling_area = __va(native_read_msr(MSR_SVSM_CAA));
+		cpu->block_address = slow_virt_to_phys(cpu->block);
+	}
+	return cpu;
+}
+
+/*
+ * Returns whether the SVSM served the call.
+ *
+ * Every NMI overwrites the GHCB MSR: before VMGEXIT that loses the request,
+ * and after it the reply. So the MSR's reply is ignored and the pending byte
+ * alone decides. A #VC would do the same harm as an NMI, hence the untraced
+ * MSR accessors and the absence of anything else between them.
+ */
+static bool try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx)
+{
+	u64 saved_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
+	u64 a = *rax, c = *rcx;
+	bool served;
+
+	native_wrmsrl(MSR_AMD64_SEV_ES_GHCB, GHCB_MSR_VMPL_REQ_LEVEL(0));
+	WRITE_ONCE(calling_area->call_pending, 1);
+	asm volatile("rep; vmmcall" : "+a" (a), "+c" (c) : : "rdx", "r8", "r9", "memory");
+	served = !xchg(&calling_area->call_pending, 0);
+	native_wrmsrl(MSR_AMD64_SEV_ES_GHCB, saved_msr);
+
+	if (served) {
+		*rax = a;
+		*rcx = c;
+	}
+	return served;
+}
+
+static int call_on(struct svsm_cpu *cpu, u64 rax, u64 *rcx)
+{
+	u64 result = rax;
+
+	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		if (!try_call(cpu->calling_area, &result, rcx))
+			continue;
+		if (likely((u32)result == SVSM_SUCCESS))
+			return 0;
+		pr_err_ratelimited("SVSM call %#llx failed with %#x\n", rax, (u32)result);
+		return -EIO;
+	}
+	pr_err_ratelimited("the host does not run the SVSM for call %#llx\n", rax);
+	return -EIO;
+}
+
+/**
+ * nsgx_svsm_call() - Make one round trip to the monitor
+ * @call:	one of NESTEDSGX_CALL_*
+ * @request:	the call's block, with its size filled in
+ *
+ * Context: Interrupts disabled, but not NMI. It lasts up to a tick of the monitor.
+ * Return: 0 if @request holds the monitor's answer, or -EIO.
+ */
+int nsgx_svsm_call(u32 call, struct nestedsgx_head *request)
+{
+	struct svsm_cpu *cpu = this_svsm_cpu();
+	u64 rcx = cpu->block_address;
+	size_t size = request->size;
+	void *block = request;
+	int err;
+
+	if (WARN_ON_ONCE(size > sizeof(cpu->block)))
+		return -EIO;
+
+	memcpy(cpu->block, block, size);
+	err = call_on(cpu, (u64)NESTEDSGX_PROTOCOL << 32 | call, &rcx);
+	if (!err)
+		memcpy(block, cpu->block, size);
+	return err;
+}
+
+/* Returns the highest version served in the upper half and the lowest in the lower, or 0. */
+static u64 query_protocol(u32 version)
+{
+	u64 rcx = (u64)NESTEDSGX_PROTOCOL << 32 | version;
+
+	guard(irqsave)();
+	return call_on(this_svsm_cpu(), SVSM_CORE_CALL(SVSM_CORE_QUERY_PROTOCOL), &rcx) ? 0 : rcx;
+}
+
+int __init nsgx_svsm_init(void)
+{
+	if (!cc_platform_has(CC_ATTR_GUEST_SEV_SNP)) {
+		pr_err("this machine is not an SEV-SNP guest\n");
+		return -ENODEV;
+	}
+	if (!snp_vmpl) {
+		pr_err("Linux runs at VMPL0, so there is no SVSM: boot the NestedSGX image\n");
+		return -ENODEV;
+	}
+
+	svsm_cpus = alloc_percpu(struct svsm_cpu);
+	if (!svsm_cpus)
+		return -ENOMEM;
+
+	if (!query_protocol(NESTEDSGX_PROTOCOL_VERSION)) {
+		pr_err("the SVSM does not offer version %u of the NestedSGX protocol (%#x): boot the image that came with this driver\n",
+		       NESTEDSGX_PROTOCOL_VERSION, NESTEDSGX_PROTOCOL);
+		free_percpu(svsm_cpus);
+		return -ENODEV;
+	}
+	return 0;
+}
+
+void nsgx_svsm_exit(void)
+{
+	free_percpu(svsm_cpus);
+}

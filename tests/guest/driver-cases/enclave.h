@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+/* Builds, signs and enters the test enclave. */
+#ifndef ENCLAVE_H
+#define ENCLAVE_H
+
+#include <asm/sgx.h>
+#include <openssl/evp.h>
+#include <pthread.h>
+
+#include "request.h"
+
+#define PAGE 4096UL
+
+/* The enclave's pages. Each TCS has two SSA frames, but the last has one. */
+enum {
+	TCS_COUNT = 4,
+	CODE_PAGE = 0,
+	DATA_PAGE,
+	READ_ONLY_PAGE,
+	ABSENT_PAGE,
+	TCS_PAGE,
+	SSA_PAGE = TCS_PAGE + TCS_COUNT,
+	HEAP_PAGE = SSA_PAGE + 2 * TCS_COUNT,
+};
+
+enum { SECINFO_R = 1, SECINFO_W = 2, SECINFO_X = 4, SECINFO_TCS = 0x100, SECINFO_REG = 0x200 };
+enum { ATTRIBUTE_MODE64BIT = 0x4, ATTRIBUTE_PROVISIONKEY = 0x10, ATTRIBUTE_EINITTOKENKEY = 0x20 };
+enum { VECTOR_DE = 0, VECTOR_UD = 6, VECTOR_GP = 13, VECTOR_PF = 14 };
+enum { PF_PRESENT = 1, PF_WRITE = 2, PF_USER = 4, PF_FETCH = 0x10, PF_SGX = 0x8000 };
+
+#define SECINFO_DATA (SECINFO_REG | SECINFO_R | SECINFO_W)
+
+struct secs {
+	uint64_t size, base;
+	uint32_t ssa_frame_size, miscselect;
+	uint8_t reserved1[24];
+	uint64_t attributes, xfrm;
+	uint8_t reserved2[4032];
+};
+
+struct secinfo {
+	uint64_t flags, reserved[7];
+};
+
+struct sigstruct {
+	uint32_t header[4], vendor, date, header2[4];
+	uint8_t reserved1[88], modulus[384];
+	uint32_t exponent;
+	uint8_t signature[384];
+	uint32_t miscselect, miscmask;
+	uint8_t reserved2[20];
+	uint64_t attributes, xfrm, attributes_mask, xfrm_mask;
+	uint8_t mrenclave[32], reserved3[48], q1[384], q2[384];
+};
+
+_Static_assert(sizeof(struct secs) == 4096 && sizeof(struct sigstruct) == 1808, "Intel's sizes");
+
+struct enclave {
+	int fd;
+	uint8_t *base;
+	size_t heap_pages;
+	struct secs secs;
+	EVP_MD_CTX *measurement;
+};
+
+/* The steps of loading, in order. Those that return an int return an errno. */
+struct enclave *enclave_open(size_t heap_pages);
+int enclave_create(struct enclave *enclave);
+void enclave_add_pages(struct enclave *enclave);
+struct sigstruct enclave_sign(struct enclave *enclave);
+int enclave_init(struct enclave *enclave, const struct sigstruct *sigstruct);
+void enclave_map(struct enclave *enclave);
+
+/* All the steps. */
+struct enclave *enclave_load(size_t heap_pages);
+void enclave_unload(struct enclave *enclave);
+
+static inline void *page_of(const struct enclave *enclave, size_t page)
+{
+	return enclave->base + page * PAGE;
+}
+
+typedef void enter_fn(struct call *call);
+
+enter_fn by_vdso, by_enclu, by_ioctl;
+/* The ENCLU instruction of by_enclu(), which is also its AEP. */
+extern const char enclu_aep[];
+
+/* An EENTER of @request at one TCS, with a different pattern in each register. */
+struct call prepare(const struct enclave *enclave, int tcs, struct request *request);
+/* Checks that @call has ended in EEXIT with the patterns of prepare() inverted. */
+void expect_inverted(const struct call *call);
+/* Runs one operation at the first TCS, expects EEXIT and returns the request's value. */
+uint64_t run(const struct enclave *enclave, int op, volatile void *address, uint64_t value);
+
+/* A thread that runs OP_SPIN. */
+struct spinner {
+	pthread_t thread;
+	enter_fn *enter;
+	int cpu;
+	struct request request;
+	struct call call;
+};
+
+/* Returns once the enclave has changed *@counter. */
+struct spinner *spinner_start(const struct enclave *enclave, int tcs, enter_fn *enter, int cpu,
+			      volatile uint64_t *counter);
+void spinner_finish(struct spinner *spinner);
+void await_change(volatile uint64_t *counter);
+
+#endif

@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: MIT
+/* Cases: entering, leaving and being interrupted. */
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "case.h"
+#include "enclave.h"
+
+#define CALLS 200
+
+static void invert_registers(enter_fn *enter)
+{
+	struct request request = { .op = OP_INVERT };
+	struct call call = prepare(enclave_load(0), 0, &request);
+
+	enter(&call);
+	expect_inverted(&call);
+}
+
+CASE(registers_pass_through_enclu)
+{
+	invert_registers(by_enclu);
+}
+
+CASE(registers_pass_through_ioctl)
+{
+	invert_registers(by_ioctl);
+}
+
+/* Two threads share a processor, so each finds the other's state there after a tick. */
+CASE(registers_survive_ticks)
+{
+	static volatile uint64_t counters[2];
+	struct enclave *enclave = enclave_load(0);
+	struct spinner *first = spinner_start(enclave, 0, by_enclu, 0, &counters[0]);
+	struct spinner *second = spinner_start(enclave, 1, by_ioctl, 0, &counters[1]);
+	uint64_t ticks = status().monitor.tick_exits;
+
+	for (int i = 0; i < 10; i++)
+		await_change(&counters[i % 2]);
+	COMPARE(status().monitor.tick_exits, >, ticks);
+	spinner_finish(first);
+	spinner_finish(second);
+	expect_inverted(&first->call);
+	expect_inverted(&second->call);
+}
+
+CASE(a_call_by_ioctl_takes_one_round_trip_and_no_trap)
+{
+	struct enclave *enclave = enclave_load(0);
+	struct request request = { .op = OP_INCREMENT, .address = page_of(enclave, DATA_PAGE) };
+	struct nestedsgx_ioc_status before = { 0 }, after;
+
+	for (int i = 0; i <= CALLS; i++) {
+		struct call call = prepare(enclave, 0, &request);
+
+		by_ioctl(&call);
+		EQUAL(call.leaf, EEXIT);
+		/* The first call fills the shadow tables. */
+		if (i == 0)
+			before = status();
+	}
+	after = status();
+	EQUAL(after.driver.trap_entries, before.driver.trap_entries);
+	COMPARE(after.driver.ioctl_entries - before.driver.ioctl_entries, >=, CALLS);
+	/* Each status() is a monitor call too, and each tick is followed by an ERESUME. */
+	EQUAL(after.driver.monitor_calls - before.driver.monitor_calls,
+	      CALLS + 1 + after.monitor.tick_exits - before.monitor.tick_exits);
+	EQUAL(run(enclave, OP_LOAD, request.address, 0), CALLS + 1);
+}
+
+CASE(entry_ioctl_errors)
+{
+	struct nestedsgx_ioc_enter bad[] = {
+		{ .registers.rax = EEXIT },
+		{ .registers.rax = EENTER, .flags = 1 },
+		{ .registers.rax = EENTER, .reserved[7] = 1 },
+	};
+
+	for (size_t i = 0; i < sizeof(bad) / sizeof(*bad); i++)
+		EQUAL(ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_ENTER, &bad[i])), EINVAL);
+	EQUAL(ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_ENTER, NULL)), EFAULT);
+	EQUAL(ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_STATUS, NULL)), EFAULT);
+	EQUAL(ERRNO_OF(ioctl(control_device(), SGX_IOC_ENCLAVE_CREATE, NULL)), ENOTTY);
+}
+
+static volatile uint64_t signals_handled;
+
+static void count_signal(int signal)
+{
+	(void)signal;
+	signals_handled++;
+}
+
+CASE(a_call_by_ioctl_goes_on_after_signals)
+{
+	static volatile uint64_t counter;
+	struct spinner *spinner = spinner_start(enclave_load(0), 0, by_ioctl, 0, &counter);
+
+	signal(SIGUSR1, count_signal);
+	for (uint64_t sent = 1; sent <= 10; sent++) {
+		EQUAL(pthread_kill(spinner->thread, SIGUSR1), 0);
+		while (signals_handled < sent)
+			nap();
+		await_change(&counter);
+	}
+	spinner_finish(spinner);
+	expect_inverted(&spinner->call);
+}
+
+static struct request endless = { .op = OP_SPIN };
+
+static void release_endless(int signal)
+{
+	(void)signal;
+	endless.release = 1;
+}
+
+/* Linux runs these timers only on the way back to user mode. */
+CASE(a_cpu_timer_interrupts_an_enclave)
+{
+	struct enclave *enclave = enclave_load(0);
+	struct itimerval timer = { .it_value.tv_usec = 100000 };
+	struct call call = prepare(enclave, 0, &endless);
+
+	endless.address = page_of(enclave, DATA_PAGE);
+	signal(SIGPROF, release_endless);
+	CHECK(setitimer(ITIMER_PROF, &timer, NULL) == 0);
+	by_enclu(&call);
+	expect_inverted(&call);
+}
+
+/* A refused EENTER may hold the TCS for a moment, as on SGX. */
+static void by_vdso_despite_contention(struct call *call)
+{
+	do
+		by_vdso(call);
+	while (call->leaf == ERESUME && call->vector == VECTOR_GP);
+}
+
+/* With one SSA frame the TCS is closed to others even while its thread is interrupted. */
+CASE(a_busy_tcs_cannot_be_entered)
+{
+	static volatile uint64_t counter;
+	struct enclave *enclave = enclave_load(0);
+	struct request request = { .op = OP_INVERT };
+	struct spinner *spinner;
+	struct call call;
+
+	COMPARE(cpu_count(), >=, 2);
+	pin_to_cpu(0);
+	spinner = spinner_start(enclave, TCS_COUNT - 1, by_vdso_despite_contention, 1, &counter);
+	for (int i = 0; i < CALLS; i++) {
+		call = prepare(enclave, TCS_COUNT - 1, &request);
+		(i % 2 ? by_ioctl : by_vdso)(&call);
+		EQUAL(call.leaf, EENTER);
+		EQUAL(call.vector, VECTOR_GP);
+	}
+	spinner_finish(spinner);
+	EQUAL(spinner->call.leaf, EEXIT);
+	call = prepare(enclave, TCS_COUNT - 1, &request);
+	by_enclu(&call);
+	expect_inverted(&call);
+}
+
+struct caller {
+	pthread_t thread;
+	struct enclave *enclave;
+	int index;
+};
+
+static void *increment_often(void *argument)
+{
+	enter_fn *const ways[] = { by_vdso, by_enclu, by_ioctl };
+	struct caller *caller = argument;
+	struct request request = {
+		.op = OP_INCREMENT,
+		.address = page_of(caller->enclave, DATA_PAGE),
+	};
+
+	for (int i = 0; i < CALLS; i++) {
+		struct call call = prepare(caller->enclave, caller->index % TCS_COUNT, &request);
+
+		if (i % 20 == 0)
+			pin_to_cpu((caller->index + i / 20) % cpu_count());
+		ways[i % 3](&call);
+		EQUAL(call.leaf, EEXIT);
+	}
+	return NULL;
+}
+
+CASE(threads_share_enclaves_across_cpus)
+{
+	enum { ENCLAVES = 3, THREADS = ENCLAVES * TCS_COUNT };
+	struct caller callers[THREADS];
+
+	COMPARE(cpu_count(), >=, 2);
+	for (int i = 0; i < THREADS; i++) {
+		callers[i].index = i;
+		callers[i].enclave = i % TCS_COUNT ? callers[i - 1].enclave : enclave_load(0);
+	}
+	for (int i = 0; i < THREADS; i++)
+		EQUAL(pthread_create(&callers[i].thread, NULL, increment_often, &callers[i]), 0);
+	for (int i = 0; i < THREADS; i++)
+		EQUAL(pthread_join(callers[i].thread, NULL), 0);
+	for (int i = 0; i < THREADS; i += TCS_COUNT) {
+		struct enclave *enclave = callers[i].enclave;
+
+		EQUAL(run(enclave, OP_LOAD, page_of(enclave, DATA_PAGE), 0), TCS_COUNT * CALLS);
+	}
+}
+
+CASE(the_mapping_decides_which_enclave_is_entered)
+{
+	struct enclave *old = enclave_load(0), *new = enclave_open(0);
+	void *data = page_of(old, DATA_PAGE);
+	struct sigstruct sigstruct;
+
+	run(old, OP_STORE, data, 42);
+	new->base = old->base;
+	new->secs.base = old->secs.base;
+	EQUAL(enclave_create(new), 0);
+	enclave_add_pages(new);
+	sigstruct = enclave_sign(new);
+	EQUAL(enclave_init(new, &sigstruct), 0);
+
+	enclave_map(new);
+	EQUAL(run(new, OP_LOAD, data, 0), 0);
+	enclave_map(old);
+	EQUAL(run(old, OP_LOAD, data, 0), 42);
+}
