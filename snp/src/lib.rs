@@ -4,13 +4,17 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod certs;
 pub mod cpuid;
 pub mod doorbell;
 pub mod ghcb;
+pub mod id_block;
 pub mod launch;
+pub mod report;
 pub mod rmp;
 pub mod secrets;
 pub mod svsm;
+pub mod tcb;
 pub mod vectors;
 pub mod vmsa;
 

@@ -1,0 +1,173 @@
+//! The ID block, with which an owner signs a launch, and the firmware's forms
+//! of ECDSA keys and signatures.
+
+use sha2::{Digest, Sha384};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
+
+/// The firmware's number for ECDSA on P-384 with SHA-384.
+pub const ECDSA_P384_SHA384: u32 = 1;
+/// Its number for the curve P-384.
+pub const CURVE_P384: u32 = 2;
+
+/// Two big-endian 48-byte numbers, R and S or X and Y, as ECDSA libraries have them.
+pub type Pair = [u8; 96];
+/// A number as the firmware has it: little-endian and padded with zeros.
+pub type Number = [u8; 72];
+
+fn to_numbers(pair: &Pair) -> [Number; 2] {
+    let mut numbers = [[0; 72]; 2];
+    for (number, half) in numbers.iter_mut().zip(pair.chunks(48)) {
+        number[..48].copy_from_slice(half);
+        number[..48].reverse();
+    }
+    numbers
+}
+
+fn to_pair(numbers: [&Number; 2]) -> Pair {
+    let mut pair = [0; 96];
+    for (number, half) in numbers.into_iter().zip(pair.chunks_mut(48)) {
+        half.copy_from_slice(&number[..48]);
+        half.reverse();
+    }
+    pair
+}
+
+/// An ECDSA signature, in a report or over an ID block.
+#[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Signature {
+    /// R.
+    pub r: Number,
+    /// S.
+    pub s: Number,
+    _reserved: [u8; 0x170],
+}
+
+impl Signature {
+    /// The firmware's form of R and S.
+    pub fn new(pair: &Pair) -> Self {
+        let [r, s] = to_numbers(pair);
+        Self {
+            r,
+            s,
+            ..Self::new_zeroed()
+        }
+    }
+
+    /// R and S, unless any of the padding, which nothing signs, is not zero.
+    pub fn pair(&self) -> Option<Pair> {
+        Some(to_pair([&self.r, &self.s])).filter(|pair| Self::new(pair) == *self)
+    }
+}
+
+/// An ID key or an author key.
+#[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct PublicKey {
+    /// [`CURVE_P384`].
+    pub curve: u32,
+    /// X.
+    pub x: Number,
+    /// Y.
+    pub y: Number,
+    _reserved: [u8; 0x370],
+}
+
+impl PublicKey {
+    /// The firmware's form of a point on P-384.
+    pub fn new(pair: &Pair) -> Self {
+        let [x, y] = to_numbers(pair);
+        Self {
+            curve: CURVE_P384,
+            x,
+            y,
+            ..Self::new_zeroed()
+        }
+    }
+
+    /// X and Y, unless the curve is another or the padding is not zero.
+    pub fn pair(&self) -> Option<Pair> {
+        Some(to_pair([&self.x, &self.y])).filter(|pair| Self::new(pair) == *self)
+    }
+
+    /// The digest by which reports name this key.
+    pub fn digest(&self) -> [u8; 48] {
+        Sha384::digest(self.as_bytes()).into()
+    }
+}
+
+/// What the ID key signs. The launch fails unless digest and policy match.
+#[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct IdBlock {
+    /// The measurement of the image.
+    pub launch_digest: [u8; 48],
+    /// The owner's name for a line of images.
+    pub family_id: [u8; 16],
+    /// The owner's name for this image.
+    pub image_id: [u8; 16],
+    /// [`IdBlock::VERSION`].
+    pub version: u32,
+    /// The image's security version.
+    pub guest_svn: u32,
+    /// The guest policy.
+    pub policy: u64,
+}
+
+impl IdBlock {
+    /// The only version of the layout.
+    pub const VERSION: u32 = 1;
+}
+
+/// The keys and signatures that go with an [`IdBlock`].
+#[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct IdAuthentication {
+    /// [`ECDSA_P384_SHA384`].
+    pub id_key_algorithm: u32,
+    /// The same, if there is an author key.
+    pub author_key_algorithm: u32,
+    _reserved0: [u8; 0x38],
+    /// The ID key's signature over the ID block.
+    pub id_block_signature: Signature,
+    /// The ID key.
+    pub id_key: PublicKey,
+    _reserved1: [u8; 0x3C],
+    /// The author key's signature over `id_key`.
+    pub id_key_signature: Signature,
+    /// The author key.
+    pub author_key: PublicKey,
+    _reserved2: [u8; 0x37C],
+}
+
+crate::assert_layout!(Signature, 0x200, s @ 0x48);
+crate::assert_layout!(PublicKey, 0x404, x @ 0x4, y @ 0x4C);
+crate::assert_layout!(IdBlock, 0x60, family_id @ 0x30, version @ 0x50, policy @ 0x58);
+crate::assert_layout!(
+    IdAuthentication, 0x1000,
+    id_block_signature @ 0x40, id_key @ 0x240, id_key_signature @ 0x680, author_key @ 0x880,
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_little_endian_and_their_padding_is_checked() {
+        let pair = core::array::from_fn(|index| index as u8);
+        let signature = Signature::new(&pair);
+        assert_eq!(
+            [signature.r[0], signature.s[0], signature.s[47]],
+            [47, 95, 48]
+        );
+        assert_eq!(signature.pair(), Some(pair));
+        for padding in (48..72).chain(120..0x200) {
+            let mut changed = signature.clone();
+            changed.as_mut_bytes()[padding] = 1;
+            assert_eq!(changed.pair(), None);
+        }
+        let key = PublicKey::new(&pair);
+        assert_eq!(key.pair(), Some(pair));
+        assert_eq!(PublicKey { curve: 3, ..key }.pair(), None);
+    }
+}
