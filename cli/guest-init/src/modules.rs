@@ -1,0 +1,36 @@
+//! Kernel modules.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustix::system::finit_module;
+
+/// The driver's devices. The guest has one user, who may use them all.
+const DEVICES: [&str; 3] = ["/dev/sgx_enclave", "/dev/sgx_provision", "/dev/nestedsgx"];
+
+/// Loads a group of modules that `scripts/make-initramfs` has packed.
+pub fn load_group(group: &str) -> Result<()> {
+    let mut modules = fs::read_dir(Path::new("/modules").join(group))?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
+    modules.sort();
+    modules.iter().try_for_each(|module| load(module))
+}
+
+/// Loads the SGX driver.
+pub fn load_driver(path: &OsStr) -> Result<()> {
+    load(Path::new(path))?;
+    DEVICES.iter().try_for_each(|device| {
+        fs::set_permissions(device, Permissions::from_mode(0o666))
+            .with_context(|| format!("the driver did not create {device}"))
+    })
+}
+
+fn load(path: &Path) -> Result<()> {
+    File::open(path)
+        .and_then(|module| Ok(finit_module(module, c"", 0)?))
+        .with_context(|| format!("the guest's kernel cannot load {path:?} (--boot-log shows why)"))
+}

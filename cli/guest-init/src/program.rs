@@ -1,0 +1,107 @@
+//! The life of the user's program.
+
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use nestedsgx_link::{Link, Program, Signal, ToHost};
+use rustix::fs::{Gid, Mode, Uid};
+use rustix::io::Errno;
+use rustix::process::{self, Pid, WaitOptions, kill_process, kill_process_group};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
+
+use crate::stdio;
+
+/// The running program, which leads a session of its own.
+pub struct Process {
+    pid: Pid,
+    keyboard: Option<File>,
+}
+
+impl Process {
+    /// Starts `program`, and tells the host before any output is sent.
+    pub fn start(program: &Program, link: &Link<ToHost>) -> Result<Self> {
+        let (ours, theirs) = stdio::open(program)?;
+        let keyboard = ours.keyboard.as_ref().map(File::try_clone).transpose()?;
+        let pid = spawn(program, theirs, keyboard.is_some())
+            .with_context(|| format!("cannot run {:?} in the guest", program.name))?;
+        link.send(ToHost::Started);
+        ours.join_to(link);
+        Ok(Self { pid, keyboard })
+    }
+
+    /// Passes a signal on. It is no error if the program has just ended.
+    pub fn signal(&self, signal: Signal) {
+        let _ = match signal {
+            Signal::Interrupt => {
+                let foreground = self.keyboard.as_ref().map(rustix::termios::tcgetpgrp);
+                let group = foreground.and_then(Result::ok).unwrap_or(self.pid);
+                kill_process_group(group, process::Signal::INT)
+            }
+            Signal::Terminate => kill_process(self.pid, process::Signal::TERM),
+            Signal::Kill => kill_process(self.pid, process::Signal::KILL),
+        };
+    }
+
+    /// Reaps orphans until the program ends, then kills what it has left behind.
+    /// Returns its status as a shell would give it.
+    pub fn wait(&self) -> Result<u8> {
+        let status = loop {
+            match process::wait(WaitOptions::empty()) {
+                Ok(Some((pid, status))) if pid == self.pid => break status,
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error).context("cannot wait for the program"),
+            }
+        };
+        // Process group 1 means every process but init.
+        let _ = kill_process_group(Pid::INIT, process::Signal::KILL);
+        while !matches!(process::wait(WaitOptions::empty()), Err(Errno::CHILD)) {}
+
+        let signalled = status.terminating_signal().map(|signal| 128 + signal);
+        Ok(status
+            .exit_status()
+            .or(signalled)
+            .context("the program has not ended")? as u8)
+    }
+}
+
+fn spawn(program: &Program, streams: stdio::Theirs, has_keyboard: bool) -> Result<Pid> {
+    let mut command = Command::new(&program.path);
+    command
+        .arg0(&program.name)
+        .args(&program.arguments)
+        .env_clear()
+        .envs(program.environment.iter().cloned())
+        .current_dir(&program.directory)
+        .stdin(streams.stdin)
+        .stdout(streams.stdout)
+        .stderr(streams.stderr);
+
+    let umask = Mode::from_bits_truncate(program.umask);
+    let (uid, gid) = (
+        Uid::from_raw(program.user.uid),
+        Gid::from_raw(program.user.gid),
+    );
+    let groups: Vec<_> = program
+        .user
+        .groups
+        .iter()
+        .copied()
+        .map(Gid::from_raw)
+        .collect();
+    let become_program = move || {
+        process::setsid()?;
+        if has_keyboard {
+            process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        }
+        process::umask(umask);
+        // The child has one thread, so these change the whole process.
+        set_thread_groups(&groups)?;
+        set_thread_gid(gid)?;
+        Ok(set_thread_uid(uid)?)
+    };
+    // SAFETY: The closure only makes system calls: it neither allocates nor takes a lock.
+    unsafe { command.pre_exec(become_program) };
+    Ok(Pid::from_child(&command.spawn()?))
+}

@@ -1,0 +1,153 @@
+//! What the host and the guest say to each other.
+
+use std::ffi::OsString;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::StreamId;
+
+/// The stream that the program reads.
+pub const STDIN: StreamId = 0;
+/// The stream of the program's standard output.
+pub const STDOUT: StreamId = 1;
+/// The stream of the program's standard error, unless [`Stdio::merge_stderr`] is set.
+pub const STDERR: StreamId = 2;
+/// Forwarded connections use this number and those after it, in both directions.
+pub const FIRST_CONNECTION: StreamId = 3;
+
+/// The 9p tag of the host's root, which is read-only.
+pub const ROOT_TAG: &str = "root";
+
+/// The 9p tag of the folder at `index` in [`System::writable`].
+pub fn writable_tag(index: usize) -> String {
+    format!("write{index}")
+}
+
+/// What starts init's line on the serial console when it fails with no link to report on.
+pub const INIT_FATAL: &str = "nestedsgx-init: fatal: ";
+
+/// A message from the host.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToGuest {
+    /// The answer to [`ToHost::Ready`].
+    Start {
+        /// How to set the guest up.
+        system: Box<System>,
+        /// What to run then.
+        program: Box<Program>,
+        /// The host's clock.
+        now: SystemTime,
+    },
+    /// A signal for the program.
+    Signal(Signal),
+    /// A client has connected to a forwarded port.
+    Connect {
+        /// The streams that carry the connection.
+        stream: StreamId,
+        /// The port on the guest's loopback interface.
+        port: u16,
+    },
+    /// The host has received all that it wants.
+    PowerOff,
+}
+
+/// A message from the guest.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToHost {
+    /// Linux has booted.
+    Ready,
+    /// The program is running.
+    Started,
+    /// A [`ToGuest::Signal`] has been passed on, so the guest is alive.
+    Signalled,
+    /// The program has ended and its writes are flushed. Its last output may still follow.
+    Exited(Exit),
+    /// The program could not be run, for this reason.
+    Failed(String),
+}
+
+/// The guest around the program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct System {
+    /// The host's name.
+    pub hostname: OsString,
+    /// The folders that the program may change: absolute, without symbolic links, parents first.
+    pub writable: Vec<OsString>,
+    /// The path of the SGX driver. Only a guest with no monitor goes without.
+    pub driver: Option<OsString>,
+    /// Whether there is a network card, behind QEMU's user-mode network.
+    pub network: bool,
+}
+
+/// A process to start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    /// The file to execute.
+    pub path: OsString,
+    /// Its name as the user gave it.
+    pub name: OsString,
+    /// The arguments after the name.
+    pub arguments: Vec<OsString>,
+    /// The whole environment.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The working directory.
+    pub directory: OsString,
+    /// The file mode creation mask.
+    pub umask: u32,
+    /// Who runs it.
+    pub user: User,
+    /// What its standard streams look like.
+    pub stdio: Stdio,
+}
+
+/// A process's credentials. The default is root.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct User {
+    /// The user.
+    pub uid: u32,
+    /// The primary group.
+    pub gid: u32,
+    /// The supplementary groups.
+    pub groups: Vec<u32>,
+}
+
+/// The kinds of a program's standard streams. They are pipes unless a field says otherwise.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Stdio {
+    /// Standard output is this terminal.
+    pub terminal: Option<Terminal>,
+    /// Standard error is the same file as standard output, so their order matters.
+    pub merge_stderr: bool,
+}
+
+/// A terminal on the host, which does the echoing and the line editing.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Terminal {
+    /// Its height.
+    pub rows: u16,
+    /// Its width.
+    pub columns: u16,
+    /// Whether standard input comes from it too.
+    pub input: bool,
+}
+
+/// The signals that the host sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Signal {
+    /// SIGINT, for the foreground process group, as from a terminal.
+    Interrupt,
+    /// SIGTERM, for the program.
+    Terminate,
+    /// SIGKILL, for the program.
+    Kill,
+}
+
+/// How the program ended.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Exit {
+    /// Its exit status, or 128 plus the number of the signal that ended it.
+    pub status: u8,
+    /// Whether the guest's kernel killed any process for lack of memory.
+    pub out_of_memory: bool,
+}

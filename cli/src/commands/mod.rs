@@ -1,0 +1,60 @@
+//! The command line. A subcommand is a module with `Args`, `execute` and `FAILURE`, the exit
+//! status for its errors.
+
+mod run;
+mod status;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Run Intel SGX programs inside an AMD SEV-SNP confidential VM
+#[derive(Parser)]
+#[command(name = "nestedsgx", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Args>),
+    Status(status::Args),
+}
+
+/// Does what the process's arguments ask for.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // clap's own status, 2, could be taken for the program's.
+        Err(error) if error.use_stderr() && std::env::args_os().nth(1) == Some("run".into()) => {
+            let _ = error.print();
+            return run::FAILURE.into();
+        }
+        Err(error) => error.exit(),
+    };
+    let (result, failure) = match cli.command {
+        Command::Run(args) => (run::execute(*args), run::FAILURE),
+        Command::Status(args) => (status::execute(&args), status::FAILURE),
+    };
+    result.unwrap_or_else(|error| {
+        report(format_args!("{error:#}"));
+        failure.into()
+    })
+}
+
+/// Prints one line for the user. Unlike `eprintln!`, it survives a closed standard error.
+fn report(message: impl std::fmt::Display) {
+    let _ = io::stderr().write_all(format!("nestedsgx: {message}\n").as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_options_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

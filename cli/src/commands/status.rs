@@ -1,0 +1,94 @@
+//! `nestedsgx status`.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use nestedsgx_client::{Device, Status};
+use serde_json::{Value, json};
+
+pub const FAILURE: u8 = 1;
+
+const PAGE_SIZE: u64 = 4096;
+
+/// Inside the guest, show the monitor's version, EPC use and counters
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let status = match Device::open() {
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!(
+            "there is no {}; this command works in the guest: nestedsgx run -- nestedsgx status",
+            Device::PATH
+        ),
+        device => device
+            .and_then(|device| device.status())
+            .context(Device::PATH)?,
+    };
+    let description = describe(&status);
+    let text = if args.json {
+        format!("{description:#}\n")
+    } else {
+        table(&description, "")
+    };
+    io::stdout()
+        .write_all(text.as_bytes())
+        .context("cannot write to standard output")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(Status { monitor, driver }: &Status) -> Value {
+    let [major, minor, patch] = monitor.version;
+    json!({
+        "monitor_version": format!("{major}.{minor}.{patch}"),
+        "protocol_version": monitor.protocol_version,
+        "vmpl": driver.vmpl,
+        "epc": {
+            "base": monitor.epc_base,
+            "bytes": u64::from(monitor.epc_pages) * PAGE_SIZE,
+            "pages": monitor.epc_pages,
+            "free_pages": monitor.free_epc_pages,
+        },
+        "enclaves": monitor.enclaves,
+        "max_enclaves": monitor.max_enclaves,
+        "address_spaces": monitor.spaces,
+        "max_address_spaces": monitor.max_spaces,
+        "monitor": {
+            "eenters": monitor.eenters,
+            "eresumes": monitor.eresumes,
+            "eexits": monitor.eexits,
+            "tick_exits": monitor.tick_exits,
+            "exception_exits": monitor.exception_exits,
+            "ereports": monitor.ereports,
+            "pages_added": monitor.pages_added,
+            "pages_mapped": monitor.pages_mapped,
+        },
+        "driver": {
+            "ioctl_entries": driver.ioctl_entries,
+            "trap_entries": driver.trap_entries,
+            "monitor_calls": driver.monitor_calls,
+            "epc_faults": driver.epc_faults,
+            "host_faults": driver.host_faults,
+            "invalidations": driver.invalidations,
+            "exceptions": driver.exceptions,
+        },
+    })
+}
+
+/// The same facts as the JSON, one to a line.
+fn table(object: &Value, indent: &str) -> String {
+    let row = |(key, value): (&String, &Value)| {
+        let label = format!("{indent}{}", key.replace('_', " "));
+        match (value, value.as_u64()) {
+            (Value::Object(_), _) => format!("{label}\n{}", table(value, "  ")),
+            (Value::String(text), _) => format!("{label:20} {text}\n"),
+            (_, Some(address)) if key == "base" => format!("{label:20} {address:#x}\n"),
+            _ => format!("{label:20} {value}\n"),
+        }
+    };
+    object.as_object().into_iter().flatten().map(row).collect()
+}

@@ -1,0 +1,72 @@
+//! The files that come with the command.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::vm::Qemu;
+
+/// The folder `PREFIX/lib/nestedsgx`, which goes with `PREFIX/bin/nestedsgx`.
+pub struct Installation {
+    folder: PathBuf,
+}
+
+impl Installation {
+    /// The installation under `prefix`, such as the checkout's `build`.
+    pub fn at(prefix: &Path) -> Self {
+        Self {
+            folder: prefix.join("lib/nestedsgx"),
+        }
+    }
+
+    /// The installation that the running command belongs to.
+    pub fn of_this_command() -> Result<Self> {
+        let command = env::current_exe().context("cannot tell where this command is")?;
+        Ok(Self::at(
+            command.ancestors().nth(2).unwrap_or(Path::new("/")),
+        ))
+    }
+
+    /// The QEMU that `NESTEDSGX_QEMU` names, or else the installation's.
+    pub fn qemu(&self) -> Result<Qemu> {
+        match env::var_os("NESTEDSGX_QEMU").filter(|path| !path.is_empty()) {
+            Some(path) => Qemu::probe(path.into()).context("check NESTEDSGX_QEMU"),
+            None => Qemu::probe(self.file("QEMU", "qemu-system-x86_64")?),
+        }
+    }
+
+    /// The emulator's ROM.
+    pub fn emulator(&self) -> Result<PathBuf> {
+        self.file("the SNP emulator", "snp-emulator.rom")
+    }
+
+    /// The IGVM file with the monitor and OVMF.
+    pub fn image(&self) -> Result<PathBuf> {
+        self.file("the monitor's image", "nestedsgx.igvm")
+    }
+
+    /// The guest's kernel.
+    pub fn kernel(&self) -> Result<PathBuf> {
+        self.file("the guest's kernel", "vmlinuz")
+    }
+
+    /// The guest's init and its modules.
+    pub fn initramfs(&self) -> Result<PathBuf> {
+        self.file("the guest's initramfs", "initramfs.cpio")
+    }
+
+    /// The SGX driver for that kernel.
+    pub fn driver(&self) -> Result<PathBuf> {
+        self.file("the SGX driver", "nestedsgx.ko")
+    }
+
+    fn file(&self, what: &str, name: &str) -> Result<PathBuf> {
+        let path = self.folder.join(name);
+        ensure!(
+            path.is_file(),
+            "{what} is missing from {path:?}; run `make` to build it"
+        );
+        Ok(path)
+    }
+}

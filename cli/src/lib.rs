@@ -1,0 +1,13 @@
+//! The library behind the `nestedsgx` command.
+//!
+//! [`commands`] has one module for each subcommand. `run` describes a virtual machine with
+//! [`vm`], and runs a program in it with [`session`].
+
+pub mod commands;
+mod installation;
+pub mod session;
+mod size;
+pub mod vm;
+
+pub use installation::Installation;
+pub use size::Size;

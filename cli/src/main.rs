@@ -1,0 +1,5 @@
+//! The `nestedsgx` command.
+
+fn main() -> std::process::ExitCode {
+    nestedsgx::commands::main()
+}

@@ -1,0 +1,114 @@
+//! One run of one program: from QEMU's start to its end.
+
+mod forward;
+mod host;
+mod progress;
+mod stdio;
+mod supervisor;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+pub use forward::{Forward, Listener};
+pub use host::{current_user, program, writable_folders};
+use nestedsgx_link::{Exit, Program, System};
+
+use self::supervisor::{Fault, Supervisor};
+use crate::vm::{Linux, Machine, Remains};
+
+/// How long QEMU may take to exit once the guest is on its way down.
+const POWER_OFF_TIME: Duration = Duration::from_secs(20);
+
+/// A program and the VM to run it in. It takes over the process's standard streams, SIGINT and
+/// SIGTERM, so a process runs one session.
+pub struct Session {
+    /// The VM.
+    pub machine: Machine,
+    /// Its kernel and devices.
+    pub linux: Linux,
+    /// The SGX driver, which only a machine without the monitor lacks.
+    pub driver: Option<PathBuf>,
+    /// What to run.
+    pub program: Program,
+    /// The forwarded ports.
+    pub listeners: Vec<Listener>,
+    /// The limit on the whole session.
+    pub timeout: Option<Duration>,
+    /// Where to copy the VM's log.
+    pub boot_log: Option<File>,
+}
+
+/// How a session went.
+pub struct Outcome {
+    /// How the program ended, or why the VM failed it.
+    pub ending: Result<Ending>,
+    /// The emulator's counters as JSON, unless QEMU had to be killed.
+    pub stats: Option<String>,
+}
+
+/// The ends of a session that are no fault of the VM.
+#[derive(Clone, Copy, Debug)]
+pub enum Ending {
+    /// The program ended.
+    Exited(Exit),
+    /// The time ran out.
+    TimedOut,
+    /// The signal with this number came when there was no program to take it.
+    Signalled(u8),
+}
+
+impl Session {
+    /// Boots the VM and runs the program. QEMU is gone when this returns.
+    ///
+    /// # Errors
+    /// If the VM could not be started. Later failures are in [`Outcome::ending`].
+    pub fn run(self) -> Result<Outcome> {
+        let mut launch = self.machine.launch()?;
+        let socket = self.linux.add_to(&mut launch)?;
+        let system = System {
+            hostname: host::name(),
+            writable: self.linux.writable.into_iter().map(Into::into).collect(),
+            driver: self.driver.map(Into::into),
+            network: self.linux.network,
+        };
+        let supervisor =
+            Supervisor::new(socket, system, self.program, self.listeners, self.timeout)?;
+
+        let vm = launch.start(self.boot_log)?;
+        let (result, going_down) = supervisor.run();
+        let remains = vm.finish(if going_down {
+            POWER_OFF_TIME
+        } else {
+            Duration::ZERO
+        })?;
+
+        let ending = match (result, remains.log.failure()) {
+            (Ok(Ending::Exited(_)), Some(failure)) if remains.log.stopped().is_some() => {
+                Err(anyhow!(failure))
+            }
+            (Ok(ending), _) => Ok(ending),
+            (Err(Fault::Vanished), Some(failure)) => Err(anyhow!(failure)),
+            (Err(Fault::Vanished), None) => Err(anyhow!(explain_silent_end(&remains))),
+            (Err(Fault::Other(error)), _) => Err(error),
+        };
+        Ok(Outcome {
+            ending,
+            stats: remains.log.stats().map(str::to_owned),
+        })
+    }
+}
+
+fn explain_silent_end(Remains { status, log }: &Remains) -> String {
+    match status {
+        Some(status) if !status.success() => {
+            let complaint = log.qemu.iter().find(|line| !line.contains("warning:"));
+            format!(
+                "QEMU failed: {}",
+                complaint.cloned().unwrap_or_else(|| status.to_string())
+            )
+        }
+        _ => "the VM went down before the program ended; --boot-log may show why".to_owned(),
+    }
+}

@@ -1,0 +1,183 @@
+//! What a VM prints besides its program's output, and what that says about its end.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::Mutex;
+
+use nestedsgx_link::INIT_FATAL;
+
+/// A guest can print without end, so only the last lines of each source are kept.
+const MAX_LINES: usize = 4096;
+/// Longer lines are split.
+const MAX_LINE: u64 = 4096;
+
+/// Where a line comes from.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Console,
+    Emulator,
+    Qemu,
+}
+
+/// The last lines that a VM has printed.
+#[derive(Debug, Default)]
+pub struct Log {
+    /// The serial console: the monitor, the firmware and Linux.
+    pub console: VecDeque<String>,
+    /// The emulator's own log.
+    pub emulator: VecDeque<String>,
+    /// QEMU's standard error.
+    pub qemu: VecDeque<String>,
+}
+
+impl Log {
+    /// The launch measurement that the emulator computed, in hex.
+    pub fn measurement(&self) -> Option<&str> {
+        self.emulator_said("measurement ")
+    }
+
+    /// The emulator's counters, as a JSON object.
+    pub fn stats(&self) -> Option<&str> {
+        self.emulator_said("stats ")
+    }
+
+    /// Why the emulator stopped the VM, if it did.
+    pub fn stopped(&self) -> Option<&str> {
+        self.emulator_said("stopped: ")
+    }
+
+    /// One line on what brought the VM down, if anything in it says that something did.
+    pub fn failure(&self) -> Option<String> {
+        let monitor = self.console_said("svsm: fatal: ");
+        let panic = self.console_said("Kernel panic - not syncing: ");
+        let causes = [
+            self.stopped()
+                .map(|reason| format!("the VM was stopped: {reason}")),
+            monitor.map(|reason| format!("svsm: fatal: {reason}")),
+            panic.map(|reason| format!("the guest's kernel panicked: {reason}")),
+            self.console_said(INIT_FATAL)
+                .map(|reason| format!("the guest's init failed: {reason}")),
+            panic
+                .filter(|reason| reason.contains("memory"))
+                .map(|_| "raise --memory".to_owned()),
+        ];
+        let causes: Vec<_> = causes.into_iter().flatten().collect();
+        (!causes.is_empty()).then(|| causes.join("; "))
+    }
+
+    fn emulator_said(&self, prefix: &str) -> Option<&str> {
+        self.emulator
+            .iter()
+            .rev()
+            .find_map(|line| line.strip_prefix(prefix))
+    }
+
+    fn console_said(&self, marker: &str) -> Option<&str> {
+        self.console
+            .iter()
+            .rev()
+            .find_map(|line| Some(line.split_once(marker)?.1))
+    }
+}
+
+/// Gathers a VM's sources into a [`Log`], and into a file as the lines come.
+pub(super) struct Recorder(Mutex<(Log, Option<File>)>);
+
+impl Recorder {
+    pub fn new(file: Option<File>) -> Self {
+        Self(Mutex::new((Log::default(), file)))
+    }
+
+    /// Records `reader` to its end.
+    pub fn record(&self, source: Source, reader: impl Read) {
+        let mut reader = BufReader::new(reader);
+        let mut bytes = Vec::new();
+        while (&mut reader)
+            .take(MAX_LINE)
+            .read_until(b'\n', &mut bytes)
+            .is_ok_and(|n| n > 0)
+        {
+            // The line may end up on the user's terminal, which the guest is not to drive.
+            let line = String::from_utf8_lossy(&bytes).replace(char::is_control, "");
+            bytes.clear();
+
+            let (log, file) = &mut *self.0.lock().expect("no holder of the lock panics");
+            let (lines, prefix) = match source {
+                Source::Console => (&mut log.console, ""),
+                Source::Emulator => (&mut log.emulator, "snp-emulator: "),
+                Source::Qemu => (&mut log.qemu, ""),
+            };
+            if let Some(file) = file {
+                // A full disk is no reason to stop the VM.
+                let _ = file.write_all(format!("{prefix}{line}\n").as_bytes());
+            }
+            if lines.len() == MAX_LINES {
+                lines.pop_front();
+            }
+            lines.push_back(line);
+        }
+    }
+
+    pub fn take(&self) -> Log {
+        std::mem::take(&mut self.0.lock().expect("no holder of the lock panics").0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log(console: &str, emulator: &str) -> Log {
+        let recorder = Recorder::new(None);
+        recorder.record(Source::Console, console.as_bytes());
+        recorder.record(Source::Emulator, emulator.as_bytes());
+        recorder.take()
+    }
+
+    #[test]
+    fn a_stop_comes_with_the_monitors_last_words() {
+        let log = log(
+            "svsm: fatal: a\r\n\x1bcsvsm: fatal: b\r\n",
+            "stopped: asked\nstats {}\n",
+        );
+        assert_eq!(
+            log.failure().unwrap(),
+            "the VM was stopped: asked; svsm: fatal: b"
+        );
+        assert_eq!(log.stats(), Some("{}"));
+    }
+
+    #[test]
+    fn the_console_cannot_speak_for_the_emulator() {
+        let log = log(
+            "stopped: no\nstats {}\nmeasurement 00\n",
+            "measurement ab\n",
+        );
+        assert_eq!(
+            (log.failure(), log.stats(), log.measurement()),
+            (None, None, Some("ab"))
+        );
+    }
+
+    #[test]
+    fn a_panic_for_lack_of_memory_says_what_to_do() {
+        let log = log(
+            "[ 9.1] Kernel panic - not syncing: System is deadlocked on memory\n",
+            "",
+        );
+        assert_eq!(
+            log.failure().unwrap(),
+            "the guest's kernel panicked: System is deadlocked on memory; raise --memory"
+        );
+    }
+
+    #[test]
+    fn endless_output_takes_bounded_memory() {
+        let log = log(
+            &"x\n".repeat(2 * MAX_LINES),
+            &"x".repeat(2 * MAX_LINE as usize),
+        );
+        assert_eq!((log.console.len(), log.emulator.len()), (MAX_LINES, 2));
+    }
+}

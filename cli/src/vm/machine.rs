@@ -1,0 +1,190 @@
+//! The machine that the SNP emulator expects of QEMU.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::log::Source;
+use super::qemu::{Launch, Qemu, with_path};
+use crate::Size;
+
+const MAX_CPUS: u8 = 16;
+const DEFAULT_MEMORY: Size = Size::mib(1024);
+const MAX_MEMORY: Size = Size::mib(1 << 20);
+/// What Linux needs for itself, its bounce buffer and a small program.
+const MIN_LINUX_MEMORY: Size = Size::mib(384);
+const LARGE_PAGE: Size = Size::mib(2);
+
+// What the monitor and the emulator take together: a fixed part, and thousandths of all memory.
+const FIXED_OVERHEAD: Size = Size::mib(16 + 32);
+const OVERHEAD_PER_MILLE: u64 = 1 + 20;
+
+/// What QEMU starts.
+pub enum Firmware {
+    /// The SNP emulator, which launches `image` as a confidential VM.
+    Emulator {
+        /// The emulator.
+        rom: PathBuf,
+        /// An IGVM file.
+        image: PathBuf,
+        /// The EPC that the monitor is asked to set aside.
+        epc: Size,
+    },
+    /// OVMF alone, with neither SNP nor SGX: the baseline of the boot benchmark.
+    Plain {
+        /// The firmware.
+        ovmf: PathBuf,
+    },
+}
+
+/// A machine with firmware, a serial console and no other device.
+pub struct Machine {
+    qemu: Qemu,
+    firmware: Firmware,
+    cpus: u8,
+    memory: Size,
+}
+
+impl Machine {
+    /// The number of vCPUs unless the user says otherwise.
+    pub const DEFAULT_CPUS: u8 = 2;
+    /// The size of the EPC unless the user says otherwise.
+    pub const DEFAULT_EPC: Size = Size::mib(128);
+
+    /// Describes a machine. For one that is to run Linux, [`Self::memory_for`] gives `memory`.
+    pub fn new(qemu: Qemu, firmware: Firmware, cpus: u8, memory: Size) -> Result<Self> {
+        ensure!(
+            (1..=MAX_CPUS).contains(&cpus),
+            "--cpus must be from 1 to {MAX_CPUS}"
+        );
+        Ok(Self {
+            qemu,
+            firmware,
+            cpus,
+            memory,
+        })
+    }
+
+    /// Checks that `memory` has room for `epc` and Linux. If none is given, chooses the default,
+    /// or enough more that a large EPC takes nothing from Linux.
+    pub fn memory_for(memory: Option<Size>, epc: Size) -> Result<Size> {
+        check_size("--epc", epc)?;
+        let Some(memory) = memory else {
+            let usual = DEFAULT_MEMORY.0 - overhead(DEFAULT_MEMORY) - Self::DEFAULT_EPC.0;
+            return Ok(least_memory(Size(usual), epc).max(DEFAULT_MEMORY));
+        };
+        check_size("--memory", memory)?;
+        let least = least_memory(MIN_LINUX_MEMORY, epc);
+        ensure!(
+            memory >= least,
+            "--memory {memory} leaves Linux under {MIN_LINUX_MEMORY} beside an EPC of {epc}; give at least {least}"
+        );
+        Ok(memory)
+    }
+
+    /// The command that starts the machine.
+    pub fn launch(&self) -> Result<Launch> {
+        let mut launch = Launch::new(&self.qemu);
+        // Before version 10, a guest that patches its own code can crash with a thread per vCPU.
+        let threads = if self.qemu.major_version() >= 10 {
+            "multi"
+        } else {
+            "single"
+        };
+        launch
+            .option(
+                "-machine",
+                "q35,smm=off,i8042=off,sata=off,smbus=off,max-ram-below-4g=2G",
+            )
+            .option("-accel", format!("tcg,thread={threads}"))
+            .option(
+                "-cpu",
+                "max,vendor=AuthenticAMD,phys-bits=48,-vaes,-la57,-mpx",
+            )
+            .option("-smp", self.cpus.to_string())
+            .option("-m", format!("{}M", self.memory.0 >> 20))
+            .option("-global", "hpet.msi=on")
+            .option("-global", "hpet.timers=20");
+
+        launch
+            .log("console", Source::Console)?
+            .option("-serial", "chardev:console");
+        launch
+            .log("emulator", Source::Emulator)?
+            .option("-device", "isa-debugcon,iobase=0xe9,chardev=emulator")
+            .option("-device", "isa-debug-exit,iobase=0xf4,iosize=1");
+
+        match &self.firmware {
+            Firmware::Emulator { rom, image, epc } => launch
+                .option("-bios", rom)
+                .option(
+                    "-fw_cfg",
+                    with_path("name=opt/snp-emulator/image,file=", image),
+                )
+                .option(
+                    "-fw_cfg",
+                    format!("name=opt/nestedsgx/epc-size,string={}", epc.0),
+                ),
+            Firmware::Plain { ovmf } => launch.option("-bios", ovmf),
+        };
+        Ok(launch)
+    }
+}
+
+fn check_size(option: &str, size: Size) -> Result<()> {
+    ensure!(
+        (LARGE_PAGE..=MAX_MEMORY).contains(&size) && size.0.is_multiple_of(LARGE_PAGE.0),
+        "{option} must be a multiple of {LARGE_PAGE} from {LARGE_PAGE} to {MAX_MEMORY}, not {size}"
+    );
+    Ok(())
+}
+
+fn overhead(memory: Size) -> u64 {
+    FIXED_OVERHEAD.0 + (memory.0 * OVERHEAD_PER_MILLE).div_ceil(1000)
+}
+
+/// The least memory that leaves `linux` after the overhead and `epc`.
+fn least_memory(linux: Size, epc: Size) -> Size {
+    let fixed = linux.0 + epc.0 + FIXED_OVERHEAD.0;
+    Size(
+        (fixed * 1000)
+            .div_ceil(1000 - OVERHEAD_PER_MILLE)
+            .next_multiple_of(LARGE_PAGE.0),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn memory_for(memory: Option<u64>, epc: u64) -> Option<u64> {
+        Machine::memory_for(memory.map(Size::mib), Size::mib(epc))
+            .ok()
+            .map(|size| size.0 >> 20)
+    }
+
+    #[test]
+    fn the_default_memory_grows_with_the_epc() {
+        assert_eq!(memory_for(None, 2), Some(1024));
+        assert_eq!(memory_for(None, 128), Some(1024));
+        assert_eq!(memory_for(None, 1024), Some(1940));
+    }
+
+    #[test]
+    fn linux_keeps_its_minimum() {
+        // 574 - 128 - 48 - 12.05 is 385.9, and 572 would leave 383.99.
+        assert_eq!(memory_for(Some(574), 128), Some(574));
+        assert_eq!(memory_for(Some(572), 128), None);
+        assert_eq!(memory_for(Some(1024), 1024), None);
+    }
+
+    #[test]
+    fn sizes_are_whole_large_pages_within_bounds() {
+        for epc in [0, 1, 33, 1 << 40] {
+            assert_eq!(memory_for(None, epc), None, "{epc}");
+        }
+        for memory in [0, 1025, 1 << 40] {
+            assert_eq!(memory_for(Some(memory), 128), None, "{memory}");
+        }
+    }
+}
