@@ -13,10 +13,11 @@ test: test-host test-system ## Run all tests
 test-host: setup ## Run the tests that need no VM
 	cargo test --locked $(HOST_PACKAGES) --exclude system-tests
 
-test-system: all test-firmware guest-tests ## Run the tests that boot VMs; TESTS=WORD selects by name
+test-system: all test-enclave test-firmware guest-tests ## Run the tests that boot VMs; TESTS=WORD selects by name
+	@rm -rf $(BUILD)/tests/scratch
 	cargo test --locked --package system-tests -- $(TESTS)
 
-lint: setup-lint lint-host lint-samples lint-firmware lint-driver ## Run rustfmt, clippy, shellcheck and sparse
+lint: setup-lint lint-host lint-enclaves lint-firmware lint-driver ## Run rustfmt, clippy, shellcheck and sparse
 
 setup-lint:
 	@scripts/setup lint-packages
@@ -27,4 +28,4 @@ lint-host: setup setup-lint
 	shellcheck --external-sources .ci/run $(shell find scripts -type f)
 
 bench-boot: all ## Compare the time to boot with that of plain QEMU
-	cargo run --locked --package system-tests --bin bench-boot -- $(OVMF)
+	cargo run --locked --release --package system-tests --bin bench-boot -- $(OVMF)

@@ -1,0 +1,53 @@
+//! An enclave that does what the whole-system tests ask of it. The first argument says what.
+
+use std::hint::{black_box, spin_loop};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{env, io, thread};
+
+fn main() {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["spin"] => spin(),
+        ["keep", value] => keep(value.parse().unwrap()),
+        ["relay", threads, laps] => relay(threads.parse().unwrap(), laps.parse().unwrap()),
+        _ => panic!("usage: spin | keep VALUE | relay THREADS LAPS"),
+    }
+}
+
+/// Never leaves the enclave again of its own accord.
+fn spin() -> ! {
+    println!("spinning");
+    loop {
+        spin_loop();
+    }
+}
+
+/// Fills some pages with `value`, waits for the end of the input, and prints their sum.
+fn keep(value: u64) {
+    let words = black_box(vec![value; 10_000]);
+    println!("keeping");
+    io::copy(&mut io::stdin(), &mut io::sink()).unwrap();
+    println!("{}", black_box(words).iter().sum::<u64>());
+}
+
+/// Threads pass a baton round by spinning, so each pass needs two of them inside the enclave:
+/// on two vCPUs, or one of them preempted. Prints the order in which they held it.
+fn relay(threads: u64, laps: u64) {
+    let baton = AtomicU64::new(0);
+    let order = std::sync::Mutex::new(String::new());
+    thread::scope(|scope| {
+        for runner in 0..threads {
+            let (baton, order) = (&baton, &order);
+            scope.spawn(move || {
+                for lap in 0..laps {
+                    while baton.load(Ordering::Acquire) != lap * threads + runner {
+                        spin_loop();
+                    }
+                    order.lock().unwrap().push_str(&runner.to_string());
+                    baton.fetch_add(1, Ordering::Release);
+                }
+            });
+        }
+    });
+    println!("{}", order.into_inner().unwrap());
+}

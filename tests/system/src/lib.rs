@@ -1,0 +1,107 @@
+//! The harness of the whole-system tests. `make test-system` builds what they need.
+//!
+//! A boot takes many seconds, so most tests borrow a [`Guest`] that is already running:
+//!
+//! ```no_run
+//! let mut guest = system_tests::Guest::shared(2);
+//! assert_eq!(guest.succeed("nproc"), "2\n");
+//! ```
+//!
+//! A test of how a run begins or ends starts a [`Process`] of its own with [`run`]. Every wait
+//! fails the test after [`PATIENCE`], and no process outlives its test program.
+
+mod guest;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+pub use guest::{Guest, SharedGuest};
+use nestedsgx::vm::{Firmware, Machine, Remains};
+use nestedsgx::{Installation, Size};
+pub use process::{Output, Process};
+pub use rustix::process::Signal;
+use tempfile::TempDir;
+
+/// The limit on every wait. It is there to end a hang, and says nothing about speed.
+pub const PATIENCE: Duration = Duration::from_secs(300);
+
+/// The absolute path of `path` in the build folder.
+pub fn build(path: &str) -> PathBuf {
+    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../build");
+    let folder = env::var_os("NESTEDSGX_BUILD").map_or_else(default, PathBuf::from);
+    folder
+        .canonicalize()
+        .expect("`make test-system` makes the build folder")
+        .join(path)
+}
+
+/// A new, empty folder.
+pub fn scratch() -> TempDir {
+    let parent = build("tests/scratch");
+    fs::create_dir_all(&parent).unwrap();
+    TempDir::new_in(parent).unwrap()
+}
+
+/// `nestedsgx run OPTIONS --`, in `directory`, ready for the program and its arguments.
+///
+/// The program finds the build folder in `$BUILD`, and its `bin` in `$PATH`.
+pub fn run(directory: impl AsRef<Path>, options: &[&str]) -> Command {
+    let search = [
+        build("bin"),
+        "/usr/sbin".into(),
+        "/usr/bin".into(),
+        "/sbin".into(),
+        "/bin".into(),
+    ];
+    let mut command = Command::new(build("bin/nestedsgx"));
+    command
+        .arg("run")
+        .args(options)
+        .arg("--")
+        .current_dir(directory);
+    command
+        .env("BUILD", build(""))
+        .env("PATH", env::join_paths(search).unwrap())
+        .env("LC_ALL", "C");
+    command
+}
+
+/// Boots an IGVM `image` on the emulator, with no Linux, and waits for QEMU to exit.
+pub fn emulate(image: &Path, cpus: u8, memory: Size) -> Remains {
+    let installation = Installation::at(&build(""));
+    let firmware = Firmware::Emulator {
+        rom: installation.emulator().unwrap(),
+        image: image.to_owned(),
+        epc: Machine::DEFAULT_EPC,
+    };
+    let machine = Machine::new(installation.qemu().unwrap(), firmware, cpus, memory).unwrap();
+    let remains = machine
+        .launch()
+        .unwrap()
+        .start(None)
+        .unwrap()
+        .finish(PATIENCE)
+        .unwrap();
+    assert!(
+        remains.status.is_some(),
+        "{image:?} hangs: {:#?}",
+        remains.log
+    );
+    remains
+}
+
+/// Asks `probe` again and again until it has an answer.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(answer) = probe() {
+            return answer;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
