@@ -121,7 +121,6 @@ CASE(running_out_of_epc_is_enomem)
 	struct enclave *bystander = enclave_load(0), *glutton;
 	void *data = page_of(bystander, DATA_PAGE);
 	struct nestedsgx_ioc_status before;
-	int error;
 
 	run(bystander, OP_STORE, data, 42);
 	before = status();
@@ -129,10 +128,30 @@ CASE(running_out_of_epc_is_enomem)
 	EQUAL(run(bystander, OP_LOAD, data, 0), 42);
 	enclave_unload(glutton);
 	expect_as_before(&before);
+}
 
-	exhaust_epc();
+CASE(a_miss_in_a_full_epc_is_a_fault_that_can_be_resumed)
+{
+	enum { FAR_PAGE = 1024 };
+	struct enclave *enclave = enclave_load(0), *glutton;
+	uint8_t *far = (uint8_t *)map_pages(2 * FAR_PAGE) + FAR_PAGE * PAGE;
+	struct request request = { .op = OP_INCREMENT, .address = far };
+	struct call call = prepare(enclave, 0, &request);
+	int error;
+
+	run(enclave, OP_INVERT, NULL, 0);
+	glutton = exhaust_epc();
 	do
 		error = enclave_create(enclave_open(0));
 	while (!error);
 	EQUAL(error, ENOMEM);
+
+	by_vdso(&call);
+	EQUAL(call.leaf, ERESUME);
+	EQUAL(call.vector, VECTOR_PF);
+	CHECK(kernel_logged("Mapping a page refused: The EPC is full"));
+	enclave_unload(glutton);
+	by_vdso(&call);
+	EQUAL(call.leaf, EEXIT);
+	EQUAL(*far, 1);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Cases: the shadow page tables follow the application's. */
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -126,6 +127,22 @@ CASE(a_child_shares_the_enclave_but_not_private_memory)
 	expect_clean_exit(child);
 	EQUAL(*buffer, 2);
 	EQUAL(run(enclave, OP_LOAD, data, 0), 4);
+}
+
+/* Linux drops a freed page unless it learns that someone has written to it since. */
+CASE(pages_that_an_enclave_wrote_are_dirty)
+{
+	enum { PAGES = 64 };
+	struct enclave *enclave = enclave_load(0);
+	uint64_t *buffer = map_pages(PAGES);
+
+	pin_to_cpu(0);
+	memset(buffer, 0, PAGES * PAGE);
+	CHECK(madvise(buffer, PAGES * PAGE, MADV_FREE) == 0);
+	run(enclave, OP_SWEEP, buffer, PAGES);
+	CHECK(madvise(buffer, PAGES * PAGE, MADV_PAGEOUT) == 0);
+	for (int i = 0; i < PAGES; i++)
+		EQUAL(buffer[i * WORDS_PER_PAGE], 1);
 }
 
 /* Intel's runtime puts the frames of its outward calls below the application's stack. */
