@@ -99,7 +99,8 @@ impl<P: Platform> Engine<P> {
             };
             self.epcm.set(handle, page, entry);
             cell.initialized.store(false, Relaxed);
-            // At most a call with the slot's last handle has the lock, to check it.
+            // Only a call with the slot's last handle can have the lock, and it is
+            // about to find that handle stale.
             *cell.enclave.lock() = Some(Enclave {
                 layout,
                 secs: page,

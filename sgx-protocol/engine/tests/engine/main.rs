@@ -1,0 +1,41 @@
+//! The engine, driven through its protocol on a fake platform.
+//!
+//! Offsets and codes of Intel's structures are written out here as numbers, so
+//! that the tests do not share a mistake with the engine.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+/// Declares one test for each line, which calls `$check` with that line's arguments.
+macro_rules! cases {
+    ($check:ident { $($name:ident: $($argument:expr),+;)+ }) => {$(
+        #[test]
+        fn $name() {
+            $check($($argument),+);
+        }
+    )+};
+}
+
+mod aex;
+mod eadd;
+mod ecreate;
+mod eenter;
+mod einit;
+mod eremove;
+mod ereport;
+mod exceptions;
+mod hostile;
+mod image;
+mod protocol;
+mod spaces;
+mod threads;
+
+mod prelude {
+    pub use nestedsgx_abi::call::*;
+    pub use nestedsgx_abi::code::{Detail, SgxError, Status};
+    pub use sgx_protocol::platform::{Access, Context, EpcPage, Event, Frame};
+
+    pub use crate::image::*;
+    pub use crate::support::driver::*;
+    pub use crate::support::fake::*;
+}

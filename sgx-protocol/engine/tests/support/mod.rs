@@ -1,0 +1,4 @@
+//! What all tests of the engine stand on.
+
+pub mod driver;
+pub mod fake;
