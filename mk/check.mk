@@ -6,14 +6,14 @@ unexport NESTEDSGX_TEST_DATA
 endif
 export NESTEDSGX_BUILD := $(abspath $(BUILD))
 
-.PHONY: test test-host test-system lint lint-host setup-lint bench-boot
+.PHONY: test test-host test-system lint lint-host setup-lint bench-boot plain-run
 
 test: test-host test-system ## Run all tests
 
 test-host: setup ## Run the tests that need no VM
 	cargo test --locked $(HOST_PACKAGES) --exclude system-tests
 
-test-system: all test-enclave test-firmware guest-tests ## Run the tests that boot VMs; TESTS=WORD selects by name
+test-system: all plain-run test-enclave test-firmware guest-tests ## Run the tests that boot VMs; TESTS=WORD selects by name
 	@rm -rf $(BUILD)/tests/scratch
 	cargo test --locked --package system-tests -- $(TESTS)
 
@@ -27,5 +27,11 @@ lint-host: setup setup-lint
 	cargo clippy --locked $(HOST_PACKAGES) --all-targets -- -D warnings
 	shellcheck --external-sources .ci/run $(shell find scripts -type f)
 
-bench-boot: all ## Compare the time to boot with that of plain QEMU
-	cargo run --locked --release --package system-tests --bin bench-boot -- $(OVMF)
+bench-boot: all plain-run ## Compare the time to boot with that of plain QEMU
+	cargo run --locked --package system-tests --bin bench-boot
+
+# The same guest with no SNP beneath it.
+plain-run: setup
+	cargo build --locked --package system-tests --bin plain-run
+	install -C -D $(TARGET_DIR)/debug/plain-run $(BUILD)/tests/plain-run
+	ln -sf $(abspath $(OVMF)) $(BUILD)/tests/OVMF.fd

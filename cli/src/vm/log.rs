@@ -98,8 +98,7 @@ impl Recorder {
             .read_until(b'\n', &mut bytes)
             .is_ok_and(|n| n > 0)
         {
-            // The line may end up on the user's terminal, which the guest is not to drive.
-            let line = String::from_utf8_lossy(&bytes).replace(char::is_control, "");
+            let line = plain_text(&String::from_utf8_lossy(&bytes));
             bytes.clear();
 
             let (log, file) = &mut *self.0.lock().expect("no holder of the lock panics");
@@ -122,6 +121,20 @@ impl Recorder {
     pub fn take(&self) -> Log {
         std::mem::take(&mut self.0.lock().expect("no holder of the lock panics").0)
     }
+}
+
+/// Drops control characters, and the sequences with which OVMF clears its screen. The line may end
+/// up on the user's terminal, which the guest is not to drive.
+fn plain_text(line: &str) -> String {
+    let mut pieces = line.split("\x1b[");
+    let first = pieces.next();
+    let rest = pieces.filter_map(|piece| Some(piece.split_once(|c| matches!(c, '@'..='~'))?.1));
+    first
+        .into_iter()
+        .chain(rest)
+        .flat_map(str::chars)
+        .filter(|c| !c.is_control())
+        .collect()
 }
 
 #[cfg(test)]
@@ -169,6 +182,14 @@ mod tests {
         assert_eq!(
             log.failure().unwrap(),
             "the guest's kernel panicked: System is deadlocked on memory; raise --memory"
+        );
+    }
+
+    #[test]
+    fn terminal_controls_are_dropped() {
+        assert_eq!(
+            plain_text("\x1b[2J\x1b[001;001H[ 1.0] a\x07b\x1b[0m\r\n"),
+            "[ 1.0] ab"
         );
     }
 

@@ -2,13 +2,14 @@
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
+use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, thread};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Output, Process, run, scratch};
+use crate::{Output, Process, run, run_plain, scratch};
 
 /// Runs the script whose number it reads, and answers with the script's exit status.
 const SERVER: &str = r#"echo ready
@@ -31,7 +32,17 @@ impl Guest {
     pub fn boot(options: &[&str]) -> Self {
         let folder = scratch();
         let options = [&["--root", "--boot-log", "boot.log"], options].concat();
-        let process = Process::start(run(&folder, &options).args(["sh", "-c", SERVER]));
+        Self::start(run(&folder, &options), folder)
+    }
+
+    /// Boots a guest for one test on plain QEMU: it has no SNP, no monitor and no driver.
+    pub fn plain() -> Self {
+        let folder = scratch();
+        Self::start(run_plain(&folder), folder)
+    }
+
+    fn start(mut launcher: Command, folder: TempDir) -> Self {
+        let process = Process::start(launcher.args(["sh", "-c", SERVER]));
         let mut guest = Self {
             process,
             folder,

@@ -11,6 +11,7 @@
 //! fails the test after [`PATIENCE`], and no process outlives its test program.
 
 mod guest;
+mod network;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -21,7 +22,8 @@ use std::{env, fs, thread};
 pub use guest::{Guest, SharedGuest};
 use nestedsgx::vm::{Firmware, Machine, Remains};
 use nestedsgx::{Installation, Size};
-pub use process::{Output, Process};
+pub use network::{exchange, free_port};
+pub use process::{Output, Pipe, Process};
 pub use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -49,22 +51,24 @@ pub fn scratch() -> TempDir {
 ///
 /// The program finds the build folder in `$BUILD`, and its `bin` in `$PATH`.
 pub fn run(directory: impl AsRef<Path>, options: &[&str]) -> Command {
-    let search = [
-        build("bin"),
-        "/usr/sbin".into(),
-        "/usr/bin".into(),
-        "/sbin".into(),
-        "/bin".into(),
-    ];
-    let mut command = Command::new(build("bin/nestedsgx"));
+    let mut command = launcher("bin/nestedsgx", directory.as_ref());
+    command.arg("run").args(options).arg("--");
     command
-        .arg("run")
-        .args(options)
-        .arg("--")
-        .current_dir(directory);
+}
+
+/// Like [`run`], but on plain QEMU: the guest has no SNP, no monitor and no driver.
+pub fn run_plain(directory: impl AsRef<Path>) -> Command {
+    launcher("tests/plain-run", directory.as_ref())
+}
+
+fn launcher(program: &str, directory: &Path) -> Command {
+    let mut search = build("bin").into_os_string();
+    search.push(":/usr/sbin:/usr/bin:/sbin:/bin");
+    let mut command = Command::new(build(program));
     command
+        .current_dir(directory)
         .env("BUILD", build(""))
-        .env("PATH", env::join_paths(search).unwrap())
+        .env("PATH", search)
         .env("LC_ALL", "C");
     command
 }

@@ -125,16 +125,7 @@ impl Process {
     /// The next line of the standard output without its end, or `None` if there are no more.
     #[track_caller]
     pub fn try_line(&mut self) -> Option<String> {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            if let Some(end) = self.stdout.bytes.iter().position(|&byte| byte == b'\n') {
-                let line: Vec<u8> = self.stdout.bytes.drain(..=end).collect();
-                return Some(String::from_utf8_lossy(&line[..end]).into_owned());
-            }
-            if !self.stdout.fill(deadline) {
-                return None;
-            }
-        }
+        self.stdout.line()
     }
 
     /// The next line of the standard output, without its end.
@@ -151,19 +142,18 @@ impl Process {
         pidfd_send_signal(&self.handle, signal).unwrap();
     }
 
-    /// The `/proc` folder of the QEMU that this `nestedsgx run` starts.
-    pub fn qemu(&self) -> String {
+    /// The QEMU that this `nestedsgx run` starts.
+    pub fn qemu(&self) -> Pid {
         let parent = format!("PPid:\t{}\n", self.pid.as_raw_nonzero());
-        let is_ours = |folder: &String| {
-            let read = |name| fs::read(format!("{folder}/{name}")).unwrap_or_default();
+        let is_ours = |pid: &i32| {
+            let read = |name| fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
             String::from_utf8_lossy(&read("status")).contains(&parent)
                 && String::from_utf8_lossy(&read("cmdline")).contains("-machine")
         };
         eventually("QEMU to start", || {
             let entries = fs::read_dir("/proc").unwrap().flatten();
-            entries
-                .map(|entry| entry.path().display().to_string())
-                .find(is_ours)
+            let mut pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+            Pid::from_raw(pids.find(is_ours)?)
         })
     }
 
@@ -205,13 +195,14 @@ fn feed(mut stdin: ChildStdin) -> mpsc::Sender<Vec<u8>> {
 }
 
 /// An output of a process, read in the background.
-struct Pipe {
+pub struct Pipe {
     chunks: Receiver<Vec<u8>>,
     bytes: Vec<u8>,
 }
 
 impl Pipe {
-    fn new(reader: Option<impl Read + Send + 'static>) -> Self {
+    /// Starts reading. With no `reader`, the output is empty.
+    pub fn new(reader: Option<impl Read + Send + 'static>) -> Self {
         let (deliver, chunks) = mpsc::channel();
         if let Some(mut reader) = reader {
             thread::spawn(move || {
@@ -228,6 +219,21 @@ impl Pipe {
         Self {
             chunks,
             bytes: Vec::new(),
+        }
+    }
+
+    /// The next line without its end, or `None` if there are no more.
+    #[track_caller]
+    pub fn line(&mut self) -> Option<String> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(end) = self.bytes.iter().position(|&byte| byte == b'\n') {
+                let line: Vec<u8> = self.bytes.drain(..=end).collect();
+                return Some(String::from_utf8_lossy(&line[..end]).into_owned());
+            }
+            if !self.fill(deadline) {
+                return None;
+            }
         }
     }
 

@@ -1,3 +1,10 @@
 //! The whole-system tests. They form one program, so that they can share boots.
 
 mod boot;
+mod driver;
+mod enclaves;
+mod run_ending;
+mod run_failures;
+mod run_files;
+mod run_network;
+mod run_program;
