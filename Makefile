@@ -26,7 +26,7 @@ endif
 # Cargo for targets that have no prebuilt standard library. Both variables are internal to Rust's
 # tools, which is why rust-toolchain.toml names an exact version.
 CARGO_STD := env RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$(CACHE)/rust-src/library cargo
-HOST_PACKAGES := --workspace $(addprefix --exclude ,svsm snp-emulator snp-probe)
+HOST_PACKAGES := --workspace $(addprefix --exclude ,svsm svsm-machine snp-emulator snp-probe)
 
 # Cargo and kbuild run their own jobs in parallel, and set-up must come before them.
 .NOTPARALLEL:

@@ -71,7 +71,7 @@ pub enum Event {
     /// The tick: the guest must get its vCPU back.
     Tick,
     /// An exception, as the processor raised it. ENCLU and SYSCALL arrive as
-    /// #UD, INT3 as #BP, and any other INT as #GP. An intercepted instruction
+    /// #UD, INT n as #GP, and INT3 as #GP or #BP. An intercepted instruction
     /// arrives as #VC (29) with its exit code, such as 0x72 for CPUID; 0x404
     /// there means that a mapped *guest* page has lost its validation.
     Exception {
@@ -79,7 +79,7 @@ pub enum Event {
         vector: u8,
         /// Its error code, or zero.
         error_code: u64,
-        /// The linear address of a #PF or a #VC 0x404, or zero.
+        /// The linear address of a #PF, or zero.
         address: u64,
     },
 }

@@ -1,0 +1,25 @@
+# What runs on bare metal: the monitor's image, the emulator and the emulator's test image.
+
+FIRMWARE_FLAGS := --locked --profile firmware --target x86_64-unknown-none -Zbuild-std=core,alloc
+FIRMWARE_OUT := $(TARGET_DIR)/x86_64-unknown-none/firmware
+PACK := cargo run --quiet --locked --package svsm-pack --
+
+.PHONY: firmware test-firmware lint-firmware
+
+# Each file is replaced in one step, so that a VM which is starting never reads half of one.
+firmware:
+	$(CARGO_STD) build $(FIRMWARE_FLAGS) --package svsm
+	$(CARGO_STD) build $(FIRMWARE_FLAGS) --package snp-emulator
+	@mkdir -p $(LIB)
+	$(PACK) "$(FIRMWARE_OUT)/svsm" --ovmf "$(OVMF)" --ovmf-version "$(OVMF_VERSION)" --output $(LIB)/nestedsgx.igvm.new
+	objcopy --output-target binary "$(FIRMWARE_OUT)/snp-emulator" $(LIB)/snp-emulator.rom.new
+	@mv $(LIB)/nestedsgx.igvm.new $(LIB)/nestedsgx.igvm
+	@mv $(LIB)/snp-emulator.rom.new $(LIB)/snp-emulator.rom
+
+test-firmware:
+	$(CARGO_STD) build $(FIRMWARE_FLAGS) --package snp-probe
+	@mkdir -p $(BUILD)/tests
+	$(PACK) "$(FIRMWARE_OUT)/snp-probe" --output $(BUILD)/tests/probe.igvm
+
+lint-firmware:
+	$(CARGO_STD) clippy $(FIRMWARE_FLAGS) $(addprefix --package ,svsm svsm-machine snp-emulator snp-probe) -- -D warnings

@@ -1,0 +1,95 @@
+//! A bare-metal SVM hypervisor that stands in for an SEV-SNP processor, its firmware and KVM.
+//!
+//! It is QEMU's BIOS. It launches the IGVM file that QEMU was given, then each processor
+//! runs one [`vcpu::Vcpu`]. It imitates SNP's interfaces and checks, and encrypts nothing:
+//! `docs/emulator.md` lists the differences.
+
+#![no_std]
+#![no_main]
+
+mod ghcb;
+mod host;
+mod launch;
+mod memory;
+mod stats;
+mod vcpu;
+
+use core::arch::x86_64::__cpuid;
+use core::panic::PanicInfo;
+
+use spin::Once;
+use spin::mutex::SpinMutex;
+
+use host::arena::Arena;
+use host::{fw_cfg, start, traps};
+use memory::Memory;
+use vcpu::mailbox::Mailbox;
+use vcpu::vmcb::{InterceptMaps, Workspace};
+
+/// The most vCPUs. Each needs one of the HPET's timers.
+const MAX_CPUS: usize = 16;
+
+/// What all vCPUs share.
+struct Machine {
+    memory: SpinMutex<Memory>,
+    /// One for each vCPU, by APIC ID.
+    mailboxes: &'static [Mailbox],
+    intercepts: &'static InterceptMaps,
+    settings: SpinMutex<ghcb::Settings>,
+    /// Each processor takes its own as it starts.
+    workspaces: SpinMutex<[Option<&'static mut Workspace>; MAX_CPUS]>,
+}
+
+static MACHINE: Once<Machine> = Once::new();
+
+/// Runs on the boot processor. The emulator's image is the RAM from `image` upwards.
+extern "C" fn boot(image: u64) -> ! {
+    static MAILBOXES: [Mailbox; MAX_CPUS] = [const { Mailbox::new() }; MAX_CPUS];
+    traps::install();
+    let cpus = fw_cfg::cpu_count();
+    if cpus > MAX_CPUS {
+        stop!("the emulator has room for {MAX_CPUS} vCPUs, not {cpus}");
+    }
+
+    // SAFETY: only the image is in RAM so far.
+    let mut arena = unsafe { Arena::new(image) };
+    let Some(igvm) = fw_cfg::file(&mut arena, "opt/snp-emulator/image") else {
+        stop!("QEMU was given no IGVM file as opt/snp-emulator/image");
+    };
+    let e820 = fw_cfg::file(&mut arena, "etc/e820").unwrap_or_default();
+    let intercepts = InterceptMaps::new(&mut arena);
+    let workspaces = core::array::from_fn(|id| (id < cpus).then(|| arena.value()));
+    let stacks = arena.slice((cpus - 1) * start::STACK_SIZE as usize);
+    let mut memory = Memory::new(arena, e820, &MAILBOXES[..cpus]);
+
+    let launched = launch::launch(igvm, &mut memory, cpus);
+    let machine = MACHINE.call_once(|| Machine {
+        memory: SpinMutex::new(memory),
+        mailboxes: &MAILBOXES[..cpus],
+        intercepts,
+        settings: SpinMutex::new(ghcb::Settings::new(launched.sev_features)),
+        workspaces: SpinMutex::new(workspaces),
+    });
+    for (apic_id, stack) in (1..).zip(stacks.chunks_mut(start::STACK_SIZE as usize)) {
+        start::start_processor(apic_id, stack);
+    }
+    let mut vcpu = vcpu::Vcpu::new(machine, 0);
+    vcpu.start_from_launch_vmsa();
+    vcpu.run()
+}
+
+/// Runs on each further processor.
+extern "C" fn join() -> ! {
+    traps::install();
+    let vcpu = vcpu::Vcpu::new(MACHINE.wait(), __cpuid(1).ebx >> 24);
+    start::started();
+    vcpu.run()
+}
+
+#[panic_handler]
+fn panic(info: &PanicInfo) -> ! {
+    match info.location() {
+        Some(place) => stop!("fault in the emulator at {place}: {}", info.message()),
+        None => stop!("fault in the emulator: {}", info.message()),
+    }
+}

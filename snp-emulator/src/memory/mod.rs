@@ -1,0 +1,264 @@
+//! Guest memory: the RMP, and its enforcement through nested paging.
+//!
+//! QEMU takes the C-bit for an address bit, so each page has a private alias and a shared
+//! one. A level's nested tables map an alias only while the RMP allows that access.
+
+mod layout;
+mod npt;
+mod rmp;
+
+use core::fmt;
+use core::ops::Range;
+use core::sync::atomic::AtomicU64;
+
+use snp::ghcb::{PageState, StateChange};
+use snp::rmp::{PageSize, Permissions};
+use snp::vmsa::{LAUNCH_VMSA_ADDRESS, Vmsa};
+use snp::{LARGE_PAGE_SIZE, PAGE_SIZE, Page};
+
+use crate::host::arena::Arena;
+use crate::vcpu::mailbox::Mailbox;
+use layout::{Backing, Layout};
+use npt::NestedTables;
+use rmp::Entry;
+
+/// Which bit of a page-table entry makes an access private.
+pub const C_BIT_POSITION: u32 = 47;
+/// That bit.
+pub const C_BIT: u64 = 1 << C_BIT_POSITION;
+
+/// A page that the host and the guest both use.
+pub type SharedPage = &'static [AtomicU64; 512];
+
+/// Why an access cannot be made.
+#[derive(Clone, Copy)]
+pub enum Denied {
+    /// The guest has not validated the page, and gets a #VC.
+    NotValidated,
+    /// The level lacks a permission.
+    Vmpl {
+        vmpl: u8,
+        address: u64,
+        needed: Permissions,
+    },
+    /// The address is not memory.
+    NoMemory(u64),
+    /// The host was pointed to a private page.
+    NotShared(u64),
+}
+
+impl fmt::Display for Denied {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::NotValidated => write!(out, "a page is not validated"),
+            Self::Vmpl {
+                vmpl,
+                address,
+                needed,
+            } => {
+                let access = match needed {
+                    Permissions::READ => "read",
+                    Permissions::WRITE => "write",
+                    _ => "execute",
+                };
+                write!(
+                    out,
+                    "VMPL violation: VMPL{vmpl} may not {access} {address:#x}"
+                )
+            }
+            Self::NoMemory(address) => write!(out, "there is no memory at {address:#x}"),
+            Self::NotShared(address) => write!(out, "the page at {address:#x} is not shared"),
+        }
+    }
+}
+
+/// All of the guest's memory.
+pub struct Memory {
+    layout: Layout,
+    rmp: &'static mut [Entry],
+    tables: NestedTables,
+    launch_vmsa: &'static mut Page,
+    mailboxes: &'static [Mailbox],
+}
+
+impl Memory {
+    /// Gives the guest the RAM that the arena has not taken. All of it starts shared.
+    pub fn new(mut arena: Arena, e820: &[u8], mailboxes: &'static [Mailbox]) -> Self {
+        let firmware = arena.reserve(
+            layout::FIRMWARE.end - layout::FIRMWARE.start,
+            LARGE_PAGE_SIZE,
+        );
+        let mut layout = Layout::new(e820, firmware);
+        let ram = layout.ram.iter().map(|ram| ram.end - ram.start).sum();
+        let rmp = arena.slice(layout.end().div_ceil(PAGE_SIZE) as usize);
+        let tables = NestedTables::new(&mut arena, ram);
+        let launch_vmsa = arena.value();
+        layout.hide_from(arena.close());
+        Self {
+            layout,
+            rmp,
+            tables,
+            launch_vmsa,
+            mailboxes,
+        }
+    }
+
+    /// The guest's RAM, in ascending order.
+    pub fn ram_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.layout
+            .ram
+            .clone()
+            .into_iter()
+            .filter(|range| !range.is_empty())
+    }
+
+    /// The nested CR3 of a level.
+    pub fn nested_root(&self, vmpl: u8) -> u64 {
+        self.tables.root(vmpl)
+    }
+
+    /// The page of the first VMSA, which has no guest physical address of its own.
+    pub fn launch_vmsa(&mut self) -> &mut Page {
+        self.launch_vmsa
+    }
+
+    /// Where the emulator finds a byte of guest memory, and the rest of its page.
+    pub fn ram(&self, address: u64) -> Result<*mut u8, Denied> {
+        match self.layout.backing(address) {
+            Backing::Ram(host) => Ok(host as *mut u8),
+            Backing::Device | Backing::Hidden => Err(Denied::NoMemory(address)),
+        }
+    }
+
+    /// The entry of an address that [`Self::ram`] accepts.
+    fn entry(&self, address: u64) -> Entry {
+        self.rmp[(address / PAGE_SIZE) as usize]
+    }
+
+    /// Whether the page is private and validated.
+    pub fn is_validated(&self, address: u64) -> bool {
+        self.ram(address).is_ok() && self.entry(address).is(Entry::VALIDATED)
+    }
+
+    /// KVM answers an access to a page of the wrong kind by converting the page.
+    pub fn convert(&mut self, address: u64, state: PageState) -> Result<(), Denied> {
+        self.ram(address)?;
+        if self.entry(address).is(Entry::PRIVATE) == (state == PageState::Private) {
+            return Ok(());
+        }
+        let address = address & !(PAGE_SIZE - 1);
+        self.change_state(StateChange {
+            address,
+            size: PageSize::Small,
+            state,
+        })
+    }
+
+    /// Checks a private access as the processor does.
+    pub fn private(
+        &mut self,
+        vmpl: u8,
+        address: u64,
+        needed: Permissions,
+    ) -> Result<*mut u8, Denied> {
+        self.convert(address, PageState::Private)?;
+        let entry = self.entry(address);
+        if !entry.is(Entry::VALIDATED) {
+            return Err(Denied::NotValidated);
+        }
+        // A nested entry cannot allow anything without reading, nor tell the rings apart.
+        let granted = entry.permissions(vmpl);
+        if !needed.is_empty()
+            && (!granted.intersects(needed) || !granted.contains(Permissions::READ))
+        {
+            return Err(Denied::Vmpl {
+                vmpl,
+                address,
+                needed,
+            });
+        }
+        self.ram(address)
+    }
+
+    /// The shared page that holds `address`, as the host reaches it.
+    pub fn shared(&self, address: u64) -> Result<SharedPage, Denied> {
+        let page = self.ram(address & !(PAGE_SIZE - 1))?;
+        if self.entry(address).is(Entry::PRIVATE) {
+            return Err(Denied::NotShared(address));
+        }
+        // SAFETY: `page` is a whole page of the guest's, and atomics tolerate its writes.
+        Ok(unsafe { &*page.cast() })
+    }
+
+    /// The VMSA at an address, if the RMP lets that page run.
+    pub fn vmsa(&mut self, address: u64) -> Option<*mut Vmsa> {
+        if address == LAUNCH_VMSA_ADDRESS {
+            return Some(self.launch_vmsa.as_mut_ptr().cast());
+        }
+        let page = self.ram(address).ok()?;
+        (self.is_validated(address) && self.entry(address).is(Entry::VMSA)).then_some(page.cast())
+    }
+
+    /// The nested entry that the RMP allows for one alias of a page, or zero.
+    fn leaf(&self, vmpl: u8, address: u64, private: bool) -> u64 {
+        match self.layout.backing(address) {
+            Backing::Device if !private => npt::leaf(address, true, false),
+            Backing::Ram(host) => {
+                let entry = self.entry(address);
+                let granted = entry.permissions(vmpl);
+                if !private && !entry.is(Entry::PRIVATE) {
+                    npt::leaf(host, true, false)
+                } else if private
+                    && entry.is(Entry::VALIDATED)
+                    && granted.contains(Permissions::READ)
+                {
+                    let write = granted.contains(Permissions::WRITE);
+                    npt::leaf(host, write, granted.intersects(Permissions::EXECUTE))
+                } else {
+                    0
+                }
+            }
+            Backing::Device | Backing::Hidden => 0,
+        }
+    }
+
+    /// Resolves a nested page fault. Hardware makes page-table walks, fetches and accesses
+    /// without paging private whatever their address says: those are `always_private`.
+    pub fn fault(
+        &mut self,
+        vmpl: u8,
+        alias: u64,
+        needed: Permissions,
+        always_private: bool,
+    ) -> Result<(), Denied> {
+        let address = alias & !C_BIT;
+        let private = alias & C_BIT != 0;
+        if private || always_private {
+            self.private(vmpl, address, needed)?;
+            if !private {
+                let leaf = self.leaf(vmpl, address & !(PAGE_SIZE - 1), true);
+                self.tables.map_page(vmpl, alias, leaf);
+                return Ok(());
+            }
+        } else if !matches!(self.layout.backing(address), Backing::Device) {
+            self.convert(address, PageState::Shared)?;
+        }
+        let region = address & !(LARGE_PAGE_SIZE - 1);
+        let leaves =
+            core::array::from_fn(|page| self.leaf(vmpl, region + page as u64 * PAGE_SIZE, private));
+        self.tables.map_region(vmpl, alias, &leaves);
+        Ok(())
+    }
+
+    /// Unmaps both aliases of a page for some levels, and waits until no TLB holds them.
+    fn revoke(&mut self, levels: Range<u8>, address: u64, size: PageSize) {
+        let mut mapped = false;
+        for vmpl in levels {
+            mapped |= self.tables.unmap(vmpl, address, size);
+            mapped |= self.tables.unmap(vmpl, address | C_BIT, size);
+        }
+        if mapped {
+            Mailbox::flush_all(self.mailboxes);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! VMPL0's own x2APIC: a one-shot timer and fixed IPIs. The other levels share the real APIC.
+
+use core::sync::atomic::Ordering::SeqCst;
+
+use snp::doorbell::apic;
+
+use super::mailbox::Mailbox;
+use crate::host::hpet::Alarm;
+use crate::stats;
+
+const TIMER_MASKED: u64 = 1 << 16;
+
+/// The APIC of one vCPU's VMPL0.
+pub struct Apic {
+    id: u32,
+    mailbox: &'static Mailbox,
+    alarm: Alarm,
+    /// The NMI of an alarm that was cancelled may still be pending.
+    stray_alarm: bool,
+    base: u64,
+    spurious: u64,
+    timer: u64,
+    divide: u64,
+    in_service: Option<u8>,
+    /// The doorbell page's address.
+    pub doorbell: Option<u64>,
+}
+
+fn post(mailbox: &Mailbox, vector: u8) {
+    mailbox.interrupts[usize::from(vector / 64)].fetch_or(1 << (vector % 64), SeqCst);
+}
+
+impl Apic {
+    /// An APIC as after reset.
+    pub fn new(id: u32, mailbox: &'static Mailbox) -> Self {
+        Self {
+            id,
+            mailbox,
+            alarm: Alarm::new(id),
+            stray_alarm: false,
+            base: 0xFEE0_0800 | u64::from(id == 0) << 8,
+            spurious: 0xFF,
+            timer: TIMER_MASKED,
+            divide: 0,
+            in_service: None,
+            doorbell: None,
+        }
+    }
+
+    /// Whether an MSR belongs to the APIC.
+    pub fn owns(&self, msr: u32) -> bool {
+        msr == apic::BASE || (0x800..0x900).contains(&msr)
+    }
+
+    fn is_reachable(&self, msr: u32) -> bool {
+        msr == apic::BASE || self.base & apic::BASE_X2APIC == apic::BASE_X2APIC
+    }
+
+    /// Reads a register, or returns `None` for #GP.
+    pub fn read(&self, msr: u32) -> Option<u64> {
+        match msr {
+            _ if !self.is_reachable(msr) => None,
+            apic::BASE => Some(self.base),
+            apic::ID => Some(self.id.into()),
+            apic::SPURIOUS => Some(self.spurious),
+            apic::TIMER => Some(self.timer),
+            apic::TIMER_DIVIDE => Some(self.divide),
+            _ => None,
+        }
+    }
+
+    /// Writes a register, or returns `None` for #GP.
+    pub fn write(&mut self, msr: u32, value: u64, mailboxes: &[Mailbox]) -> Option<()> {
+        match msr {
+            _ if !self.is_reachable(msr) => return None,
+            apic::BASE => self.base = value,
+            apic::EOI => self.in_service = None,
+            apic::SPURIOUS => self.spurious = value,
+            apic::COMMAND => self.send(value, mailboxes)?,
+            // A disabled APIC keeps its timer masked.
+            apic::TIMER if value >> 17 == 0 && self.spurious & apic::ENABLED == 0 => {
+                self.timer = value | TIMER_MASKED
+            }
+            apic::TIMER if value >> 17 == 0 => self.timer = value,
+            apic::TIMER_DIVIDE => self.divide = value,
+            apic::TIMER_COUNT => {
+                let count = u32::try_from(value).ok()?;
+                self.stray_alarm |= self.alarm.cancel();
+                let shift = ((self.divide & 3 | self.divide >> 1 & 4) + 1) % 8;
+                if count != 0 {
+                    self.alarm.set(u64::from(count) << shift);
+                }
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// Sends an IPI, or returns `None` unless it is a fixed one to physical destinations.
+    pub fn send(&self, command: u64, mailboxes: &[Mailbox]) -> Option<()> {
+        if command & 0xF00 != 0 {
+            return None;
+        }
+        for (id, mailbox) in (0..).zip(mailboxes) {
+            let addressed = match command >> 18 & 3 {
+                0 => [id, u32::MAX].contains(&((command >> 32) as u32)),
+                1 => id == self.id,
+                2 => true,
+                _ => id != self.id,
+            };
+            if addressed {
+                post(mailbox, command as u8);
+                mailbox.kick(id);
+            }
+        }
+        Some(())
+    }
+
+    /// Whether [`Self::poll_timer`] would find the timer expired.
+    pub fn timer_is_due(&self) -> bool {
+        self.alarm.is_due()
+    }
+
+    /// Raises the timer's interrupt if it is due. Returns whether an alarm's NMI may be pending.
+    pub fn poll_timer(&mut self) -> bool {
+        let due = self.alarm.is_due() && self.alarm.cancel();
+        if due && self.timer & TIMER_MASKED == 0 {
+            stats::TICKS.count();
+            post(self.mailbox, self.timer as u8);
+        }
+        core::mem::take(&mut self.stray_alarm) || due
+    }
+
+    /// The highest waiting vector, unless another still awaits its end of interrupt.
+    pub fn deliverable(&self) -> Option<u8> {
+        if self.in_service.is_some()
+            || self.doorbell.is_none()
+            || self.spurious & apic::ENABLED == 0
+        {
+            return None;
+        }
+        let mut words = self.mailbox.interrupts.iter().enumerate().rev();
+        words.find_map(|(index, word)| {
+            Some((index as u32 * 64 + word.load(SeqCst).checked_ilog2()?) as u8)
+        })
+    }
+
+    /// Puts a deliverable vector in service.
+    pub fn accept(&mut self, vector: u8) {
+        self.mailbox.interrupts[usize::from(vector / 64)].fetch_and(!(1 << (vector % 64)), SeqCst);
+        self.in_service = Some(vector);
+    }
+}

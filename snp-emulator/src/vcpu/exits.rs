@@ -1,0 +1,149 @@
+//! What each exit from QEMU means on SNP hardware: a #VC, a real exit, or nothing at all.
+
+use snp::ghcb::{MSR_GHCB, exit as guest_exit};
+use snp::rmp::Permissions;
+use snp::vmsa::{EFER_SVME, MSR_SEV_STATUS, Vmsa};
+use x86_64::registers::model_specific::EferFlags;
+
+use super::Vcpu;
+use super::events::Exception;
+use super::linear::{Linear, is_paging};
+use super::planes::Activity;
+use super::vmcb::{MSR_EFER, exit};
+use crate::memory::Denied;
+use crate::{stats, stop};
+
+impl Vcpu {
+    pub(super) fn handle_exit(&mut self) {
+        let in_delivery = self.requeue_interrupted_event();
+        let code = self.work.vmcb.control.exit_code;
+        self.state().exit_code = code;
+        match code {
+            exit::NESTED_PAGE_FAULT => self.nested_page_fault(in_delivery),
+            exit::INVALID_OPCODE => self.invalid_opcode(),
+            exit::NMI => self.nmi(),
+            exit::HLT => {
+                stats::HOST_EXITS.count();
+                self.skip(1);
+                self.plane().activity = Activity::Stopped;
+            }
+            guest_exit::MSR => self.msr(),
+            guest_exit::CPUID | guest_exit::IOIO => self.raise_vc(code),
+            guest_exit::VMMCALL => match self.instruction() {
+                Some([0xF2 | 0xF3, 0x0F, 0x01, 0xD9]) => {
+                    stats::HOST_EXITS.count();
+                    self.skip(4);
+                    self.state().exit_code = guest_exit::VMGEXIT;
+                    self.vmgexit();
+                }
+                _ => self.raise_vc(code),
+            },
+            exit::VMRUN..=exit::SKINIT => self.raise(Exception::InvalidOpcode),
+            exit::SHUTDOWN => self.stop_at(format_args!("triple fault")),
+            _ => self.stop_at(format_args!("VMRUN failed with exit code {code:#x}")),
+        }
+    }
+
+    /// Stops the VM, and says where this vCPU was.
+    pub fn stop_at(&self, reason: impl core::fmt::Display) -> ! {
+        let Vmsa { vmpl, rip, .. } = self.work.vmcb.state;
+        stop!("{reason} (vCPU {}, VMPL{vmpl}, RIP {rip:#x})", self.apic_id)
+    }
+
+    pub(super) fn instruction(&mut self) -> Option<[u8; 4]> {
+        Linear {
+            memory: &mut self.machine.memory.lock(),
+            state: &self.work.vmcb.state,
+        }
+        .instruction()
+    }
+
+    /// Completes the current instruction.
+    pub(super) fn skip(&mut self, length: u64) {
+        self.state().rip = self.state().rip.wrapping_add(length);
+        self.work.vmcb.control.interrupt_shadow = 0;
+    }
+
+    /// Ends an access that the RMP refuses, as hardware and KVM would.
+    pub(super) fn deny(&mut self, denied: Denied) {
+        match denied {
+            Denied::NotValidated => self.raise_vc(guest_exit::PAGE_NOT_VALIDATED),
+            _ => self.stop_at(denied),
+        }
+    }
+
+    fn nested_page_fault(&mut self, in_delivery: bool) {
+        const WRITE: u64 = 1 << 1;
+        const FETCH: u64 = 1 << 4;
+        const WALK: u64 = 1 << 33;
+        let (info, address) = (
+            self.work.vmcb.control.exit_info1,
+            self.work.vmcb.control.exit_info2,
+        );
+        let needed = match info {
+            _ if info & FETCH != 0 => Permissions::EXECUTE,
+            _ if info & WRITE != 0 => Permissions::WRITE,
+            _ => Permissions::READ,
+        };
+        let always_private = info & (FETCH | WALK) != 0 || !is_paging(self.state());
+        let vmpl = self.state().vmpl;
+        let outcome = self
+            .machine
+            .memory
+            .lock()
+            .fault(vmpl, address, needed, always_private);
+        match outcome {
+            Ok(()) => {}
+            Err(denied) if in_delivery => {
+                self.stop_at(format_args!("cannot deliver an event: {denied}"))
+            }
+            Err(denied) => self.deny(denied),
+        }
+    }
+
+    fn nmi(&mut self) {
+        if !self.absorb_nmi() {
+            // The real APIC belongs to the least privileged level.
+            let mut guests = self.planes[1..].iter_mut().rev();
+            if let Some(plane) = guests.find(|plane| plane.activity == Activity::Runnable) {
+                plane.nmi_pending = true;
+            }
+        } else if self.apic.deliverable().is_some() {
+            stats::HOST_EXITS.count();
+        }
+    }
+
+    /// Hardware serves three of the intercepted MSRs itself. The rest raise #VC.
+    fn msr(&mut self) {
+        const SEV_AND_ES_ENABLED: u64 = 0b11;
+        let write = self.work.vmcb.control.exit_info1 != 0;
+        let Vmsa {
+            rax,
+            rcx,
+            rdx,
+            efer,
+            sev_features,
+            ..
+        } = *self.state();
+        let written = rdx << 32 | rax & 0xFFFF_FFFF;
+        match (rcx as u32, write) {
+            (MSR_GHCB, true) => self.plane().ghcb_msr = written,
+            (MSR_EFER, true) => {
+                let active = EferFlags::LONG_MODE_ACTIVE.bits();
+                self.state().efer = written & !active | efer & active | EFER_SVME;
+            }
+            (MSR_SEV_STATUS, true) => return self.raise(Exception::GeneralProtection),
+            (msr @ (MSR_GHCB | MSR_SEV_STATUS), false) => {
+                let status = sev_features << 2 | SEV_AND_ES_ENABLED;
+                let value = if msr == MSR_GHCB {
+                    self.plane().ghcb_msr
+                } else {
+                    status
+                };
+                (self.state().rax, self.state().rdx) = (value & 0xFFFF_FFFF, value >> 32);
+            }
+            _ => return self.raise_vc(guest_exit::MSR),
+        }
+        self.skip(2);
+    }
+}

@@ -1,0 +1,109 @@
+//! What one vCPU lets the others see and ask of it.
+
+use core::hint::spin_loop;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use snp::ghcb::ApOperation;
+use snp::rmp::VMPL_COUNT;
+use spin::mutex::SpinMutex;
+
+use crate::host::start::send_nmi;
+
+const NO_VMSA: u64 = u64::MAX;
+
+/// For each level, an operation and the address of its VMSA.
+pub type Requests = [Option<(ApOperation, u64)>; VMPL_COUNT];
+
+/// The shared part of a vCPU.
+pub struct Mailbox {
+    /// Counts entries and exits, so it is odd while the guest runs.
+    crossings: AtomicU64,
+    kicks_begun: AtomicU64,
+    kicks_sent: AtomicU64,
+    running_vmsa: AtomicU64,
+    has_requests: AtomicBool,
+    requests: SpinMutex<Requests>,
+    /// The interrupts that wait for VMPL0, a bit for each vector.
+    pub interrupts: [AtomicU64; 4],
+}
+
+impl Mailbox {
+    /// The mailbox of a vCPU that has not run.
+    pub const fn new() -> Self {
+        Self {
+            crossings: AtomicU64::new(0),
+            kicks_begun: AtomicU64::new(0),
+            kicks_sent: AtomicU64::new(0),
+            running_vmsa: AtomicU64::new(NO_VMSA),
+            has_requests: AtomicBool::new(false),
+            requests: SpinMutex::new([None; VMPL_COUNT]),
+            interrupts: [const { AtomicU64::new(0) }; 4],
+        }
+    }
+
+    /// Makes the vCPU leave the guest, or its sleep, and look at this mailbox.
+    pub fn kick(&self, apic_id: u32) {
+        self.kicks_begun.fetch_add(1, SeqCst);
+        send_nmi(apic_id);
+        self.kicks_sent.fetch_add(1, SeqCst);
+    }
+
+    /// Runs `drain`, which discards the pending NMI, and returns whether that may have been a
+    /// kick. `seen` counts the kicks that earlier drains are sure to have discarded.
+    pub fn drain_kicks(&self, seen: &mut u64, drain: impl FnOnce()) -> bool {
+        let sent = self.kicks_sent.load(SeqCst);
+        drain();
+        self.kicks_begun.load(SeqCst) != core::mem::replace(seen, sent)
+    }
+
+    /// Records an entry to the guest or an exit from it. QEMU flushes the TLB on both.
+    pub fn cross(&self) {
+        self.crossings.fetch_add(1, SeqCst);
+    }
+
+    /// Waits until each vCPU that is in the guest has left it. An exit takes no lock before
+    /// it counts, so the caller may hold any.
+    pub fn flush_all(mailboxes: &[Self]) {
+        core::sync::atomic::fence(SeqCst);
+        for (apic_id, mailbox) in (0..).zip(mailboxes) {
+            let crossings = mailbox.crossings.load(SeqCst);
+            if crossings % 2 == 1 {
+                mailbox.kick(apic_id);
+                while mailbox.crossings.load(SeqCst) == crossings {
+                    spin_loop();
+                }
+            }
+        }
+    }
+
+    /// Records which VMSA is loaded.
+    pub fn set_running(&self, vmsa: Option<u64>) {
+        self.running_vmsa.store(vmsa.unwrap_or(NO_VMSA), SeqCst);
+    }
+
+    /// Whether the VMSA at this address is loaded.
+    pub fn is_running(&self, vmsa: u64) -> bool {
+        self.running_vmsa.load(SeqCst) == vmsa
+    }
+
+    /// Asks the vCPU to replace or drop the VMSA of a level.
+    pub fn request(&self, vmpl: u8, operation: ApOperation, vmsa: u64) {
+        let mut requests = self.requests.lock();
+        requests[usize::from(vmpl)] = Some((operation, vmsa));
+        self.has_requests.store(true, SeqCst);
+    }
+
+    /// Whether a request has not yet been carried out.
+    pub fn has_requests(&self) -> bool {
+        self.has_requests.load(SeqCst)
+    }
+
+    /// Lets the vCPU carry out its requests, if it has any.
+    pub fn serve(&self, carry_out: impl FnOnce(Requests)) {
+        if self.has_requests() {
+            let mut requests = self.requests.lock();
+            carry_out(core::mem::take(&mut requests));
+            self.has_requests.store(false, SeqCst);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! One vCPU: its four levels, and the loop that runs them.
+
+mod apic;
+mod events;
+mod exits;
+mod instructions;
+mod linear;
+pub mod mailbox;
+pub mod planes;
+mod switch;
+pub mod vmcb;
+
+use core::hint::spin_loop;
+
+use snp::rmp::VMPL_COUNT;
+use snp::vmsa::Vmsa;
+
+use crate::host::traps;
+use crate::{Machine, stats};
+use apic::Apic;
+use mailbox::Mailbox;
+use planes::Plane;
+use vmcb::Workspace;
+
+pub use switch::SUPPORTED_XCR0;
+
+/// The state of one vCPU, owned by the processor that runs it.
+pub struct Vcpu {
+    pub machine: &'static Machine,
+    pub apic_id: u32,
+    pub apic: Apic,
+    mailbox: &'static Mailbox,
+    work: &'static mut Workspace,
+    planes: [Plane; VMPL_COUNT],
+    /// The plane that ran last.
+    current: u8,
+    /// Whether that plane's state is still in the processor, and not in its VMSA.
+    loaded: bool,
+    /// A vCPU that must carry out our request before we go on.
+    pub awaited: Option<&'static Mailbox>,
+    kicks_seen: u64,
+}
+
+impl Vcpu {
+    /// The vCPU of the calling processor, with nothing to run yet.
+    pub fn new(machine: &'static Machine, apic_id: u32) -> Self {
+        let work = machine
+            .workspaces
+            .lock()
+            .get_mut(apic_id as usize)
+            .and_then(Option::take);
+        let Some(work) = work else {
+            crate::stop!("APIC IDs must count up from 0, but there is {apic_id}");
+        };
+        work.install(machine.intercepts);
+        let mailbox = &machine.mailboxes[apic_id as usize];
+        Self {
+            machine,
+            apic_id,
+            apic: Apic::new(apic_id, mailbox),
+            mailbox,
+            work,
+            planes: Default::default(),
+            current: 0,
+            loaded: false,
+            awaited: None,
+            kicks_seen: 0,
+        }
+    }
+
+    /// The registers of the running level.
+    pub fn state(&mut self) -> &mut Vmsa {
+        &mut self.work.vmcb.state
+    }
+
+    /// Runs the guest for good.
+    pub fn run(mut self) -> ! {
+        loop {
+            self.serve_requests();
+            if self.awaited.is_some_and(Mailbox::has_requests) {
+                spin_loop();
+                continue;
+            }
+            self.awaited = None;
+
+            let Some(plane) = self.schedule() else {
+                self.unload();
+                traps::sleep_until_nmi();
+                self.absorb_nmi();
+                continue;
+            };
+            self.switch_to(plane);
+            self.inject_interrupts();
+            self.mailbox.cross();
+            // SAFETY: `new` installed the workspace, and `switch_to` selected nested tables.
+            unsafe { self.work.vmcb.run() };
+            self.mailbox.cross();
+            stats::EMULATOR_EXITS.count();
+            self.handle_exit();
+        }
+    }
+
+    /// Discards the pending NMI and acts on the alarm. Returns whether the NMI may have been
+    /// the emulator's own; any other was sent by the guest.
+    fn absorb_nmi(&mut self) -> bool {
+        let mut own = false;
+        loop {
+            // The alarm stops before the drain, so that its NMI cannot come after it.
+            own |= self.apic.poll_timer();
+            own |= self
+                .mailbox
+                .drain_kicks(&mut self.kicks_seen, traps::drain_nmi);
+            if !self.apic.timer_is_due() {
+                return own;
+            }
+        }
+    }
+}

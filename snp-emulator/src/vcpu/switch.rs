@@ -1,0 +1,121 @@
+//! Moving a level's state between its VMSA and the processor. Hardware does this on every
+//! entry and exit; here it happens only when another level is to run.
+
+use core::arch::asm;
+
+use snp::rmp::VMPL_COUNT;
+use snp::vectors::{XCR0_AVX, XCR0_LEGACY};
+use snp::vmsa::{EFER_SVME, SevFeatures};
+use x86_64::registers::debug::{DebugAddressRegister, Dr0, Dr1, Dr2, Dr3};
+use x86_64::registers::model_specific::Msr;
+use x86_64::registers::xcontrol::XCr0;
+
+use super::Vcpu;
+use super::vmcb::MSR_TSC_AUX;
+use crate::{stats, stop};
+
+const XCR0_VECTORS: u64 = XCR0_LEGACY | XCR0_AVX;
+/// The state that a level may enable: x87, SSE, AVX and PKRU.
+pub const SUPPORTED_XCR0: u64 = XCR0_VECTORS | 1 << 9;
+
+fn debug_addresses() -> [u64; 4] {
+    [Dr0::read(), Dr1::read(), Dr2::read(), Dr3::read()]
+}
+
+impl Vcpu {
+    /// Whether the running level takes its interrupts through the doorbell.
+    pub fn has_restricted_injection(&self) -> bool {
+        self.work.vmcb.state.sev_features & SevFeatures::RESTRICTED_INJECTION.bits() != 0
+    }
+
+    /// Writes the running level, if any, back to its VMSA.
+    pub(super) fn unload(&mut self) {
+        if !core::mem::take(&mut self.loaded) {
+            return;
+        }
+        self.work.vmcb.save_hidden_state();
+        self.plane().events = self.work.vmcb.control.events();
+
+        let (state, area) = (&mut self.work.vmcb.state, &mut self.work.xsave);
+        state.xcr0 = XCr0::read_raw();
+        state.dr = debug_addresses();
+        // SAFETY: the emulator is built without vector instructions, so it depends on none of
+        // this state; and the area is aligned and holds the three components.
+        unsafe {
+            XCr0::write_raw(XCR0_VECTORS);
+            asm!("xsave64 [{}]", in(reg) &raw mut *area, in("eax") XCR0_VECTORS as u32, in("edx") 0);
+            asm!("rdpkru", in("ecx") 0, out("eax") state.pkru, out("edx") _);
+            state.tsc_aux = Msr::new(MSR_TSC_AUX).read() as u32;
+        }
+        state.vectors.copy_from(area, XCR0_VECTORS);
+
+        let address = self.plane().vmsa;
+        let mut memory = self.machine.memory.lock();
+        let Some(vmsa) = memory.vmsa(address) else {
+            stop!("the VMSA at {address:#x} was taken away while it ran");
+        };
+        // SAFETY: `vmsa` points to a whole page of the guest's.
+        unsafe { vmsa.copy_from_nonoverlapping(&self.work.vmcb.state, 1) };
+        self.mailbox.set_running(None);
+    }
+
+    /// Loads a plane's VMSA, with the checks of VMRUN.
+    pub(super) fn switch_to(&mut self, plane: u8) {
+        if self.loaded && self.current == plane {
+            return;
+        }
+        self.unload();
+        if core::mem::replace(&mut self.current, plane) != plane {
+            stats::VMPL_SWITCHES.count();
+        }
+        let address = self.plane().vmsa;
+        let mut memory = self.machine.memory.lock();
+        let Some(vmsa) = memory.vmsa(address) else {
+            stop!("VMRUN failed: the page at {address:#x} is not a VMSA");
+        };
+        if self
+            .machine
+            .mailboxes
+            .iter()
+            .any(|other| other.is_running(address))
+        {
+            stop!("VMRUN failed: the VMSA at {address:#x} is running on another vCPU");
+        }
+        self.mailbox.set_running(Some(address));
+        let state = &mut self.work.vmcb.state;
+        // SAFETY: `vmsa` points to a whole page of the guest's, and any bytes are a `Vmsa`.
+        unsafe { vmsa.copy_to_nonoverlapping(state, 1) };
+
+        let avx_without_sse = state.xcr0 & XCR0_VECTORS == XCR0_AVX | 1;
+        let bad_xcr0 = state.xcr0 & 1 == 0 || state.xcr0 & !SUPPORTED_XCR0 != 0 || avx_without_sse;
+        if state.efer & EFER_SVME == 0 || usize::from(state.vmpl) >= VMPL_COUNT || bad_xcr0 {
+            stop!("VMRUN failed: the VMSA at {address:#x} has a bad EFER, VMPL or XCR0");
+        }
+        let nested_cr3 = memory.nested_root(state.vmpl);
+        drop(memory);
+
+        let area = &mut self.work.xsave;
+        state.vectors.copy_to(area, XCR0_VECTORS);
+        // SAFETY: as in `unload`; `copy_to` gives an area that loads, and XCR0 was checked.
+        unsafe {
+            XCr0::write_raw(XCR0_VECTORS);
+            asm!("xrstor64 [{}]", in(reg) &raw const *area, in("eax") XCR0_VECTORS as u32, in("edx") 0);
+            XCr0::write_raw(state.xcr0);
+            asm!("wrpkru", in("eax") state.pkru, in("ecx") 0, in("edx") 0);
+            Msr::new(MSR_TSC_AUX).write(state.tsc_aux.into());
+        }
+        if state.dr != debug_addresses() {
+            Dr0::write(state.dr[0]);
+            Dr1::write(state.dr[1]);
+            Dr2::write(state.dr[2]);
+            Dr3::write(state.dr[3]);
+        }
+        self.work.vmcb.load_hidden_state();
+        let (restricted, events) = (self.has_restricted_injection(), self.plane().events);
+        self.work
+            .vmcb
+            .control
+            .select(nested_cr3, restricted, events);
+        self.loaded = true;
+    }
+}

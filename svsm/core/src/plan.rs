@@ -1,0 +1,151 @@
+//! Dividing RAM between the monitor and the guest. Every input here comes from the host.
+
+use core::fmt;
+use core::ops::Range;
+
+use igvm_defs::{IGVM_VHS_MEMORY_MAP_ENTRY as MapEntry, MemoryMapEntryType};
+use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
+
+use crate::frames::{Frames, Role};
+use crate::image::{ADDRESS_LIMIT, BASE, CPU_BLOCK_SIZE, CPU_BLOCKS, GUEST_VMSA};
+
+const FOUR_GIB: u64 = 1 << 32;
+/// RAM in the host's map, but video memory and ROMs in fact: it could not be zeroed.
+const LEGACY_HOLE: Range<u64> = 0xA_0000..0x10_0000;
+/// Interrupt controllers and firmware.
+const DEVICES: Range<u64> = 0xFE00_0000..FOUR_GIB;
+/// The RAM that the guest keeps between the monitor and 4 GiB, to load a kernel into.
+const GUEST_LOW_RAM: u64 = 128 << 20;
+
+/// Why the VM cannot start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlanError {
+    /// The map is out of order, overlaps itself or devices, or reaches too high.
+    BadMap,
+    /// The EPC's size is zero or not a multiple of 2 MiB.
+    BadEpcSize,
+    /// The monitor and the EPC do not fit.
+    TooLittleMemory,
+}
+
+impl fmt::Display for PlanError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::BadMap => "the host's memory map is malformed",
+            Self::BadEpcSize => "the EPC's size must be a positive multiple of 2 MiB",
+            Self::TooLittleMemory => "the VM has too little memory for this EPC",
+        })
+    }
+}
+
+fn addresses(entry: &MapEntry) -> Option<Range<u64>> {
+    let start = entry.starting_gpa_page_number.checked_mul(PAGE_SIZE)?;
+    Some(start..start.checked_add(entry.number_of_pages.checked_mul(PAGE_SIZE)?)?)
+}
+
+fn ram(map: &[MapEntry]) -> impl Iterator<Item = Range<u64>> {
+    map.iter()
+        .filter(|entry| entry.entry_type == MemoryMapEntryType::MEMORY)
+        .filter_map(addresses)
+}
+
+/// Where the monitor's memory is. The ranges are in RAM, disjoint and aligned to 2 MiB.
+#[derive(Debug)]
+pub struct Plan<'a> {
+    map: &'a [MapEntry],
+    /// The image and the vCPUs' blocks.
+    pub fixed: Range<u64>,
+    /// The frame record, followed by the heap.
+    pub tables: Range<u64>,
+    /// The size of that record.
+    pub record_size: u64,
+    /// The EPC, which follows the tables.
+    pub epc: Range<u64>,
+}
+
+impl<'a> Plan<'a> {
+    /// Checks the host's map, which ends at its first empty entry, and finds room in it.
+    pub fn new(
+        map: &'a [MapEntry],
+        cpus: usize,
+        epc_size: u64,
+        heap_size: impl FnOnce() -> u64,
+    ) -> Result<Self, PlanError> {
+        let map = map
+            .split(|entry| entry.number_of_pages == 0)
+            .next()
+            .unwrap_or_default();
+        let mut end = 0;
+        for entry in map {
+            end = addresses(entry)
+                .filter(|range| range.start >= end)
+                .ok_or(PlanError::BadMap)?
+                .end;
+        }
+        if ram(map).any(|ram| {
+            ram.end > ADDRESS_LIMIT || ram.start < DEVICES.end && DEVICES.start < ram.end
+        }) {
+            return Err(PlanError::BadMap);
+        }
+        if epc_size == 0 || !epc_size.is_multiple_of(LARGE_PAGE_SIZE) {
+            return Err(PlanError::BadEpcSize);
+        }
+
+        let fixed =
+            BASE..(CPU_BLOCKS + cpus as u64 * CPU_BLOCK_SIZE).next_multiple_of(LARGE_PAGE_SIZE);
+        let low = ram(map).find(|ram| ram.start <= BASE && fixed.end + GUEST_LOW_RAM <= ram.end);
+        let low = low
+            .filter(|_| epc_size < ADDRESS_LIMIT)
+            .ok_or(PlanError::TooLittleMemory)?;
+        let record_size = Frames::size_for(ram(map).fold(FOUR_GIB, |end, ram| end.max(ram.end)));
+        let tables_size = (record_size + heap_size()).next_multiple_of(LARGE_PAGE_SIZE);
+        let high = ram(map).filter(|ram| ram.start >= FOUR_GIB);
+        let start = ([fixed.end..low.end - GUEST_LOW_RAM].into_iter().chain(high))
+            .map(|room| room.start.next_multiple_of(LARGE_PAGE_SIZE)..room.end)
+            .find(|room| room.start + tables_size + epc_size <= room.end)
+            .ok_or(PlanError::TooLittleMemory)?
+            .start;
+        let tables = start..start + tables_size;
+        Ok(Self {
+            map,
+            fixed,
+            record_size,
+            epc: tables.end..tables.end + epc_size,
+            tables,
+        })
+    }
+
+    /// Gives every frame of RAM its first role.
+    pub fn assign_roles(&self, frames: Frames) {
+        ram(self.map).for_each(|ram| frames.assign(ram, Role::Unvalidated));
+        frames.assign(LEGACY_HOLE, Role::Absent);
+        frames.assign(self.fixed.clone(), Role::Monitor);
+        frames.assign(self.tables.clone(), Role::Monitor);
+        frames.assign(self.epc.clone(), Role::Epc);
+        frames.assign(GUEST_VMSA..GUEST_VMSA + PAGE_SIZE, Role::Unvalidated);
+    }
+
+    /// The host's map without the monitor's memory.
+    pub fn guest_map(&self) -> impl Iterator<Item = MapEntry> {
+        let kept = [
+            0..self.fixed.start,
+            self.fixed.end..self.tables.start,
+            self.epc.end..u64::MAX,
+        ];
+        self.map
+            .iter()
+            .filter_map(|entry| Some((entry, addresses(entry)?)))
+            .flat_map(move |(entry, range)| {
+                kept.clone().into_iter().filter_map(move |kept| {
+                    let part = range.start.max(kept.start)..range.end.min(kept.end);
+                    (!part.is_empty()).then(|| MapEntry {
+                        starting_gpa_page_number: part.start / PAGE_SIZE,
+                        number_of_pages: (part.end - part.start) / PAGE_SIZE,
+                        entry_type: entry.entry_type,
+                        flags: 0,
+                        reserved: 0,
+                    })
+                })
+            })
+    }
+}

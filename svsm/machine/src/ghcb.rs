@@ -1,0 +1,224 @@
+//! Requests to the host on a vCPU's GHCB page. A refusal is fatal: the monitor asks only for
+//! what it cannot do without. No answer is trusted.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use snp::PAGE_SIZE;
+use snp::ghcb::{
+    ApOperation, ApRequest, Field, PortAccess, StateChange, StateChangeHeader, VERSION, exit,
+    request, word,
+};
+use snp::vmsa::SevFeatures;
+use svsm_core::image::MONITOR_FEATURES;
+use zerocopy::transmute;
+
+use crate::cpu_block::{Block, Shared, SharedPage};
+use crate::host;
+
+/// One vCPU's channel to the host.
+pub struct Ghcb {
+    block: Block,
+    page: SharedPage,
+}
+
+impl Ghcb {
+    /// Registers the block's page for the calling vCPU. Doing so again is harmless.
+    pub(crate) fn register(block: Block) -> Self {
+        let page = block.shared(Shared::Ghcb);
+        if host::call(page.address | request::REGISTER_PAGE)
+            != page.address | (request::REGISTER_PAGE + 1)
+        {
+            host::terminate(host::Reason::General);
+        }
+        Self { block, page }
+    }
+
+    fn get(&self, field: Field) -> u64 {
+        self.page.words[field.word()].load(Relaxed)
+    }
+
+    fn set_valid(&self, valid: u128) {
+        self.page.words[word::VALID].store(valid as u64, Relaxed);
+        self.page.words[word::VALID + 1].store((valid >> 64) as u64, Relaxed);
+    }
+
+    fn buffer(&self) -> (u64, &'static [AtomicU64]) {
+        (
+            self.page.address + word::BUFFER as u64 * 8,
+            &self.page.words[word::BUFFER..word::TRAILER - 1],
+        )
+    }
+
+    /// Makes a request. Returns the second exit information, or `None` for a refusal.
+    fn try_call(
+        &mut self,
+        code: u64,
+        info1: u64,
+        info2: u64,
+        inputs: &[(Field, u64)],
+    ) -> Option<u64> {
+        let mut valid = 0;
+        for &(field, value) in [
+            (Field::ExitCode, code),
+            (Field::Info1, info1),
+            (Field::Info2, info2),
+        ]
+        .iter()
+        .chain(inputs)
+        {
+            self.page.words[field.word()].store(value, Relaxed);
+            valid |= field.valid_bit();
+        }
+        self.set_valid(valid);
+        self.page.words[word::TRAILER].store(u64::from(VERSION) << 16, Relaxed);
+        host::call(self.page.address);
+        self.set_valid(0);
+        (self.get(Field::Info1) as u32 == 0).then(|| self.get(Field::Info2))
+    }
+
+    fn call(&mut self, code: u64, info1: u64, info2: u64, inputs: &[(Field, u64)]) -> u64 {
+        let outcome = self.try_call(code, info1, info2, inputs);
+        outcome.unwrap_or_else(|| {
+            panic!("the host refuses request {code:#x} ({info1:#x}, {info2:#x})")
+        })
+    }
+
+    /// Writes one, two or four bytes to a port. The console uses this, so it never panics.
+    pub fn write_port(&mut self, port: u16, size: u8, value: u32) {
+        let access = PortAccess {
+            port,
+            size,
+            read: false,
+            string: false,
+        };
+        self.try_call(
+            exit::IOIO,
+            access.encode(),
+            0,
+            &[(Field::Rax, value.into())],
+        );
+    }
+
+    /// Reads bytes from a port, at most 2,032 of them.
+    pub fn read_port(&mut self, port: u16, into: &mut [u8]) {
+        let (scratch, buffer) = self.buffer();
+        let access = PortAccess {
+            port,
+            size: 1,
+            read: true,
+            string: true,
+        };
+        self.call(
+            exit::IOIO,
+            access.encode(),
+            into.len() as u64,
+            &[(Field::Scratch, scratch)],
+        );
+        for (chunk, word) in into.chunks_mut(8).zip(buffer) {
+            chunk.copy_from_slice(&word.load(Relaxed).to_le_bytes()[..chunk.len()]);
+        }
+    }
+
+    /// Reads an MSR that the host emulates.
+    pub fn read_msr(&mut self, msr: u32) -> u64 {
+        self.call(exit::MSR, 0, 0, &[(Field::Rcx, msr.into())]);
+        self.get(Field::Rdx) << 32 | self.get(Field::Rax) & 0xFFFF_FFFF
+    }
+
+    /// Writes an MSR that the host emulates.
+    pub fn write_msr(&mut self, msr: u32, value: u64) {
+        let inputs = [
+            (Field::Rcx, msr.into()),
+            (Field::Rax, value & 0xFFFF_FFFF),
+            (Field::Rdx, value >> 32),
+        ];
+        self.call(exit::MSR, 1, 0, &inputs);
+    }
+
+    /// Asks the host to change the state of pages.
+    pub fn change_states(&mut self, changes: impl Iterator<Item = StateChange>) {
+        let (scratch, buffer) = self.buffer();
+        let header = || -> StateChangeHeader { transmute!(buffer[0].load(Relaxed)) };
+        let mut changes = changes.peekable();
+        while changes.peek().is_some() {
+            let slots = buffer[1..].iter().zip(&mut changes);
+            let count = slots
+                .map(|(slot, change)| slot.store(change.encode(), Relaxed))
+                .count();
+            let last = count as u16 - 1;
+            buffer[0].store(
+                transmute!(StateChangeHeader {
+                    current: 0,
+                    last,
+                    reserved: 0
+                }),
+                Relaxed,
+            );
+            while header().current <= last {
+                let error = self.call(exit::PAGE_STATE_CHANGE, 0, 0, &[(Field::Scratch, scratch)]);
+                assert!(
+                    error == 0,
+                    "the host does not convert pages: error {error:#x}"
+                );
+            }
+        }
+    }
+
+    /// The APIC IDs of all vCPUs.
+    pub fn apic_ids(&mut self) -> impl Iterator<Item = u32> + use<> {
+        let page = self.block.shared(Shared::Response);
+        self.call(exit::APIC_ID_LIST, page.address, 0, &[(Field::Rax, 1)]);
+        let half =
+            move |index: usize| (page.words[index / 2].load(Relaxed) >> (index % 2 * 32)) as u32;
+        (1..PAGE_SIZE as usize / 4).take(half(0) as usize).map(half)
+    }
+
+    fn create_ap(&mut self, request: ApRequest, vmsa: u64, features: SevFeatures) {
+        self.call(
+            exit::AP_CREATION,
+            request.encode(),
+            vmsa,
+            &[(Field::Rax, features.bits())],
+        );
+    }
+
+    /// Has the host run one of the monitor's VMSAs on another vCPU.
+    pub(crate) fn start_vcpu(&mut self, apic_id: u32, vmsa: u64) {
+        self.create_ap(
+            ApRequest {
+                apic_id,
+                vmpl: 0,
+                operation: ApOperation::Create,
+            },
+            vmsa,
+            MONITOR_FEATURES,
+        );
+    }
+
+    /// Tells the host which VMSA to use when a vCPU asks for a lower level.
+    pub fn register_vmsa(&mut self, apic_id: u32, vmpl: u8, vmsa: u64, features: SevFeatures) {
+        self.create_ap(
+            ApRequest {
+                apic_id,
+                vmpl,
+                operation: ApOperation::CreateOnInit,
+            },
+            vmsa,
+            features,
+        );
+    }
+
+    pub(crate) fn register_doorbell(&mut self, address: u64) {
+        const SET: u64 = 1;
+        self.call(exit::HV_DOORBELL_PAGE, SET, address, &[]);
+    }
+
+    pub(crate) fn send_ipi(&mut self, apic_id: u32, vector: u8) {
+        self.call(
+            exit::HV_IPI,
+            u64::from(apic_id) << 32 | u64::from(vector),
+            0,
+            &[],
+        );
+    }
+}

@@ -1,0 +1,86 @@
+//! VMPL0's two interrupts: the tick, and a nudge from another vCPU.
+//!
+//! Linux's interrupts cannot preempt VMPL0, so the tick is what gives Linux its vCPU back.
+//! Arming it is a host exit. It is therefore armed only when it is needed and not running, and
+//! is never cancelled: a tick that finds Linux running costs one visit to the monitor.
+//! The host can withhold or invent either interrupt, which affects only progress.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use snp::doorbell::{Doorbell, apic};
+
+use crate::Cpu;
+use crate::cpu_block::{Block, Shared};
+use crate::ghcb::Ghcb;
+
+/// One of Linux's own ticks at 250 Hz.
+const TICK_NANOSECONDS: u64 = 4_000_000;
+const TICK_VECTOR: u8 = 0xE0;
+const NUDGE_VECTOR: u8 = 0xE1;
+
+pub(crate) struct Interrupts {
+    pub apic_id: u32,
+    pub doorbell: &'static Doorbell,
+    tick_armed: bool,
+    tick_elapsed: bool,
+}
+
+impl Interrupts {
+    pub fn new(ghcb: &mut Ghcb, block: Block) -> Self {
+        let page = block.shared(Shared::Doorbell);
+        page.words[0].store(0, SeqCst);
+        ghcb.register_doorbell(page.address);
+        let base = ghcb.read_msr(apic::BASE);
+        ghcb.write_msr(apic::BASE, base | apic::BASE_X2APIC);
+        ghcb.write_msr(apic::SPURIOUS, apic::ENABLED | 0xFF);
+        ghcb.write_msr(apic::TIMER_DIVIDE, apic::DIVIDE_BY_ONE);
+        ghcb.write_msr(apic::TIMER, TICK_VECTOR.into());
+        Self {
+            apic_id: ghcb.read_msr(apic::ID) as u32,
+            // SAFETY: the page is mapped for good, and a `Doorbell` consists of atomic bytes.
+            doorbell: unsafe { &*page.words.as_ptr().cast() },
+            tick_armed: false,
+            tick_elapsed: false,
+        }
+    }
+}
+
+impl Cpu {
+    /// Takes the interrupt in the doorbell, if any, and lets the host signal the next.
+    fn take_interrupt(&mut self) {
+        let doorbell = self.interrupts.doorbell;
+        if doorbell.flags.load(Relaxed) == 0 {
+            return;
+        }
+        doorbell.flags.swap(0, SeqCst);
+        let vector = doorbell.vector.swap(0, SeqCst);
+        if vector == TICK_VECTOR {
+            (self.interrupts.tick_armed, self.interrupts.tick_elapsed) = (false, true);
+        }
+        if vector != 0 && doorbell.no_eoi_required.swap(0, SeqCst) == 0 {
+            self.ghcb.write_msr(apic::EOI, 0);
+        }
+    }
+
+    /// Forgets any tick so far. The guest has just been running.
+    pub fn begin_turn(&mut self) {
+        self.take_interrupt();
+        self.interrupts.tick_elapsed = false;
+    }
+
+    /// Whether a tick has come since [`Self::begin_turn`]. If not, one is on its way.
+    pub fn tick_elapsed(&mut self) -> bool {
+        self.take_interrupt();
+        if !self.interrupts.tick_elapsed
+            && !core::mem::replace(&mut self.interrupts.tick_armed, true)
+        {
+            self.ghcb.write_msr(apic::TIMER_COUNT, TICK_NANOSECONDS);
+        }
+        self.interrupts.tick_elapsed
+    }
+
+    /// Asks the host to make another vCPU leave ring 3.
+    pub fn nudge(&mut self, apic_id: u32) {
+        self.ghcb.send_ipi(apic_id, NUDGE_VECTOR);
+    }
+}

@@ -1,0 +1,187 @@
+//! Running ring 3, and taking a mapping away from it.
+//!
+//! Each entry and each exit writes CR3, which flushes the TLB. So only a vCPU that is in ring 3
+//! right now can hold a stale mapping, and its next exit, seen in private memory, ends that.
+
+use core::arch::asm;
+use core::hint::spin_loop;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+
+use snp::doorbell::HV_VECTOR;
+use svsm_core::image::MAX_CPUS;
+use x86_64::VirtAddr;
+use x86_64::instructions::segmentation::{FS, GS, Segment64};
+use x86_64::registers::control::Cr2;
+use x86_64::registers::model_specific::Msr;
+use x86_64::registers::rflags::RFlags;
+use x86_64::structures::paging::PageTableFlags;
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::{Cpu, launch, paging};
+
+const GENERAL_PROTECTION: u8 = 13;
+const PAGE_FAULT: u8 = 14;
+/// CF, PF, AF, ZF, SF, TF, DF, OF, NT, RF, AC and ID.
+const USER_FLAGS: u64 = 0x25_4DD5;
+
+/// The state of ring 3.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
+#[repr(C)]
+#[expect(missing_docs, reason = "the fields are registers")]
+pub struct Registers {
+    /// In the order of their encodings: RAX, RCX, RDX, RBX, RSP and so on.
+    pub gpr: [u64; 16],
+    pub rflags: u64,
+    pub rip: u64,
+    pub fs_base: u64,
+    pub gs_base: u64,
+}
+
+/// Why ring 3 stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trap {
+    /// The tick came.
+    Tick,
+    /// The processor raised an exception.
+    Exception {
+        /// Its vector.
+        vector: u8,
+        /// Its error code, or zero.
+        error_code: u64,
+        /// The address of a page fault, or zero.
+        address: u64,
+    },
+}
+
+#[repr(C)]
+struct RawTrap {
+    vector: u64,
+    error_code: u64,
+}
+
+unsafe extern "C" {
+    fn enter_user(
+        registers: &mut Registers,
+        entry_page: u64,
+        cr3: u64,
+        doorbell: &AtomicU8,
+    ) -> RawTrap;
+}
+
+/// What a vCPU publishes about its stays in ring 3.
+#[repr(align(64))]
+struct Presence {
+    /// The root of the tables that it runs on, or zero.
+    root: AtomicU64,
+    exits: AtomicU64,
+    apic_id: AtomicU32,
+}
+
+static PRESENCE: [Presence; MAX_CPUS] = [const {
+    Presence {
+        root: AtomicU64::new(0),
+        exits: AtomicU64::new(0),
+        apic_id: AtomicU32::new(0),
+    }
+}; _];
+/// No vCPU from this index on has been in ring 3.
+static PRESENCE_END: AtomicUsize = AtomicUsize::new(0);
+
+impl Cpu {
+    /// Keeps one domain's branch history from steering or informing the next.
+    fn enter_domain(&mut self, domain: u64) {
+        const HAS_IBPB: u32 = 1 << 12;
+        const MSR_PRED_CMD: u32 = 0x49;
+        if self.last_domain.replace(domain) == Some(domain) {
+            return;
+        }
+        PRESENCE[self.index()].apic_id.store(self.apic_id(), SeqCst);
+        PRESENCE_END.fetch_max(self.index() + 1, SeqCst);
+        if launch::cpuid().get(0x8000_0008, 0).ebx & HAS_IBPB != 0 {
+            // SAFETY: the barrier changes no architectural state.
+            unsafe { Msr::new(MSR_PRED_CMD).write(1) };
+        }
+    }
+
+    /// Runs ring 3 until a tick or an exception.
+    ///
+    /// # Safety
+    /// `root` must be the physical address of a table that [`paging::prepare_user_root`] has
+    /// prepared. It must stay valid meanwhile, and map only what this `domain` may use.
+    pub unsafe fn run_user(&mut self, root: u64, domain: u64, registers: &mut Registers) -> Trap {
+        self.enter_domain(domain);
+        let presence = &PRESENCE[self.index()];
+        while !self.tick_elapsed() {
+            // These would fault in the monitor, not in ring 3.
+            let [Ok(_), Ok(fs), Ok(gs)] =
+                [registers.rip, registers.fs_base, registers.gs_base].map(VirtAddr::try_new)
+            else {
+                return Trap::Exception {
+                    vector: GENERAL_PROTECTION,
+                    error_code: 0,
+                    address: 0,
+                };
+            };
+            registers.rflags = registers.rflags & USER_FLAGS | RFlags::INTERRUPT_FLAG.bits() | 2;
+            presence.root.store(root, SeqCst);
+            // SAFETY: the monitor uses none of the data segments. The caller vouches for the
+            // tables, and the state is one that IRETQ accepts.
+            let trap = unsafe {
+                asm!(".irp segment, ds, es, fs, gs", r"mov \segment, {:e}", ".endr", in(reg) 0);
+                FS::write_base(fs);
+                GS::write_base(gs);
+                let cr3 = paging::private(root, PageTableFlags::empty());
+                enter_user(
+                    registers,
+                    self.block.entry_page(),
+                    cr3,
+                    &self.interrupts.doorbell.flags,
+                )
+            };
+            presence.root.store(0, Release);
+            presence
+                .exits
+                .store(presence.exits.load(Relaxed).wrapping_add(1), Release);
+            (registers.fs_base, registers.gs_base) =
+                (FS::read_base().as_u64(), GS::read_base().as_u64());
+
+            let vector = trap.vector as u8;
+            if vector != HV_VECTOR {
+                let address = if vector == PAGE_FAULT {
+                    Cr2::read_raw()
+                } else {
+                    0
+                };
+                return Trap::Exception {
+                    vector,
+                    error_code: trap.error_code,
+                    address,
+                };
+            }
+        }
+        Trap::Tick
+    }
+
+    /// Waits until no TLB holds what was removed from the tables at `root` before this call.
+    /// Returns false if a tick comes first: a host need not run the other vCPUs.
+    #[must_use]
+    pub fn flush_user(&mut self, root: u64) -> bool {
+        fence(SeqCst);
+        for other in &PRESENCE[..PRESENCE_END.load(SeqCst)] {
+            let exits = other.exits.load(Acquire);
+            let is_stale =
+                || other.root.load(Acquire) == root && other.exits.load(Acquire) == exits;
+            if is_stale() {
+                self.nudge(other.apic_id.load(Relaxed));
+            }
+            while is_stale() {
+                if self.tick_elapsed() {
+                    return false;
+                }
+                spin_loop();
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,124 @@
+//! The vector registers. The monitor is built without them, so they keep ring 3's values
+//! while it runs. Every load sets all the components that ring 3 can reach.
+
+use core::arch::asm;
+
+use snp::cpuid::LEAF_XSAVE;
+use snp::vectors::{MXCSR_MASK, VectorState, XCR0_AVX, XCR0_LEGACY, XsaveArea};
+use x86_64::registers::xcontrol::XCr0;
+use zerocopy::{FromZeros, IntoBytes};
+
+use crate::launch;
+
+const XCR0_AVX512: u64 = 0b111 << 5;
+const XCR0_PKRU: u64 = 1 << 9;
+const LEGACY_SIZE: usize = 576;
+
+/// The size of the XSAVE area for `xcr0`, or `None` if XSETBV would refuse it.
+pub fn xsave_size(xcr0: u64) -> Option<usize> {
+    if xcr0 == XCR0_LEGACY {
+        return Some(LEGACY_SIZE);
+    }
+    let offered = u64::from(launch::cpuid().get(LEAF_XSAVE, 0).eax);
+    let vector_sets = [
+        XCR0_LEGACY,
+        XCR0_LEGACY | XCR0_AVX,
+        XCR0_LEGACY | XCR0_AVX | XCR0_AVX512,
+    ];
+    if xcr0 & !offered != 0 || !vector_sets.contains(&(xcr0 & !XCR0_PKRU)) {
+        return None;
+    }
+    // A host that leaves a component's leaf out must not get that component cut off.
+    let mut components = (2..=XCR0_PKRU.ilog2()).filter(|component| xcr0 >> component & 1 != 0);
+    components.try_fold(LEGACY_SIZE, |size, component| {
+        let leaf = launch::cpuid().get(LEAF_XSAVE, component);
+        let end = leaf.ebx as usize + leaf.eax as usize;
+        (leaf.eax != 0 && end <= size_of::<XsaveArea>()).then(|| size.max(end))
+    })
+}
+
+/// One vCPU's vector registers.
+pub struct Vectors {
+    xcr0: u64,
+    /// Between calls it holds nothing that the guest has not seen.
+    area: XsaveArea,
+}
+
+impl Vectors {
+    pub(crate) fn new() -> Self {
+        Self {
+            xcr0: 1,
+            area: XsaveArea::new_zeroed(),
+        }
+    }
+
+    fn select(&mut self, xcr0: u64) {
+        if self.xcr0 != xcr0 {
+            assert!(xsave_size(xcr0).is_some(), "XCR0 cannot be {xcr0:#x}");
+            // SAFETY: the value is valid, and the monitor's code does not depend on XCR0.
+            unsafe { XCr0::write_raw(xcr0) };
+            self.xcr0 = xcr0;
+        }
+    }
+
+    /// # Safety
+    /// The area's header and MXCSR must be valid for the present XCR0.
+    unsafe fn xrstor(&self) {
+        // SAFETY: the area is aligned, and the caller vouches for its contents.
+        unsafe {
+            asm!("xrstor64 [{}]", in(reg) &self.area, in("eax") u32::MAX, in("edx") u32::MAX)
+        };
+    }
+
+    fn xsave(&mut self, components: u64) {
+        self.area.present = 0;
+        // SAFETY: the area is aligned, and `select` checked that it is large enough.
+        unsafe {
+            asm!("xsave64 [{}]", in(reg) &mut self.area, in("eax") components as u32, in("edx") 0)
+        };
+    }
+
+    /// Sets XCR0, loads `state` and resets any further components.
+    pub fn load(&mut self, xcr0: u64, state: &VectorState) {
+        self.select(xcr0);
+        state.copy_to(&mut self.area, xcr0);
+        // SAFETY: `copy_to` makes the area valid.
+        unsafe { self.xrstor() };
+    }
+
+    /// Updates `state` with the components that it has room for.
+    pub fn store(&mut self, state: &mut VectorState) {
+        self.xsave(XCR0_LEGACY | XCR0_AVX);
+        state.copy_from(&self.area, self.xcr0);
+    }
+
+    /// Sets XCR0 and loads a secret XSAVE area. Returns false if XRSTOR would refuse it.
+    pub fn restore(&mut self, xcr0: u64, saved: &[u8]) -> bool {
+        self.select(xcr0);
+        self.area.as_mut_bytes()[..saved.len()].copy_from_slice(saved);
+        let XsaveArea {
+            present,
+            mxcsr,
+            header_rest,
+            ..
+        } = &mut self.area;
+        let valid =
+            *present & !xcr0 == 0 && *mxcsr & !MXCSR_MASK == 0 && header_rest[..2] == [0; 2];
+        if valid {
+            *header_rest = [0; 7];
+            // SAFETY: just checked.
+            unsafe { self.xrstor() };
+        }
+        self.area.as_mut_bytes()[..saved.len()].fill(0);
+        valid
+    }
+
+    /// Moves the registers into a secret XSAVE area, and leaves them in their initial state.
+    pub fn save_and_wipe(&mut self, saved: &mut [u8]) {
+        self.xsave(self.xcr0);
+        let used = &mut self.area.as_mut_bytes()[..saved.len()];
+        saved.copy_from_slice(used);
+        used.fill(0);
+        self.load(self.xcr0, &VectorState::INITIAL);
+    }
+}

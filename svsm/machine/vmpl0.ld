@@ -1,0 +1,23 @@
+/* The addresses are those of svsm_core::image::CODE and paging::IMAGE_OFFSET. */
+ENTRY(start_32)
+image_offset = 0xFFFFFFFF80000000;
+
+SECTIONS {
+    . = image_offset + 0x8004000;
+    .text : AT(ADDR(.text) - image_offset) {
+        KEEP(*(.start))
+        *(.text .text.*)
+        . = ALIGN(4096);
+        /* All of the image that an enclave's page tables map: these two pages. */
+        trap_code = .;
+        KEEP(*(.trap_code))
+        . = ALIGN(4096);
+        trap_table = .;
+        . += 4096;
+    }
+    ASSERT(trap_table == trap_code + 4096, "the trap code must be one page")
+    .rodata : { *(.rodata .rodata.*) *(.got) . = ALIGN(4096); }
+    .data : { data_start = .; *(.data .data.*) }
+    .bss : { *(.bss .bss.*) . = ALIGN(4096); image_end = .; }
+    /DISCARD/ : { *(.eh_frame .eh_frame_hdr .comment) }
+}

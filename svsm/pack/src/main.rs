@@ -1,0 +1,41 @@
+//! Packs the monitor and OVMF into an IGVM file for QEMU's loader.
+
+mod image;
+mod ovmf;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+/// Packs the monitor and OVMF into an IGVM file.
+#[derive(Parser)]
+struct Options {
+    /// The code that runs at VMPL0, as an ELF file
+    monitor: PathBuf,
+    /// The firmware that it starts at VMPL2
+    #[arg(long, value_name = "FILE")]
+    ovmf: Option<PathBuf>,
+    /// The firmware's version, to record in the image
+    #[arg(long, value_name = "TEXT", default_value = "unknown")]
+    ovmf_version: String,
+    /// The IGVM file to write
+    #[arg(long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let firmware = options.ovmf.as_deref().map(|path| {
+        ovmf::Firmware::parse(read(path)?, &options.ovmf_version)
+            .with_context(|| format!("{} cannot run under the monitor", path.display()))
+    });
+    let igvm = image::build(&read(&options.monitor)?, firmware.transpose()?)?;
+    fs::write(&options.output, igvm)
+        .with_context(|| format!("cannot write {}", options.output.display()))
+}

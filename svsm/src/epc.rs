@@ -1,0 +1,115 @@
+//! The EPC: the pages of enclaves and of their page tables.
+
+use core::ops::Range;
+
+use sgx_protocol::platform::{EpcPage, OutOfEpc};
+use snp::PAGE_SIZE;
+use spin::mutex::SpinMutex;
+use svsm_machine::paging;
+
+const END_OF_LIST: u32 = u32::MAX;
+
+struct Free {
+    /// Wiped pages, linked through their first four bytes.
+    list: u32,
+    /// From this page on, none has been used or wiped yet.
+    untouched: u32,
+    count: u32,
+}
+
+/// The pool. Its lock is innermost: nothing is taken while it is held.
+pub struct Epc {
+    /// Its physical addresses.
+    pub range: Range<u64>,
+    free: SpinMutex<Free>,
+}
+
+impl Epc {
+    /// # Safety
+    /// The range must be validated, closed to the guest, and used for nothing else.
+    pub unsafe fn new(range: Range<u64>) -> Self {
+        let count = ((range.end - range.start) / PAGE_SIZE) as u32;
+        Self {
+            range,
+            free: SpinMutex::new(Free {
+                list: END_OF_LIST,
+                untouched: 0,
+                count,
+            }),
+        }
+    }
+
+    /// The physical address of a page.
+    pub fn address(&self, page: EpcPage) -> u64 {
+        let address = self.range.start + u64::from(page.0) * PAGE_SIZE;
+        assert!(address < self.range.end);
+        address
+    }
+
+    /// The page at a physical address, if that is in the EPC.
+    pub fn page_at(&self, address: u64) -> Option<EpcPage> {
+        self.range
+            .contains(&address)
+            .then(|| EpcPage(((address - self.range.start) / PAGE_SIZE) as u32))
+    }
+
+    /// A pointer to `length` bytes within one page.
+    fn bytes(&self, page: EpcPage, offset: usize, length: usize) -> *mut u8 {
+        assert!(offset + length <= PAGE_SIZE as usize);
+        paging::direct(self.address(page) + offset as u64)
+    }
+
+    /// Copies from a page. An enclave's thread may be writing it meanwhile.
+    pub fn read(&self, page: EpcPage, offset: usize, into: &mut [u8]) {
+        let from = self.bytes(page, offset, into.len());
+        // SAFETY: `bytes` stays within the EPC, into which no slice points.
+        unsafe { from.copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) };
+        // The copy must not be elided in favour of reading the page again later.
+        core::hint::black_box(into);
+    }
+
+    /// Copies to a page.
+    pub fn write(&self, page: EpcPage, offset: usize, from: &[u8]) {
+        // SAFETY: as in `read`.
+        unsafe {
+            self.bytes(page, offset, from.len())
+                .copy_from_nonoverlapping(from.as_ptr(), from.len())
+        };
+    }
+
+    fn wipe(&self, page: EpcPage) {
+        self.write(page, 0, &[0; PAGE_SIZE as usize]);
+    }
+
+    /// How many pages are free.
+    pub fn free_pages(&self) -> u32 {
+        self.free.lock().count
+    }
+
+    /// Takes a page of zeros.
+    pub fn allocate(&self) -> Result<EpcPage, OutOfEpc> {
+        let mut free = self.free.lock();
+        free.count = free.count.checked_sub(1).ok_or(OutOfEpc)?;
+        if free.list == END_OF_LIST {
+            let page = EpcPage(free.untouched);
+            free.untouched += 1;
+            drop(free);
+            self.wipe(page);
+            return Ok(page);
+        }
+        let (page, mut link) = (EpcPage(free.list), [0; 4]);
+        self.read(page, 0, &mut link);
+        self.write(page, 0, &[0; 4]);
+        free.list = u32::from_le_bytes(link);
+        Ok(page)
+    }
+
+    /// Wipes and returns an allocated page.
+    pub fn release(&self, page: EpcPage) {
+        self.wipe(page);
+        let mut free = self.free.lock();
+        self.write(page, 0, &free.list.to_le_bytes());
+        free.list = page.0;
+        free.count += 1;
+    }
+}

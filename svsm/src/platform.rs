@@ -1,0 +1,194 @@
+//! The engine's view of the monitor.
+
+use core::ops::Range;
+
+use sgx_protocol::platform::{
+    Access, Context, EpcPage, Event, Frame, MapError, NotGuestMemory, OutOfEpc, Platform,
+    Unfinished,
+};
+use snp::doorbell::VC_VECTOR;
+use snp::ghcb::exit;
+use snp::svsm::Error;
+use snp::vectors::VectorState;
+use svsm_machine::{Cpu, Trap, vectors};
+use zerocopy::transmute_mut;
+
+use crate::epc::Epc;
+use crate::hardware::{Call, Guest};
+use crate::space::Space;
+
+/// What all vCPUs share.
+pub struct Monitor {
+    pub guest: &'static Guest,
+    pub epc: &'static Epc,
+}
+
+/// A vCPU, and the call that the engine is serving on it.
+pub struct Caller {
+    pub cpu: Cpu,
+    call: Option<Call>,
+}
+
+impl Caller {
+    /// A vCPU between calls.
+    pub fn new(cpu: Cpu) -> Self {
+        Self { cpu, call: None }
+    }
+
+    /// Finishes `call` with the result of `work`.
+    pub fn answer(&mut self, call: Call, work: impl FnOnce(&mut Self) -> Result<(), Error>) {
+        self.call = Some(call);
+        let result = work(self);
+        self.call
+            .take()
+            .into_iter()
+            .for_each(|call| call.finish(result));
+    }
+
+    fn call(&self) -> &Call {
+        self.call
+            .as_ref()
+            .expect("the engine runs only within a call")
+    }
+}
+
+impl Platform for Monitor {
+    type Cpu = Caller;
+    type Space = Space;
+
+    fn read_guest(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory> {
+        self.guest
+            .memory
+            .read(address, into)
+            .map_err(|_| NotGuestMemory)
+    }
+
+    fn write_guest(&self, address: u64, from: &[u8]) -> Result<(), NotGuestMemory> {
+        self.guest
+            .memory
+            .write(address, from)
+            .map_err(|_| NotGuestMemory)
+    }
+
+    fn epc(&self) -> Range<u64> {
+        self.epc.range.clone()
+    }
+
+    fn free_epc_pages(&self) -> u32 {
+        self.epc.free_pages()
+    }
+
+    fn allocate_epc(&self) -> Result<EpcPage, OutOfEpc> {
+        self.epc.allocate()
+    }
+
+    fn free_epc(&self, page: EpcPage) {
+        self.epc.release(page);
+    }
+
+    fn read_epc(&self, page: EpcPage, offset: usize, into: &mut [u8]) {
+        self.epc.read(page, offset, into);
+    }
+
+    fn write_epc(&self, page: EpcPage, offset: usize, from: &[u8]) {
+        self.epc.write(page, offset, from);
+    }
+
+    fn create_space(&self) -> Result<Space, OutOfEpc> {
+        Space::new(self.epc, self.guest.memory.frames)
+    }
+
+    fn map(
+        &self,
+        space: &Space,
+        linear: u64,
+        frame: Frame,
+        access: Access,
+    ) -> Result<(), MapError> {
+        space.map(linear, frame, access)
+    }
+
+    fn translate(&self, space: &Space, linear: u64) -> Option<(Frame, Access)> {
+        space.translate(linear)
+    }
+
+    fn unmap(
+        &self,
+        caller: &mut Caller,
+        space: &Space,
+        linear: Range<u64>,
+    ) -> Result<(), Unfinished> {
+        space.unmap(&mut caller.cpu, linear)
+    }
+
+    fn destroy_space(&self, caller: &mut Caller, space: Space) -> Result<(), Space> {
+        space.destroy(&mut caller.cpu)
+    }
+
+    fn xsave_size(&self, xfrm: u64) -> Option<usize> {
+        vectors::xsave_size(xfrm)
+    }
+
+    fn import_vectors(&self, caller: &mut Caller, xfrm: u64) {
+        let state = caller.call().vectors();
+        caller.cpu.vectors.load(xfrm, &state);
+    }
+
+    fn export_vectors(&self, caller: &mut Caller) {
+        let mut state = caller.call().vectors();
+        caller.cpu.vectors.store(&mut state);
+        caller.call().set_vectors(&state);
+    }
+
+    fn restore_vectors(&self, caller: &mut Caller, xfrm: u64, area: &[u8]) -> bool {
+        caller.cpu.vectors.restore(xfrm, area)
+    }
+
+    fn save_vectors(&self, caller: &mut Caller, area: &mut [u8]) {
+        caller.cpu.vectors.save_and_wipe(area);
+        caller.call().set_vectors(&VectorState::INITIAL);
+    }
+
+    fn run(
+        &self,
+        caller: &mut Caller,
+        space: &Space,
+        enclave: u64,
+        context: &mut Context,
+    ) -> Event {
+        // SAFETY: `Space::new` prepared the root, the borrow keeps it alive, and it maps what the
+        // engine chose for this enclave.
+        match unsafe {
+            caller
+                .cpu
+                .run_user(space.root(), enclave, transmute_mut!(context))
+        } {
+            Trap::Tick => Event::Tick,
+            Trap::Exception {
+                vector,
+                error_code,
+                address,
+            } => {
+                // The exception does not say which page it was.
+                let lost_a_page = (vector, error_code) == (VC_VECTOR, exit::PAGE_NOT_VALIDATED);
+                assert!(
+                    !(lost_a_page && space.has_lost_epc()),
+                    "the host has taken a page of the EPC"
+                );
+                Event::Exception {
+                    vector,
+                    error_code,
+                    address,
+                }
+            }
+        }
+    }
+
+    fn tick_elapsed(&self, caller: &mut Caller) -> bool {
+        caller.cpu.tick_elapsed()
+    }
+
+    fn random(&self, into: &mut [u8]) {
+        svsm_machine::random(into);
+    }
+}

@@ -1,0 +1,252 @@
+//! Shadow page tables: all that an enclave can reach.
+//!
+//! The tables are pages of the EPC, and live as long as their space, so readers need no lock.
+//! Each entry that names a guest frame holds a pin on it. Unmapping first clears only the
+//! present bit; the entry and its pin go once no TLB can hold it.
+
+use core::ops::{ControlFlow, Range};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use sgx_protocol::platform::{Access, Frame, MapError, OutOfEpc, Unfinished};
+use spin::mutex::SpinMutex;
+use svsm_core::frames::{Frames, Role};
+use svsm_machine::paging::{self, Table};
+use svsm_machine::{Cpu, guarded};
+use x86_64::structures::paging::PageTableFlags as Flags;
+
+use crate::epc::Epc;
+
+const LOWER_HALF: Range<u64> = 0..1 << 47;
+const ROOT_LEVEL: u32 = 3;
+const USER: Flags = paging::PRESENT.union(Flags::USER_ACCESSIBLE);
+
+/// The bytes that one entry maps at a level.
+const fn span(level: u32) -> u64 {
+    1 << (12 + 9 * level)
+}
+
+fn flags_of(entry: u64) -> Flags {
+    Flags::from_bits_truncate(entry)
+}
+
+/// One set of tables.
+pub struct Space {
+    root: u64,
+    epc: &'static Epc,
+    frames: Frames<'static>,
+    /// Held to change an entry. A vCPU that is in ring 3 never needs it to leave.
+    writer: SpinMutex<()>,
+}
+
+impl Space {
+    /// Makes tables that map nothing for ring 3.
+    pub fn new(epc: &'static Epc, frames: Frames<'static>) -> Result<Self, OutOfEpc> {
+        let space = Self {
+            root: epc.address(epc.allocate()?),
+            epc,
+            frames,
+            writer: SpinMutex::new(()),
+        };
+        paging::prepare_user_root(space.table(space.root));
+        Ok(space)
+    }
+
+    /// The physical address of the root table.
+    pub fn root(&self) -> u64 {
+        self.root
+    }
+
+    /// The table that the root, or an entry above the last level, names.
+    fn table(&self, entry: u64) -> &Table {
+        // SAFETY: such a page was allocated as a table, and only `destroy` frees it.
+        unsafe { &*paging::direct(paging::address_of(entry)).cast() }
+    }
+
+    /// Walks to the last-level entry, and asks `missing` for each table that is not there.
+    fn walk<E>(
+        &self,
+        linear: u64,
+        missing: impl Fn(&AtomicU64) -> Result<u64, E>,
+    ) -> Result<&AtomicU64, E> {
+        let mut table = self.table(self.root);
+        for level in (1..=ROOT_LEVEL).rev() {
+            let slot = table.entry(linear, level);
+            table = self.table(match slot.load(Acquire) {
+                0 => missing(slot)?,
+                entry => entry,
+            });
+        }
+        Ok(table.entry(linear, 0))
+    }
+
+    /// Looks up a page.
+    pub fn translate(&self, linear: u64) -> Option<(Frame, Access)> {
+        let slot = LOWER_HALF
+            .contains(&linear)
+            .then(|| self.walk(linear, |_| Err(())))?
+            .ok()?;
+        let entry = slot.load(Acquire);
+        let (address, flags) = (paging::address_of(entry), flags_of(entry));
+        let access = Access {
+            write: flags.contains(Flags::WRITABLE),
+            execute: !flags.contains(Flags::NO_EXECUTE),
+        };
+        flags.contains(Flags::PRESENT).then(|| {
+            (
+                self.epc
+                    .page_at(address)
+                    .map_or(Frame::Guest(address), Frame::Epc),
+                access,
+            )
+        })
+    }
+
+    /// Maps a page, or widens its mapping.
+    pub fn map(&self, linear: u64, frame: Frame, access: Access) -> Result<(), MapError> {
+        assert!(LOWER_HALF.contains(&linear));
+        let (address, pin) = match frame {
+            Frame::Epc(page) => (self.epc.address(page), None),
+            Frame::Guest(address) => {
+                let pin = self
+                    .frames
+                    .pin(address, &[Role::Guest])
+                    .ok_or(MapError::NotGuestMemory)?;
+                (paging::address_of(address), Some(pin))
+            }
+        };
+        let mut flags = USER;
+        flags.set(Flags::WRITABLE, access.write);
+        flags.set(Flags::NO_EXECUTE, !access.execute || pin.is_some());
+        let new = paging::private(address, flags);
+
+        let _writer = self.writer.lock();
+        let slot = self.walk(linear, |slot| {
+            let table = self
+                .epc
+                .address(self.epc.allocate().map_err(|OutOfEpc| MapError::OutOfEpc)?);
+            slot.store(paging::private(table, USER | Flags::WRITABLE), Release);
+            Ok(table)
+        })?;
+        match slot.load(Acquire) {
+            0 => pin.into_iter().for_each(|pin| pin.keep()),
+            old if is_widening(old, new) => {}
+            _ => return Err(MapError::Occupied),
+        }
+        slot.store(new, Release);
+        Ok(())
+    }
+
+    /// Calls `visit` with the entries, in one last-level table after another, that map `range`.
+    fn each_table<B>(
+        &self,
+        table: &Table,
+        level: u32,
+        range: Range<u64>,
+        visit: &mut impl FnMut(&[AtomicU64]) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let first = range.start / span(level);
+        let slots =
+            &table.0[first as usize % 512..][..(range.end.div_ceil(span(level)) - first) as usize];
+        if level == 0 {
+            return visit(slots);
+        }
+        for (start, slot) in (first..).map(|index| index * span(level)).zip(slots) {
+            let entry = slot.load(Acquire);
+            if entry != 0 {
+                let part = range.start.max(start)..range.end.min(start + span(level));
+                self.each_table(self.table(entry), level - 1, part, visit)?;
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Empties a last-level entry that no TLB holds.
+    fn release(&self, slot: &AtomicU64) {
+        let entry = slot.swap(0, Release);
+        if entry != 0 && self.epc.page_at(paging::address_of(entry)).is_none() {
+            self.frames.unpin(paging::address_of(entry));
+        }
+    }
+
+    /// Unmaps pages. Each attempt empties at least one table, unless another vCPU is stuck.
+    pub fn unmap(&self, cpu: &mut Cpu, range: Range<u64>) -> Result<(), Unfinished> {
+        let range = range.start..range.end.min(LOWER_HALF.end);
+        if range.is_empty() {
+            return Ok(());
+        }
+        let _writer = self.writer.lock();
+        let mut worked = false;
+        let outcome = self.each_table(self.table(self.root), ROOT_LEVEL, range, &mut |slots| {
+            let used = || slots.iter().filter(|slot| slot.load(Acquire) != 0);
+            if used().next().is_none() {
+                return ControlFlow::Continue(());
+            }
+            if core::mem::replace(&mut worked, true) && cpu.tick_elapsed() {
+                return ControlFlow::Break(Unfinished);
+            }
+            used().for_each(|slot| _ = slot.fetch_and(!Flags::PRESENT.bits(), Release));
+            if !cpu.flush_user(self.root) {
+                return ControlFlow::Break(Unfinished);
+            }
+            used().for_each(|slot| self.release(slot));
+            ControlFlow::Continue(())
+        });
+        outcome.break_value().map_or(Ok(()), Err)
+    }
+
+    /// Frees the tables. Owning the space proves that no vCPU runs on it, so no TLB holds it.
+    pub fn destroy(self, cpu: &mut Cpu) -> Result<(), Self> {
+        let lower_half = &self.table(self.root).0[..256];
+        if self.free_below(cpu, lower_half, ROOT_LEVEL).is_break() {
+            return Err(self);
+        }
+        self.free_table(self.root);
+        Ok(())
+    }
+
+    fn free_below(&self, cpu: &mut Cpu, slots: &[AtomicU64], level: u32) -> ControlFlow<()> {
+        for slot in slots.iter().filter(|slot| slot.load(Acquire) != 0) {
+            if level == 0 {
+                self.release(slot);
+                continue;
+            }
+            self.free_below(cpu, &self.table(slot.load(Acquire)).0, level - 1)?;
+            self.free_table(slot.swap(0, Release));
+            if cpu.tick_elapsed() {
+                return ControlFlow::Break(());
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn free_table(&self, entry: u64) {
+        self.epc.release(
+            self.epc
+                .page_at(paging::address_of(entry))
+                .expect("tables are in the EPC"),
+        );
+    }
+
+    /// Whether a mapped page of the EPC has lost its validation.
+    pub fn has_lost_epc(&self) -> bool {
+        let is_lost = |slot: &AtomicU64| {
+            let address = paging::address_of(slot.load(Acquire));
+            // SAFETY: the byte is discarded.
+            self.epc.page_at(address).is_some()
+                && unsafe { guarded::read(address, &mut [0]) }.is_err()
+        };
+        let mut visit = |slots: &[AtomicU64]| match slots.iter().any(is_lost) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        };
+        self.each_table(self.table(self.root), ROOT_LEVEL, LOWER_HALF, &mut visit)
+            .is_break()
+    }
+}
+
+/// Whether `new` differs from `old` only by allowing more, which needs no flush.
+fn is_widening(old: u64, new: u64) -> bool {
+    let (write, no_execute) = (Flags::WRITABLE.bits(), Flags::NO_EXECUTE.bits());
+    (old | new & write) & !(!new & no_execute) == new
+}
