@@ -49,7 +49,7 @@ require_packages() (
 # With rustup, rust-toolchain.toml selects the version; without it, we can only check.
 require_rust() {
     cd "$SCRIPTS" || return
-    [[ $(rustc --version 2>/dev/null) != "rustc $RUST_VERSION "* ]] || return 0
+    [[ $(RUSTUP_AUTO_INSTALL=0 rustc --version 2>/dev/null) != "rustc $RUST_VERSION "* ]] || return 0
     command -v rustup >/dev/null ||
         die "Rust $RUST_VERSION is needed: install rustup (https://rustup.rs) and try again"
     say "installing Rust $RUST_VERSION with rustup"

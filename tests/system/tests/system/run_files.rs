@@ -27,10 +27,10 @@ fn the_hosts_files_are_read_only_whatever_the_guest_mounts() {
         "cd {}
          cat file
          touch new || echo refused
-         mount -o remount,rw /
+         mount -o remount,rw root /
          touch new || echo refused
          rm -f file || echo refused
-         mount -o remount,ro /",
+         mount -o remount,ro root /",
         folder.path().display()
     ));
     let output = output.expect_status(0);
