@@ -1,0 +1,224 @@
+//! Finds and checks the path from a trusted root to the leaf for a report.
+
+use snp::report::{Report, Signer};
+
+use crate::endorsement::{Endorsement, KDS, leaf_hint};
+use crate::roots::Root;
+use crate::x509::{Certificate, Moment, check_validity};
+use crate::{Link, Reason, Refusal};
+
+/// The certificates from which a path may be built.
+pub(crate) struct Candidates<'a> {
+    leaves: Vec<&'a Certificate>,
+    /// Each with the trusted root that signed it, if one did.
+    intermediates: Vec<(&'a Certificate, Option<&'a Root>)>,
+}
+
+/// A leaf under a trusted root, by signatures alone.
+pub(crate) struct Path<'a> {
+    pub(crate) root: &'a Root,
+    pub(crate) intermediate: &'a Certificate,
+    leaf: &'a Certificate,
+}
+
+impl<'a> Candidates<'a> {
+    /// A certificate in the quote shuts out all others for its link. So it is
+    /// checked, and a quote holds no byte that can change unnoticed.
+    pub(crate) fn new(
+        embedded: &'a [Certificate],
+        supplied: &'a [Certificate],
+        roots: &'a [Root],
+    ) -> Result<Self, Refusal> {
+        let links: Vec<_> = embedded.iter().map(Certificate::link).collect();
+        if !matches!(
+            links[..],
+            [] | [Link::Leaf | Link::Intermediate] | [Link::Leaf, Link::Intermediate]
+        ) {
+            let found: Vec<_> = links.iter().map(|link| link.code()).collect();
+            return Err(
+                Refusal::malformed("the quote holds certificates that it must not")
+                    .values("leaf, intermediate", found.join(", ")),
+            );
+        }
+        supplied
+            .iter()
+            .try_for_each(|certificate| check_not_impostor(certificate, roots))?;
+        let of = |link| {
+            let source = if links.contains(&link) {
+                embedded
+            } else {
+                supplied
+            };
+            source
+                .iter()
+                .filter(move |certificate| certificate.link() == link)
+        };
+        let with_root = |certificate: &'a Certificate| {
+            let mut named = roots
+                .iter()
+                .filter(|root| root.name == certificate.issuer());
+            (
+                certificate,
+                named.find(|root| certificate.signed.is_by(&root.key)),
+            )
+        };
+        Ok(Self {
+            leaves: of(Link::Leaf).collect(),
+            intermediates: of(Link::Intermediate).map(with_root).collect(),
+        })
+    }
+
+    /// The leaves to try, at least one. A lone leaf is tried even if it does not
+    /// fit, so that the refusal can say how it differs.
+    pub(crate) fn leaves(&self, report: &Report) -> Result<Vec<&'a Certificate>, Refusal> {
+        let mut leaves = self.leaves.clone();
+        if leaves.len() > 1 {
+            leaves.retain(|leaf| {
+                Endorsement::read(leaf)
+                    .and_then(|leaf| leaf.check_describes(report))
+                    .is_ok()
+            });
+        }
+        if leaves.is_empty() {
+            let name = report.signer().map_or("leaf", Signer::name);
+            let message = match self.leaves.len() {
+                0 => format!("no {name} certificate was given"),
+                count => {
+                    format!("none of the {count} certificates is the {name} for this chip and TCB")
+                }
+            };
+            return Err(
+                Refusal::new(Reason::CertificateMissing, Link::Leaf, message)
+                    .hint(leaf_hint(report)),
+            );
+        }
+        Ok(leaves)
+    }
+
+    /// The paths to a leaf, at least one.
+    pub(crate) fn paths(
+        &self,
+        leaf: &'a Certificate,
+        roots: &[Root],
+    ) -> Result<Vec<Path<'a>>, Refusal> {
+        let named = self
+            .intermediates
+            .iter()
+            .filter(|(issuer, _)| issuer.tbs.subject() == leaf.tbs.issuer());
+        let Some((first, _)) = named.clone().next() else {
+            return Err(self.no_intermediate(leaf, roots));
+        };
+        let mut paths: Vec<_> = named
+            .filter_map(|&(intermediate, root)| {
+                Some(Path {
+                    root: root?,
+                    intermediate,
+                    leaf,
+                })
+            })
+            .collect();
+        if paths.is_empty() {
+            return Err(untrusted(first, roots));
+        }
+        paths.retain(|path| {
+            path.intermediate
+                .rsa_key()
+                .is_some_and(|key| leaf.signed.is_by(key))
+        });
+        if paths.is_empty() {
+            let message = format!("{} did not sign {}", first.subject(), leaf.subject());
+            return Err(Refusal::new(
+                Reason::CertificateSignature,
+                Link::Leaf,
+                message,
+            ));
+        }
+        Ok(paths)
+    }
+
+    fn no_intermediate(&self, leaf: &Certificate, roots: &[Root]) -> Refusal {
+        if says_emulated(leaf) && roots.iter().all(|root| root.amd.is_some()) {
+            return untrusted(leaf, roots);
+        }
+        let given = self
+            .intermediates
+            .first()
+            .map_or("none".into(), |(other, _)| other.subject());
+        let message = format!("the issuer of {} was not given", leaf.subject());
+        let refusal = Refusal::new(Reason::CertificateMissing, Link::Intermediate, message)
+            .values(leaf.issuer(), given);
+        match Endorsement::read(leaf) {
+            Ok(Endorsement {
+                signer, product, ..
+            }) if !says_emulated(leaf) => {
+                let (kind, product) = (signer.name().to_lowercase(), product.name());
+                refusal.hint(format!(
+                    "Get the chain from {KDS}/{kind}/v1/{product}/cert_chain"
+                ))
+            }
+            _ => refusal,
+        }
+    }
+}
+
+impl<'a> Path<'a> {
+    /// Checks dates and profiles, and returns what the leaf says.
+    pub(crate) fn check(&self, at: Moment) -> Result<Endorsement<'a>, Refusal> {
+        check_validity(Link::Root, &self.root.name, &self.root.validity, at)?;
+        self.intermediate.check_usable(at)?;
+        self.leaf.check_usable(at)?;
+        let endorsement = Endorsement::read(self.leaf)?;
+        match self.root.amd {
+            Some(product) if product != endorsement.product => {
+                let message = "the leaf is for another product than its root";
+                Err(Refusal::new(Reason::ProductMismatch, Link::Leaf, message)
+                    .values(product.name(), endorsement.product.name()))
+            }
+            _ => Ok(endorsement),
+        }
+    }
+}
+
+/// The name chooses between two refusals. It never makes anything trusted.
+fn says_emulated(certificate: &Certificate) -> bool {
+    certificate.issuer().contains("emulated")
+}
+
+fn untrusted(certificate: &Certificate, roots: &[Root]) -> Refusal {
+    let issuer = certificate.issuer();
+    let names: Vec<_> = roots.iter().map(|root| root.name.as_str()).collect();
+    let found = match names.contains(&issuer.as_str()) {
+        true => format!("a signature that is not by the trusted {issuer}"),
+        false => issuer,
+    };
+    let refusal = if says_emulated(certificate) {
+        Refusal::new(
+            Reason::EmulatedRoot,
+            Link::Root,
+            "the evidence is from the emulator, which protects nothing",
+        )
+        .hint("For tests, give ark.pem from the emulator's state folder to --trust-root.")
+    } else {
+        let message = format!("no trusted root signed {}", certificate.subject());
+        Refusal::new(Reason::UntrustedRoot, Link::Root, message)
+    };
+    refusal.values(names.join(" or "), found)
+}
+
+/// A supplied root is never used. One that falsely bears AMD's name still shows
+/// that somebody has tampered with the file.
+fn check_not_impostor(certificate: &Certificate, roots: &[Root]) -> Result<(), Refusal> {
+    let name = certificate.subject();
+    let named = roots.iter().filter(|root| root.name == name);
+    let claims_amd =
+        certificate.link() == Link::Root && named.clone().any(|root| root.amd.is_some());
+    if claims_amd
+        && !named
+            .into_iter()
+            .any(|root| certificate.signed.is_by(&root.key))
+    {
+        let message = format!("the certificate given as {name} is not AMD's");
+        return Err(Refusal::new(Reason::UntrustedRoot, Link::Root, message));
+    }
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! What a VCEK or VLEK certificate says, and whether it is the one for a report.
+
+use p384::ecdsa::signature::Verifier;
+use snp::id_block::Pair;
+use snp::report::{Report, Signer};
+use snp::tcb::{Component, Product, TcbVersion};
+use x509_cert::der::Decode;
+use x509_cert::der::asn1::{Ia5StringRef, ObjectIdentifier};
+
+use crate::x509::{Certificate, Key};
+use crate::{Link, PlatformPolicy, Reason, Refusal};
+
+/// AMD's key distribution service.
+pub(crate) const KDS: &str = "https://kdsintf.amd.com";
+
+const PRODUCT_NAME: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.2");
+const HARDWARE_ID: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.4");
+const PROVIDER: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.5");
+
+/// A component's certificate extension, and its parameter in a URL of the KDS.
+fn names(component: Component) -> (ObjectIdentifier, &'static str) {
+    let (oid, parameter) = match component {
+        Component::Bootloader => ("1.3.6.1.4.1.3704.1.3.1", "blSPL"),
+        Component::Tee => ("1.3.6.1.4.1.3704.1.3.2", "teeSPL"),
+        Component::Snp => ("1.3.6.1.4.1.3704.1.3.3", "snpSPL"),
+        Component::Microcode => ("1.3.6.1.4.1.3704.1.3.8", "ucodeSPL"),
+        Component::Fmc => ("1.3.6.1.4.1.3704.1.3.9", "fmcSPL"),
+    };
+    (ObjectIdentifier::new_unwrap(oid), parameter)
+}
+
+/// The products from which a report may come, by its own word: for display
+/// and for URLs. Version 2 names no processor, but Turin's chip IDs are short.
+pub fn possible_products(report: &Report) -> Vec<Product> {
+    let (short, rest) = report.chip_id.split_at(Product::Turin.chip_id_size());
+    match report.cpuid() {
+        Some(cpu) => Product::from_cpuid(cpu.family, cpu.model)
+            .into_iter()
+            .collect(),
+        None if short != [0; 8] && rest == [0; 56] => vec![Product::Turin],
+        None => vec![Product::Milan, Product::Genoa],
+    }
+}
+
+/// Tells the user where to get the leaf for a report.
+pub(crate) fn leaf_hint(report: &Report) -> String {
+    if report.signer() == Some(Signer::Vlek) {
+        return "The VLEK comes from the cloud provider, in the extended report.".into();
+    }
+    if report.chip_id == [0; 64] {
+        return "The host hides the chip ID, so only the host can supply the VCEK.".into();
+    }
+    let url = |product: Product| {
+        let chip = hex::encode(&report.chip_id[..product.chip_id_size()]);
+        let components = report.reported_tcb.components(product);
+        let query =
+            components.map(|(component, version)| format!("{}={version}", names(component).1));
+        format!(
+            "{KDS}/vcek/v1/{}/{chip}?{}",
+            product.name(),
+            query.collect::<Vec<_>>().join("&")
+        )
+    };
+    let urls: Vec<_> = possible_products(report).into_iter().map(url).collect();
+    format!("Get the VCEK from {}", urls.join(" or "))
+}
+
+/// The claims of a leaf certificate.
+pub(crate) struct Endorsement<'a> {
+    pub(crate) certificate: &'a Certificate,
+    pub(crate) product: Product,
+    pub(crate) signer: Signer,
+    /// A VCEK's chip.
+    hardware_id: Option<&'a [u8]>,
+    tcb: TcbVersion,
+}
+
+impl<'a> Endorsement<'a> {
+    pub(crate) fn read(certificate: &'a Certificate) -> Result<Self, Refusal> {
+        let name = certificate
+            .extension(PRODUCT_NAME)
+            .and_then(|der| Ia5StringRef::from_der(der).ok());
+        let name = name.map_or("", |name| name.as_str());
+        // A stepping may follow, as in "Milan-B0".
+        let product = match name.split('-').next() {
+            Some("Milan") => Product::Milan,
+            Some("Genoa" | "Bergamo" | "Siena") => Product::Genoa,
+            Some("Turin") => Product::Turin,
+            _ => return Err(certificate.off_profile(format!("names the unknown product {name:?}"))),
+        };
+        let hardware_id = certificate.extension(HARDWARE_ID);
+        let signer = match (hardware_id, certificate.extension(PROVIDER)) {
+            (Some(id), None) if id.len() == product.chip_id_size() => Signer::Vcek,
+            (Some(id), None) => {
+                let refusal = certificate.off_profile("has a chip ID of the wrong size");
+                return Err(refusal.values(product.chip_id_size(), id.len()));
+            }
+            (None, Some(_)) => Signer::Vlek,
+            _ => return Err(certificate.off_profile("must name either a chip or a provider")),
+        };
+        let mut tcb = TcbVersion::default();
+        for &(component, byte) in product.tcb_layout() {
+            let version = certificate
+                .extension(names(component).0)
+                .and_then(|der| u8::from_der(der).ok());
+            tcb.0[byte] = version.ok_or_else(|| {
+                certificate.off_profile(format!("has no valid {} version", component.name()))
+            })?;
+        }
+        Ok(Self {
+            certificate,
+            product,
+            signer,
+            hardware_id,
+            tcb,
+        })
+    }
+
+    /// Checks that the certificate is for the report's product, signer, chip and TCB.
+    pub(crate) fn check_describes(&self, report: &Report) -> Result<(), Refusal> {
+        let name = self.signer.name();
+        let differs = |reason, what: &str, report_has: &str, leaf_has: &str| {
+            Err(Refusal::new(
+                reason,
+                Link::Leaf,
+                format!("the {name} is for another {what} than the report"),
+            )
+            .values(report_has, leaf_has)
+            .hint(leaf_hint(report)))
+        };
+        let product = report
+            .cpuid()
+            .and_then(|cpu| Product::from_cpuid(cpu.family, cpu.model));
+        if let Some(product) = product.filter(|&product| product != self.product) {
+            return differs(
+                Reason::ProductMismatch,
+                "product",
+                product.name(),
+                self.product.name(),
+            );
+        }
+        if let Some(signer) = report.signer().filter(|&signer| signer != self.signer) {
+            return differs(
+                Reason::SignerMismatch,
+                "kind of signer",
+                signer.name(),
+                name,
+            );
+        }
+        if let Some(id) = self.hardware_id.filter(|_| report.chip_id != [0; 64]) {
+            let reported = &report.chip_id[..id.len()];
+            if reported != id {
+                return differs(
+                    Reason::ChipIdMismatch,
+                    "chip",
+                    &hex::encode(reported),
+                    &hex::encode(id),
+                );
+            }
+        }
+        let [reported, own] = [report.reported_tcb, self.tcb];
+        if !reported
+            .components(self.product)
+            .eq(own.components(self.product))
+        {
+            let [reported, own] = [reported, own].map(|tcb| tcb.display(self.product).to_string());
+            return differs(Reason::TcbMismatch, "TCB", &reported, &own);
+        }
+        Ok(())
+    }
+
+    /// Checks that this is the report's certificate, and that its key signed the report.
+    pub(crate) fn check_signed(
+        &self,
+        report: &Report,
+        policy: &PlatformPolicy,
+    ) -> Result<(), Refusal> {
+        self.check_describes(report)?;
+        if let Some(id) = self.hardware_id
+            && report.chip_id == [0; 64]
+            && !policy.allow_masked_chip_id
+        {
+            return Err(Refusal::new(
+                Reason::ChipIdMasked,
+                Link::Report,
+                "the host hides the chip ID",
+            )
+            .values(hex::encode(id), "zeros")
+            .hint("To accept this, set platform.allow_masked_chip_id in the policy."));
+        }
+        match (&self.certificate.key, report.signature.pair()) {
+            (Key::P384(key), Some(signature))
+                if is_signed(key, report.signed_bytes(), &signature) =>
+            {
+                Ok(())
+            }
+            _ => {
+                let message = format!("the {} did not sign these bytes", self.signer.name());
+                Err(Refusal::new(Reason::ReportSignature, Link::Report, message)
+                    .hint("The certificate fits the report's chip and TCB, so the report was probably changed."))
+            }
+        }
+    }
+}
+
+/// Verifies ECDSA with SHA-384.
+pub(crate) fn is_signed(key: &p384::ecdsa::VerifyingKey, message: &[u8], signature: &Pair) -> bool {
+    p384::ecdsa::Signature::from_slice(signature)
+        .is_ok_and(|signature| key.verify(message, &signature).is_ok())
+}

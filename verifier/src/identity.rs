@@ -1,0 +1,231 @@
+//! Whether a genuine monitor and enclave are the expected ones.
+
+use std::fmt::Display;
+
+use nestedsgx_abi::quote::ReportBody;
+use snp::report::Report;
+
+use crate::{EnclaveRule, FamilyId, Hex, Link, MonitorRule, Policy, Reason, Refusal};
+
+/// One comparison of a rule. A rule makes the same comparisons for any evidence.
+struct Test {
+    holds: bool,
+    reason: Reason,
+    field: &'static str,
+    expected: String,
+    found: String,
+}
+
+fn show(value: &Option<impl Display>) -> String {
+    value.as_ref().map_or("none".into(), ToString::to_string)
+}
+
+/// Holds if both are absent, or both the same.
+fn same<T: PartialEq + Display>(
+    reason: Reason,
+    field: &'static str,
+    expected: Option<T>,
+    found: Option<T>,
+) -> Test {
+    Test {
+        holds: expected == found,
+        reason,
+        field,
+        expected: show(&expected),
+        found: show(&found),
+    }
+}
+
+/// Holds if nothing is expected, or this.
+fn equal<T: Copy + PartialEq + Display>(
+    reason: Reason,
+    field: &'static str,
+    expected: Option<T>,
+    found: T,
+) -> Test {
+    same(reason, field, expected.or(Some(found)), Some(found))
+}
+
+fn at_least<T: Ord + Display>(
+    reason: Reason,
+    field: &'static str,
+    least: Option<T>,
+    found: T,
+) -> Test {
+    let expected = format!("at least {}", show(&least));
+    Test {
+        holds: least.is_none_or(|least| found >= least),
+        reason,
+        field,
+        expected,
+        found: found.to_string(),
+    }
+}
+
+/// Passes if all tests of one rule hold. Otherwise reports the failure of the
+/// rules that came furthest, with all that they would have accepted there.
+fn any_rule<const N: usize>(
+    link: Link,
+    rules: impl Iterator<Item = [Test; N]>,
+) -> Result<(), Refusal> {
+    let mut failures = Vec::new();
+    for tests in rules {
+        match tests.into_iter().enumerate().find(|(_, test)| !test.holds) {
+            Some(failure) => failures.push(failure),
+            None => return Ok(()),
+        }
+    }
+    let (furthest, test) = failures
+        .iter()
+        .max_by_key(|(step, _)| step)
+        .expect("callers pass a rule");
+    let closest = failures.iter().filter(|(step, _)| step == furthest);
+    let mut accepted: Vec<_> = closest.map(|(_, test)| test.expected.as_str()).collect();
+    accepted.dedup();
+    Err(Refusal::new(
+        test.reason,
+        link,
+        format!("the policy does not accept this {}", test.field),
+    )
+    .values(accepted.join(" or "), &test.found))
+}
+
+impl MonitorRule {
+    fn is_complete(&self) -> bool {
+        let owner = self.id_key_digest.is_some()
+            && self.family_id.is_some()
+            && self.min_guest_svn.is_some();
+        self.measurement.is_some() || owner
+    }
+
+    fn tests(&self, report: &Report) -> [Test; 5] {
+        use Reason::*;
+        [
+            equal(
+                MeasurementMismatch,
+                "measurement",
+                self.measurement,
+                Hex(report.measurement),
+            ),
+            // A host can re-sign the genuine image, and then read what it seals.
+            same(
+                IdKeyMismatch,
+                "ID key",
+                self.id_key_digest,
+                report.id_key().map(Hex),
+            ),
+            same(
+                AuthorKeyMismatch,
+                "author key",
+                self.author_key_digest,
+                report.author_key().map(Hex),
+            ),
+            equal(
+                FamilyIdMismatch,
+                "family ID",
+                self.family_id,
+                FamilyId(report.family_id),
+            ),
+            at_least(
+                GuestSvnTooOld,
+                "guest SVN",
+                self.min_guest_svn,
+                report.guest_svn,
+            ),
+        ]
+    }
+}
+
+impl EnclaveRule {
+    fn is_complete(&self) -> bool {
+        let signer =
+            self.mrsigner.is_some() && self.isv_prod_id.is_some() && self.min_isv_svn.is_some();
+        self.mrenclave.is_some() || signer
+    }
+
+    fn tests(&self, body: &ReportBody) -> [Test; 8] {
+        use Reason::*;
+        [
+            equal(
+                MrenclaveMismatch,
+                "MRENCLAVE",
+                self.mrenclave,
+                Hex(body.mrenclave),
+            ),
+            equal(
+                MrsignerMismatch,
+                "MRSIGNER",
+                self.mrsigner,
+                Hex(body.mrsigner),
+            ),
+            equal(
+                IsvProdIdMismatch,
+                "ISVPRODID",
+                self.isv_prod_id,
+                body.isv_prod_id.get(),
+            ),
+            at_least(IsvSvnTooOld, "ISVSVN", self.min_isv_svn, body.isv_svn.get()),
+            equal(
+                KssMismatch,
+                "ISVFAMILYID",
+                self.isv_family_id,
+                Hex(body.isv_family_id),
+            ),
+            equal(
+                KssMismatch,
+                "ISVEXTPRODID",
+                self.isv_ext_prod_id,
+                Hex(body.isv_ext_prod_id),
+            ),
+            equal(KssMismatch, "CONFIGID", self.config_id, Hex(body.config_id)),
+            at_least(
+                KssMismatch,
+                "CONFIGSVN",
+                self.min_config_svn,
+                body.config_svn.get(),
+            ),
+        ]
+    }
+}
+
+pub(crate) fn check_monitor(report: &Report, rules: &[MonitorRule]) -> Result<(), Refusal> {
+    if rules.is_empty() || !rules.iter().all(MonitorRule::is_complete) {
+        return Err(Refusal::new(Reason::NoExpectedMonitor, Link::Monitor, "the expected monitor is not fully named")
+            .hint("Give a measurement (`nestedsgx measure` prints it), or an ID key with a family ID and a minimum guest SVN."));
+    }
+    any_rule(Link::Monitor, rules.iter().map(|rule| rule.tests(report))).map_err(|refusal| match refusal.reason {
+        Reason::IdKeyMismatch if report.id_key().is_some() => refusal.hint(
+            "Whoever holds an image's ID key can read its sealed data. If it is yours, name it with --id-key or id_key_digest.",
+        ),
+        _ => refusal,
+    })
+}
+
+pub(crate) fn check_enclave(body: &ReportBody, policy: &Policy) -> Result<(), Refusal> {
+    let refuse = |reason, message: &str| Refusal::new(reason, Link::Enclave, message);
+    if body.is_debug() && !policy.allow_debug_enclave {
+        return Err(refuse(
+            Reason::DebugEnclave,
+            "this is a debug enclave, which its guest can read and change",
+        )
+        .values("attribute bit 1 clear", format!("{:#x}", body.flags.get())));
+    }
+    let rules = &policy.enclaves;
+    if rules.is_empty() || !rules.iter().all(EnclaveRule::is_complete) {
+        return Err(refuse(
+            Reason::NoExpectedEnclave,
+            "the expected enclave is not fully named",
+        )
+        .hint("Give MRENCLAVE, or MRSIGNER with a product ID and a minimum ISVSVN."));
+    }
+    any_rule(Link::Enclave, rules.iter().map(|rule| rule.tests(body)))?;
+    match policy.report_data {
+        Some(expected) if expected.0 != body.report_data => {
+            Err(refuse(Reason::ReportDataMismatch, "the enclave reported other data")
+                .values(Hex(expected.0), Hex(body.report_data)))
+        }
+        None if !policy.any_report_data => Err(refuse(Reason::NoExpectedReportData, "no report data is expected")
+            .hint("Give the nonce or key digest that makes the quote fresh, or waive it with --any-report-data.")),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,110 @@
+//! The values that users write in policies and on command lines.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, de};
+
+use crate::Refusal;
+use crate::input::decode_hex;
+
+/// Exactly `N` bytes, written in hex.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hex<const N: usize>(pub [u8; N]);
+
+impl<const N: usize> FromStr for Hex<N> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bytes = decode_hex(text).map_err(|error| format!("not hex: {error}"))?;
+        let wrong_size = |bytes: Vec<u8>| format!("{} hex digits, not {}", 2 * bytes.len(), 2 * N);
+        bytes.try_into().map(Self).map_err(wrong_size)
+    }
+}
+
+impl<const N: usize> fmt::Display for Hex<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+/// An enclave's report data: 1 to 64 bytes, and zeros after them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReportData(pub [u8; 64]);
+
+impl ReportData {
+    /// Pads the bytes with zeros.
+    pub fn new(bytes: &[u8]) -> Result<Self, Refusal> {
+        padded(bytes).map(Self).ok_or_else(|| {
+            Refusal::malformed(format!(
+                "report data has 1 to 64 bytes, not {}",
+                bytes.len()
+            ))
+        })
+    }
+}
+
+impl FromStr for ReportData {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bytes = decode_hex(text).map_err(|error| format!("not hex: {error}"))?;
+        Self::new(&bytes).map_err(|refusal| refusal.message)
+    }
+}
+
+/// The family ID of an ID block: 32 hex digits, or a name padded with zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FamilyId(pub [u8; 16]);
+
+impl FamilyId {
+    /// The family of an image whose owner chose none.
+    pub const DEFAULT: Self = Self(*b"NestedSGX\0\0\0\0\0\0\0");
+
+    fn from_name(name: &str) -> Option<Self> {
+        let printable = name.bytes().all(|byte| byte.is_ascii_graphic());
+        padded(name.as_bytes()).filter(|_| printable).map(Self)
+    }
+}
+
+impl FromStr for FamilyId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::from_name(text)
+            .or_else(|| text.parse().ok().map(|Hex(bytes)| Self(bytes)))
+            .ok_or_else(|| "neither 32 hex digits nor a name of 1 to 16 ASCII characters".into())
+    }
+}
+
+impl fmt::Display for FamilyId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = str::from_utf8(&self.0)
+            .unwrap_or_default()
+            .trim_end_matches('\0');
+        match Self::from_name(name) {
+            Some(_) => f.write_str(name),
+            None => Hex(self.0).fmt(f),
+        }
+    }
+}
+
+fn padded<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
+    let mut array = [0; N];
+    array.get_mut(..bytes.len())?.copy_from_slice(bytes);
+    (!bytes.is_empty()).then_some(array)
+}
+
+macro_rules! deserialize_from_str {
+    ($type:ty $(, $size:ident)?) => {
+        impl<'de $(, const $size: usize)?> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+    };
+}
+
+deserialize_from_str!(Hex<N>, N);
+deserialize_from_str!(ReportData);
+deserialize_from_str!(FamilyId);

@@ -1,0 +1,307 @@
+//! The checks in order, and their verdict.
+
+use std::time::SystemTime;
+
+use nestedsgx_abi::quote::{Quote, ReportBody, aik_report_data};
+use p384::ecdsa::VerifyingKey;
+use snp::report::Report;
+use snp::tcb::Product;
+
+use crate::chain::{Candidates, Path};
+use crate::crl::{self, Crl};
+use crate::endorsement::is_signed;
+use crate::input::{self, Bundle};
+use crate::roots::Root;
+use crate::x509::{Certificate, Moment};
+use crate::{Hex, Link, PlatformPolicy, Policy, Reason, Refusal, identity, platform};
+
+/// What the evidence says, and under which root.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Claims {
+    /// The SNP report.
+    pub report: Report,
+    /// The enclave's report, if the evidence is a quote.
+    pub enclave: Option<ReportBody>,
+    /// The product that the certificates name, once they are checked.
+    pub product: Option<Product>,
+    /// The chain is the emulator's, or under any other added root that is not AMD's.
+    pub emulated: bool,
+    /// A current CRL clears the chain.
+    pub revocation_checked: bool,
+}
+
+/// The outcome of all checks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Verdict {
+    /// Every check passed.
+    Trusted(Claims),
+    /// One failed.
+    Refused {
+        /// The first that did.
+        refusal: Refusal,
+        /// What the evidence says, if it could be read. For display only.
+        unverified: Option<Claims>,
+    },
+}
+
+impl Verdict {
+    /// The claims if they can be trusted, or why not.
+    pub fn into_result(self) -> Result<Claims, Refusal> {
+        match self {
+            Self::Trusted(claims) => Ok(claims),
+            Self::Refused { refusal, .. } => Err(refusal),
+        }
+    }
+
+    fn reach(
+        report: Report,
+        enclave: Option<ReportBody>,
+        checks: impl FnOnce(&mut Claims) -> Result<(), Refusal>,
+    ) -> Self {
+        let mut claims = Claims {
+            report,
+            enclave,
+            product: None,
+            emulated: false,
+            revocation_checked: false,
+        };
+        match checks(&mut claims) {
+            Ok(()) => Self::Trusted(claims),
+            Err(refusal) => {
+                claims.emulated |= refusal.reason == Reason::EmulatedRoot;
+                Self::Refused {
+                    refusal,
+                    unverified: Some(claims),
+                }
+            }
+        }
+    }
+}
+
+impl From<Refusal> for Verdict {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused {
+            refusal,
+            unverified: None,
+        }
+    }
+}
+
+/// Trusted roots, and the certificates and revocation lists at hand.
+///
+/// Each method takes the contents of a file in any form that [`input`] reads.
+#[derive(Clone, Debug)]
+pub struct Verifier {
+    roots: Vec<Root>,
+    certificates: Vec<Certificate>,
+    crls: Vec<Crl>,
+}
+
+impl Default for Verifier {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Verifier {
+    /// Trusts AMD's roots for Milan, Genoa and Turin.
+    pub fn new() -> Self {
+        Self {
+            roots: Root::amd(),
+            certificates: Vec::new(),
+            crls: Vec::new(),
+        }
+    }
+
+    /// Also trusts the self-signed certificates in a file, such as the emulator's.
+    /// Verdicts under them say `emulated`.
+    pub fn trust_root(&mut self, file: &[u8]) -> Result<(), Refusal> {
+        let certificates = input::certificates(file)?;
+        let roots = certificates
+            .iter()
+            .filter(|certificate| certificate.link() == Link::Root);
+        let roots = roots
+            .map(Root::from_certificate)
+            .collect::<Result<Vec<_>, _>>()?;
+        if roots.is_empty() {
+            return Err(Refusal::malformed("the file holds no self-signed root"));
+        }
+        // AMD's stay first, so a copy of one of them changes nothing.
+        self.roots.extend(roots);
+        Ok(())
+    }
+
+    /// Adds certificates from which to build chains. It trusts none of them.
+    pub fn add_certificates(&mut self, file: &[u8]) -> Result<(), Refusal> {
+        let certificates = input::certificates(file)?;
+        if certificates.is_empty() {
+            return Err(Refusal::malformed("the file holds no certificate"));
+        }
+        for certificate in certificates {
+            if !self.certificates.contains(&certificate) {
+                self.certificates.push(certificate);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds revocation lists. From then on, each chain needs a current one from its root.
+    pub fn add_crl(&mut self, file: &[u8]) -> Result<(), Refusal> {
+        let crls = Bundle::read(file)?.crls;
+        if crls.is_empty() {
+            return Err(Refusal::malformed("the file holds no CRL"));
+        }
+        self.crls.extend(crls);
+        Ok(())
+    }
+
+    /// Is this a genuine SNP report from this VMPL, on a platform that meets the policy?
+    ///
+    /// That says nothing about which software runs there: the caller must still
+    /// compare the measurement, the ID key and the report data.
+    pub fn verify_report(
+        &self,
+        file: &[u8],
+        vmpl: u32,
+        policy: &PlatformPolicy,
+        at: SystemTime,
+    ) -> Verdict {
+        match input::report(file) {
+            Ok(report) => Verdict::reach(report, None, |claims| {
+                self.check_report(claims, &[], vmpl, policy, at.into())
+            }),
+            Err(refusal) => refusal.into(),
+        }
+    }
+
+    /// Is this a quote of the expected enclave, under the expected monitor?
+    pub fn verify_quote(&self, file: &[u8], policy: &Policy, at: SystemTime) -> Verdict {
+        let (quote, embedded) = match input::quote(file) {
+            Ok(parts) => parts,
+            Err(refusal) => return refusal.into(),
+        };
+        Verdict::reach(
+            zerocopy::transmute!(quote.snp_report),
+            Some(quote.body.clone()),
+            |claims| {
+                // No policy can change the VMPL: Linux gets reports for its own
+                // level, with the monitor's measurement and any data that it likes.
+                self.check_report(claims, &embedded, 0, &policy.platform, at.into())?;
+                check_aik(&quote, &claims.report)?;
+                identity::check_monitor(&claims.report, &policy.monitors)?;
+                identity::check_enclave(&quote.body, policy)
+            },
+        )
+    }
+
+    fn check_report(
+        &self,
+        claims: &mut Claims,
+        embedded: &[Certificate],
+        vmpl: u32,
+        policy: &PlatformPolicy,
+        at: Moment,
+    ) -> Result<(), Refusal> {
+        platform::check_format(&claims.report, policy)?;
+        let candidates = Candidates::new(embedded, &self.certificates, &self.roots)?;
+        // Several paths can fit, since AMD issues a new certificate on every request.
+        let product = first_success(
+            claims,
+            candidates.leaves(&claims.report)?,
+            |claims, leaf| {
+                first_success(
+                    claims,
+                    candidates.paths(leaf, &self.roots)?,
+                    |claims, path| self.check_path(claims, &path, policy, at),
+                )
+            },
+        )?;
+        platform::check(&claims.report, product, vmpl, policy)
+    }
+
+    fn check_path(
+        &self,
+        claims: &mut Claims,
+        path: &Path,
+        policy: &PlatformPolicy,
+        at: Moment,
+    ) -> Result<Product, Refusal> {
+        claims.emulated = path.root.amd.is_none();
+        let endorsement = path.check(at)?;
+        if policy.require_crl || !self.crls.is_empty() {
+            crl::check(&self.crls, path.root, path.intermediate, at)?;
+            claims.revocation_checked = true;
+        }
+        endorsement.check_signed(&claims.report, policy)?;
+        claims.product = Some(endorsement.product);
+        Ok(endorsement.product)
+    }
+}
+
+/// Returns the first attempt that succeeds, or else the very first. Only that
+/// attempt leaves its mark on the claims.
+fn first_success<T, R>(
+    claims: &mut Claims,
+    options: Vec<T>,
+    attempt: impl Fn(&mut Claims, T) -> Result<R, Refusal>,
+) -> Result<R, Refusal> {
+    let mut attempts = options.into_iter().map(|option| {
+        let mut claims = claims.clone();
+        (attempt(&mut claims, option), claims)
+    });
+    let mut chosen = attempts.next().expect("callers pass an option");
+    if chosen.0.is_err() {
+        chosen = attempts
+            .find(|(result, _)| result.is_ok())
+            .unwrap_or(chosen);
+    }
+    *claims = chosen.1;
+    chosen.0
+}
+
+fn check_aik(quote: &Quote, report: &Report) -> Result<(), Refusal> {
+    let expected = aik_report_data(&quote.aik);
+    if report.report_data != expected {
+        let message = "the SNP report's data does not name the quote's attestation key";
+        return Err(Refusal::new(Reason::AikNotBound, Link::Quote, message)
+            .values(Hex(expected), Hex(report.report_data)));
+    }
+    const UNCOMPRESSED_POINT: &[u8] = &[4];
+    let aik = VerifyingKey::from_sec1_bytes(&[UNCOMPRESSED_POINT, &quote.aik].concat());
+    if !aik.is_ok_and(|aik| is_signed(&aik, quote.signed_bytes(), &quote.signature)) {
+        let message = "the attestation key did not sign this header and enclave report";
+        return Err(Refusal::new(Reason::QuoteSignature, Link::Quote, message));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+#[path = "../tests/support/emulator.rs"]
+mod emulator;
+
+#[cfg(test)]
+mod tests {
+    use super::emulator::{AUTHORITY, Evidence, day, policy};
+    use super::*;
+
+    /// Only AMD could make this evidence, so the test passes a root off as AMD's.
+    #[test]
+    fn a_root_of_amds_vouches_for_its_own_product_only() {
+        let policy = Policy::from_toml(policy().as_bytes()).unwrap();
+        let as_root_of = |product| {
+            let mut verifier = Verifier::new();
+            verifier.trust_root(AUTHORITY.ark()).unwrap();
+            verifier.roots.last_mut().unwrap().amd = Some(product);
+            verifier
+                .verify_quote(&Evidence::new().quote(), &policy, day(0))
+                .into_result()
+        };
+        assert!(!as_root_of(Product::Milan).unwrap().emulated);
+        assert_eq!(
+            as_root_of(Product::Genoa).unwrap_err().reason,
+            Reason::ProductMismatch
+        );
+    }
+}
