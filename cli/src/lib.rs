@@ -4,6 +4,8 @@
 //! [`vm`], and runs a program in it with [`session`].
 
 pub mod commands;
+mod evidence;
+pub mod image;
 mod installation;
 pub mod session;
 mod size;

@@ -1,8 +1,13 @@
 //! The command line. A subcommand is a module with `Args`, `execute` and `FAILURE`, the exit
 //! status for its errors.
 
+mod inspect;
+mod measure;
 mod run;
+mod sign;
 mod status;
+mod verify;
+mod verify_report;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -20,6 +25,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Args>),
+    Verify(Box<verify::Args>),
+    VerifyReport(verify_report::Args),
+    Measure(measure::Args),
+    Sign(sign::Args),
+    Inspect(inspect::Args),
     Status(status::Args),
 }
 
@@ -36,6 +46,11 @@ pub fn main() -> ExitCode {
     };
     let (result, failure) = match cli.command {
         Command::Run(args) => (run::execute(*args), run::FAILURE),
+        Command::Verify(args) => (verify::execute(&args), verify::FAILURE),
+        Command::VerifyReport(args) => (verify_report::execute(&args), verify_report::FAILURE),
+        Command::Measure(args) => (measure::execute(args), measure::FAILURE),
+        Command::Sign(args) => (sign::execute(&args), sign::FAILURE),
+        Command::Inspect(args) => (inspect::execute(&args), inspect::FAILURE),
         Command::Status(args) => (status::execute(&args), status::FAILURE),
     };
     result.unwrap_or_else(|error| {

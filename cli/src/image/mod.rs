@@ -1,0 +1,169 @@
+//! IGVM images: what a host would measure, and the owner's signature on it.
+
+mod measure;
+mod sign;
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use igvm::{IgvmDirectiveHeader, IgvmFile, IgvmInitializationHeader, IgvmPlatformHeader};
+use igvm_defs::{IGVM_FIXED_HEADER, IGVM_MAGIC_VALUE, IgvmPageDataType, IgvmPlatformType};
+use zerocopy::FromBytes;
+
+pub use sign::{Identity, Signing, read_id_key};
+
+/// The largest image that is read.
+pub const MAX_SIZE: usize = 256 << 20;
+
+/// Starts the line in which an image records its OVMF.
+const OVMF_MARKER: &[u8] = b"NestedSGX-OVMF ";
+
+/// An IGVM file for SEV-SNP that QEMU's loader accepts.
+pub struct Image {
+    file: IgvmFile,
+    format_version: u32,
+    /// Selects the headers that apply to SEV-SNP.
+    mask: u32,
+    policy: u64,
+    measurement: [u8; 48],
+}
+
+impl Image {
+    /// Whether the bytes start as an IGVM file does.
+    pub fn is_igvm(bytes: &[u8]) -> bool {
+        bytes.starts_with(&IGVM_MAGIC_VALUE.to_le_bytes())
+    }
+
+    /// Reads and measures a file.
+    pub fn open(path: &Path) -> Result<Self> {
+        let bytes = crate::evidence::read(path, MAX_SIZE)?;
+        Self::parse(&bytes).with_context(|| format!("{path:?}"))
+    }
+
+    /// Reads and measures the contents of a file.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        ensure!(Self::is_igvm(bytes), "not an IGVM image");
+        ensure!(
+            bytes.len() <= MAX_SIZE,
+            "the image is larger than the limit of {MAX_SIZE} bytes"
+        );
+        let cut_short = || anyhow!("the image is cut short");
+        let (header, _) = IGVM_FIXED_HEADER::read_from_prefix(bytes).map_err(|_| cut_short())?;
+        let declared = header.total_file_size;
+        ensure!(
+            declared as usize == bytes.len(),
+            "the image has {} bytes, not {declared}",
+            bytes.len()
+        );
+        // The igvm crate adds these two unchecked.
+        header
+            .variable_header_offset
+            .checked_add(header.variable_header_size)
+            .ok_or_else(cut_short)?;
+        let file = IgvmFile::new_from_binary(bytes, None).context("the image is damaged")?;
+
+        let mask =
+            file.platforms()
+                .iter()
+                .find_map(|IgvmPlatformHeader::SupportedPlatform(platform)| {
+                    (platform.platform_type == IgvmPlatformType::SEV_SNP)
+                        .then_some(platform.compatibility_mask)
+                });
+        let mask = mask.context("the image is not for SEV-SNP")?;
+        let mut policy = None;
+        for header in file.initializations() {
+            let IgvmInitializationHeader::GuestPolicy {
+                policy: value,
+                compatibility_mask,
+            } = header
+            else {
+                bail!("the image has an initialization header that QEMU does not load");
+            };
+            if compatibility_mask & mask != 0 {
+                policy = Some(*value);
+            }
+        }
+        Ok(Self {
+            format_version: header.format_version,
+            mask,
+            policy: policy.context("the image has no guest policy")?,
+            measurement: measure::measure(file.directives(), mask)?,
+            file,
+        })
+    }
+
+    /// The launch measurement that reports will show.
+    pub fn measurement(&self) -> [u8; 48] {
+        self.measurement
+    }
+
+    /// The guest policy that it asks for.
+    pub fn policy(&self) -> u64 {
+        self.policy
+    }
+
+    /// OVMF's version and digest, as the measured pages record them.
+    pub fn ovmf(&self) -> Option<String> {
+        let mut measured = Vec::<u8>::new();
+        for directive in self.directives() {
+            if let IgvmDirectiveHeader::PageData {
+                flags,
+                data_type,
+                data,
+                ..
+            } = directive
+                && *data_type == IgvmPageDataType::NORMAL
+                && !flags.unmeasured()
+            {
+                measured.extend(data);
+            }
+        }
+        let start = measured
+            .windows(OVMF_MARKER.len())
+            .position(|bytes| bytes == OVMF_MARKER)?;
+        let line = measured[start + OVMF_MARKER.len()..].iter();
+        let line = line.take_while(|&&byte| byte == b' ' || byte.is_ascii_graphic());
+        Some(line.map(|&byte| char::from(byte)).collect())
+    }
+
+    fn directives(&self) -> impl Iterator<Item = &IgvmDirectiveHeader> {
+        self.file
+            .directives()
+            .iter()
+            .filter(|directive| applies(directive, self.mask))
+    }
+}
+
+fn applies(directive: &IgvmDirectiveHeader, mask: u32) -> bool {
+    directive
+        .compatibility_mask()
+        .is_none_or(|own| own & mask != 0)
+}
+
+/// Writes an image so that a crash leaves the old file or the new one, never a part.
+pub fn write_atomically(path: &Path, image: &[u8]) -> Result<()> {
+    let write = || {
+        // Replace what a link points at, not the link.
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let existing = fs::metadata(&path).ok();
+        ensure!(
+            existing.as_ref().is_none_or(fs::Metadata::is_file),
+            "not a regular file"
+        );
+        let folder = path.parent().context("not a file")?;
+        let mut file = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        if let Some(existing) = existing {
+            file.as_file().set_permissions(existing.permissions())?;
+        }
+        file.write_all(image)?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        Ok(fs::File::open(folder)?.sync_all()?)
+    };
+    write().with_context(|| format!("cannot write {path:?}"))
+}
