@@ -106,10 +106,17 @@ impl Vcpu {
                     ApOperation::Create => Activity::Runnable,
                     ApOperation::Destroy => Activity::Parked,
                 };
+                // The GHCB's MSR and registration are the host's, and outlast a VMSA.
+                let Plane {
+                    ghcb_msr,
+                    ghcb_page,
+                    ..
+                } = *plane;
                 *plane = Plane {
                     activity,
                     vmsa,
-                    ghcb_page: plane.ghcb_page,
+                    ghcb_msr,
+                    ghcb_page,
                     ..Plane::default()
                 };
             }

@@ -1,5 +1,5 @@
 //! Instructions that may raise #VC without the monitor being at fault: a guest can give a page
-//! back to the host at any time. The trap code turns a #VC in here into an error.
+//! back to the host at any time. The trap code turns a #VC 0x404 in here into an error.
 //!
 //! All addresses are physical.
 

@@ -18,6 +18,15 @@ const TICK_NANOSECONDS: u64 = 4_000_000;
 const TICK_VECTOR: u8 = 0xE0;
 const NUDGE_VECTOR: u8 = 0xE1;
 
+/// What the doorbell held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupt {
+    /// The tick.
+    Tick,
+    /// [`Cpu::nudge`].
+    Nudge,
+}
+
 pub(crate) struct Interrupts {
     pub apic_id: u32,
     pub doorbell: &'static Doorbell,
@@ -47,18 +56,23 @@ impl Interrupts {
 
 impl Cpu {
     /// Takes the interrupt in the doorbell, if any, and lets the host signal the next.
-    fn take_interrupt(&mut self) {
+    pub fn take_interrupt(&mut self) -> Option<Interrupt> {
         let doorbell = self.interrupts.doorbell;
         if doorbell.flags.load(Relaxed) == 0 {
-            return;
+            return None;
         }
         doorbell.flags.swap(0, SeqCst);
         let vector = doorbell.vector.swap(0, SeqCst);
-        if vector == TICK_VECTOR {
-            (self.interrupts.tick_armed, self.interrupts.tick_elapsed) = (false, true);
-        }
         if vector != 0 && doorbell.no_eoi_required.swap(0, SeqCst) == 0 {
             self.ghcb.write_msr(apic::EOI, 0);
+        }
+        match vector {
+            TICK_VECTOR => {
+                (self.interrupts.tick_armed, self.interrupts.tick_elapsed) = (false, true);
+                Some(Interrupt::Tick)
+            }
+            NUDGE_VECTOR => Some(Interrupt::Nudge),
+            _ => None,
         }
     }
 

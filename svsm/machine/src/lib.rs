@@ -23,6 +23,7 @@ mod user;
 pub mod vectors;
 
 pub use cpu::Cpu;
+pub use interrupts::Interrupt;
 pub use user::{Registers, Trap};
 
 /// Names the `fn(Cpu) -> !` that every vCPU runs.

@@ -4,6 +4,7 @@ use core::arch::global_asm;
 use core::mem::offset_of;
 
 use snp::doorbell::{HV_VECTOR, VC_VECTOR};
+use snp::ghcb::exit;
 use x86_64::instructions::segmentation::{CS, SS, Segment};
 use x86_64::instructions::tables::{lidt, load_tss};
 use x86_64::structures::DescriptorTablePointer;
@@ -43,6 +44,7 @@ global_asm!(
     error_codes = const ERROR_CODES,
     hv = const HV_VECTOR,
     vc = const VC_VECTOR,
+    not_validated = const exit::PAGE_NOT_VALIDATED,
     user_cs = const USER_CS.0,
     user_ss = const USER_SS.0,
     stack_top = const offset_of!(EntryPage, monitor_cr3),

@@ -121,6 +121,8 @@ monitor_trap:
     je resume
     cmpq ${vc}, (%rsp)
     jne fatal
+    cmpq ${not_validated}, 8(%rsp)
+    jne fatal
     cmpq $guarded_start, FRAME_RIP(%rsp)
     jb fatal
     cmpq $guarded_end, FRAME_RIP(%rsp)

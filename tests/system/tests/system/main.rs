@@ -2,6 +2,7 @@
 
 mod boot;
 mod driver;
+mod emulator;
 mod enclaves;
 mod run_ending;
 mod run_failures;

@@ -1,0 +1,35 @@
+//! Runs at VMPL0 on two vCPUs, and prints what it observes. `tests/system` judges the lines.
+//! It ends by having VMPL3 write where it may not.
+
+#![no_std]
+#![no_main]
+
+/// Prints one observation.
+macro_rules! saw {
+    ($cpu:expr, $name:expr, $value:expr) => {{
+        let value = $value;
+        svsm_machine::console::line(&mut $cpu.ghcb, format_args!("{}: {value:x?}", $name));
+    }};
+}
+
+mod interrupts;
+mod levels;
+mod rmp;
+mod scratch;
+
+use svsm_machine::Cpu;
+
+#[global_allocator]
+static NO_HEAP: linked_list_allocator::LockedHeap = linked_list_allocator::LockedHeap::empty();
+
+svsm_machine::entry!(main);
+
+fn main(mut cpu: Cpu) -> ! {
+    if cpu.index() != 0 {
+        interrupts::second_cpu(cpu);
+    }
+    rmp::probe(&mut cpu);
+    levels::probe(&mut cpu);
+    interrupts::probe(&mut cpu);
+    levels::violate()
+}

@@ -1,0 +1,129 @@
+//! The emulator on its own, seen by an image that tries each feature (`tests/probe`).
+
+use std::fs;
+use std::sync::LazyLock;
+
+use igvm::IgvmFile;
+use igvm::measurement::generate_snp_measurement;
+use nestedsgx::vm::Remains;
+use system_tests::{build, emulate, scratch};
+
+fn boot(image: &std::path::Path) -> Remains {
+    emulate(image, 2, "1G".parse().unwrap())
+}
+
+static PROBE: LazyLock<Remains> = LazyLock::new(|| boot(&build("tests/probe.igvm")));
+
+#[track_caller]
+fn saw(expected: &[(&str, &str)]) {
+    for (name, value) in expected {
+        let prefix = format!("svsm: {name}: ");
+        let found = PROBE
+            .log
+            .console
+            .iter()
+            .find_map(|line| line.strip_prefix(&prefix));
+        assert_eq!(
+            found.map(str::trim_end),
+            Some(*value),
+            "{name}\n{:#?}",
+            PROBE.log
+        );
+    }
+}
+
+#[test]
+fn the_measurement_is_the_one_that_the_igvm_crate_computes() {
+    let file =
+        IgvmFile::new_from_binary(&fs::read(build("tests/probe.igvm")).unwrap(), None).unwrap();
+    let expected = generate_snp_measurement(file.initializations(), file.directives(), 1).unwrap();
+    assert_eq!(PROBE.log.measurement(), Some(&*hex::encode(expected)));
+}
+
+/// `None` and `Gone` stand for a #VC with exit code 0x404: any other exception ends the probe.
+#[test]
+fn only_a_validated_page_can_be_used() {
+    saw(&[
+        ("read before validation", "None"),
+        ("rmpadjust before validation", "Err(Gone)"),
+        ("validate", "Ok(true)"),
+        ("validate again", "Ok(false)"),
+        ("read", "Some(5ec2e7)"),
+        ("invalidate", "Ok(true)"),
+        ("read after invalidation", "None"),
+    ]);
+}
+
+#[test]
+fn sharing_a_page_destroys_its_contents() {
+    saw(&[
+        ("read after sharing", "None"),
+        ("secret survives sharing", "false"),
+    ]);
+}
+
+#[test]
+fn large_entries_split_but_never_merge() {
+    saw(&[
+        ("large operand on small entry", "Err(Refused(Failure(6)))"),
+        ("misaligned large operand", "Err(Refused(Failure(1)))"),
+        ("validate large", "Ok(true)"),
+        ("end of large page is readable", "true"),
+        ("invalidate part of it", "Ok(true)"),
+        ("readable after split", "[true, false]"),
+        ("large operand after split", "Err(Refused(Failure(6)))"),
+    ]);
+}
+
+/// Each level found its own XMM0 and XCR0 and could read its page; its VMSA then held the
+/// changed XMM0 and XCR0, and the exit code of VMGEXIT.
+#[test]
+fn four_levels_each_have_their_own_state() {
+    saw(&[
+        ("VMPL1", "([10, 3, da7a], [20, 7, 403])"),
+        ("VMPL2", "([20, 7, da7a], [40, 3, 403])"),
+        ("VMPL3", "([30, 3, da7a], [60, 7, 403])"),
+        ("VMPL0", "(a, b)"),
+        ("rmpadjust of own level", "Err(Refused(Failure(2)))"),
+    ]);
+}
+
+#[test]
+fn the_tick_preempts_ring_3_on_both_vcpus() {
+    saw(&[
+        ("ring 3 on vCPU 0", "Tick"),
+        ("ring 3 on vCPU 1", "Tick"),
+        ("IPI to vCPU 1", "Nudge"),
+    ]);
+}
+
+#[test]
+fn a_vmpl_violation_stops_the_vm_and_names_level_access_and_address() {
+    let reason = PROBE.log.stopped().unwrap();
+    assert!(
+        reason.starts_with("VMPL violation: VMPL3 may not write 0x4011000 "),
+        "{reason}"
+    );
+    assert!(!PROBE.status.unwrap().success());
+}
+
+#[test]
+fn switches_are_counted() {
+    let stats: serde_json::Value = serde_json::from_str(PROBE.log.stats().unwrap()).unwrap();
+    // To each of three levels and back, and to VMPL3 once more.
+    assert_eq!(stats["vmpl_switches"], 7, "{stats}");
+    assert!(stats["ticks"].as_u64().unwrap() >= 6, "{stats}");
+}
+
+#[test]
+fn a_damaged_image_is_refused() {
+    let (folder, whole) = (scratch(), fs::read(build("tests/probe.igvm")).unwrap());
+    let path = folder.path().join("damaged.igvm");
+    for damaged in [&whole[..whole.len() - 1], &whole[..3], &whole[1..]] {
+        fs::write(&path, damaged).unwrap();
+        assert_eq!(
+            boot(&path).log.stopped(),
+            Some("the image is not a whole IGVM file")
+        );
+    }
+}
