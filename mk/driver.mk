@@ -19,7 +19,8 @@ KBUILD_LINT := W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error
 
 driver: ## Build the Linux module
 	$(call kbuild,driver,$(DRIVER_SOURCES))
-	install -C -D -m 644 $(BUILD)/obj/driver/nestedsgx.ko $(LIB)/nestedsgx.ko
+	strip --strip-debug -o $(BUILD)/obj/driver/stripped.ko $(BUILD)/obj/driver/nestedsgx.ko
+	install -C -D -m 644 $(BUILD)/obj/driver/stripped.ko $(LIB)/nestedsgx.ko
 
 guest-tests: $(BUILD)/tests/driver-cases
 	$(call kbuild,epc-reader,$(EPC_READER_SOURCES))

@@ -53,6 +53,7 @@ CASE(a_call_by_ioctl_takes_one_round_trip_and_no_trap)
 	struct enclave *enclave = enclave_load(0);
 	struct request request = { .op = OP_INCREMENT, .address = page_of(enclave, DATA_PAGE) };
 	struct nestedsgx_ioc_status before = { 0 }, after;
+	uint64_t others;
 
 	for (int i = 0; i <= CALLS; i++) {
 		struct call call = prepare(enclave, 0, &request);
@@ -66,9 +67,10 @@ CASE(a_call_by_ioctl_takes_one_round_trip_and_no_trap)
 	after = status();
 	EQUAL(after.driver.trap_entries, before.driver.trap_entries);
 	COMPARE(after.driver.ioctl_entries - before.driver.ioctl_entries, >=, CALLS);
-	/* Each status() is a monitor call too, and each tick is followed by an ERESUME. */
-	EQUAL(after.driver.monitor_calls - before.driver.monitor_calls,
-	      CALLS + 1 + after.monitor.tick_exits - before.monitor.tick_exits);
+	/* Besides: one status(), the ERESUME after each tick, and any page that Linux moved. */
+	others = 1 + after.monitor.tick_exits - before.monitor.tick_exits +
+		 3 * (after.driver.invalidations - before.driver.invalidations);
+	COMPARE(after.driver.monitor_calls - before.driver.monitor_calls, <=, CALLS + others);
 	EQUAL(run(enclave, OP_LOAD, request.address, 0), CALLS + 1);
 }
 

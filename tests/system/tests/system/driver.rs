@@ -166,12 +166,26 @@ fn the_driver_unloads_when_unused_and_loads_again() {
 }
 
 #[test]
+fn the_driver_refuses_a_machine_without_snp() {
+    let mut guest = Guest::plain();
+    let errors = guest
+        .run(r#"insmod "$BUILD/lib/nestedsgx/nestedsgx.ko""#)
+        .expect_status(1)
+        .errors();
+    assert!(errors.contains("No such device"), "{errors}");
+    let log = guest.succeed("dmesg");
+    assert!(
+        log.contains("nestedsgx: this machine is not an SEV-SNP guest"),
+        "{log}"
+    );
+    assert_eq!(guest.succeed("find /dev -name '*sgx*'"), "");
+}
+
+#[test]
 fn the_guest_kernel_cannot_read_the_epc() {
     let mut guest = Guest::boot(&["--cpus", "1"]);
     let base = guest.status()["epc"]["base"].as_u64().unwrap();
-    let output = guest.crash(r#"insmod "$BUILD/tests/epc_reader.ko""#);
-    let message = output.expect_status(125).errors();
-    for words in ["VMPL violation", "VMPL2", &format!("{base:#x}"), "read"] {
-        assert!(message.contains(words), "no {words:?} in {message}");
-    }
+    guest
+        .crash(r#"insmod "$BUILD/tests/epc_reader.ko""#)
+        .expect_failure(&format!("VMPL violation: VMPL2 may not read {base:#x}"));
 }
