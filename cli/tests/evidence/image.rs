@@ -209,6 +209,24 @@ fn an_image_that_would_not_launch_has_no_measurement() {
 }
 
 #[test]
+fn no_header_causes_a_panic_even_under_a_good_checksum() {
+    const CHECKSUM: std::ops::Range<usize> = 20..24;
+    let whole = image(&[area(0x1000), insert(), code(1), vmsa()]);
+    let headers = whole.len() - 2 * 4096;
+    let loads = |at: usize, mask: u8| {
+        let mut changed = whole.clone();
+        changed[at] ^= mask;
+        changed[CHECKSUM].fill(0);
+        let checksum = crc32fast::hash(&changed[..headers]);
+        changed[CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
+        Image::parse(&changed).is_ok()
+    };
+    assert!(loads(0, 0));
+    let changes = (0..headers).flat_map(|at| [1, 0x10, 0x80, 0xFF].map(|mask| (at, mask)));
+    assert!(changes.filter(|&(at, mask)| !loads(at, mask)).count() > headers);
+}
+
+#[test]
 fn inspect_takes_the_ovmf_line_from_measured_pages_only() {
     let (_, shown) = folder().json(&["inspect", "image"]);
     assert_eq!(
