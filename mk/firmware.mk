@@ -6,6 +6,7 @@ PACK := cargo run --quiet --locked --package svsm-pack --
 
 .PHONY: firmware test-firmware lint-firmware
 
+# The emulator has no heap, so Cargo must not merge its features with the monitor's.
 # Each file is replaced in one step, so that a VM which is starting never reads half of one.
 firmware:
 	$(CARGO_STD) build $(FIRMWARE_FLAGS) --package svsm
@@ -22,4 +23,5 @@ test-firmware:
 	$(PACK) "$(FIRMWARE_OUT)/snp-probe" --output $(BUILD)/tests/probe.igvm
 
 lint-firmware:
-	$(CARGO_STD) clippy $(FIRMWARE_FLAGS) $(addprefix --package ,svsm svsm-machine snp-emulator snp-probe) -- -D warnings
+	$(CARGO_STD) clippy $(FIRMWARE_FLAGS) $(addprefix --package ,svsm svsm-machine snp-probe) -- -D warnings
+	$(CARGO_STD) clippy $(FIRMWARE_FLAGS) --package snp-emulator -- -D warnings

@@ -100,7 +100,8 @@ impl<'a> Plan<'a> {
         let record_size = Frames::size_for(ram(map).fold(FOUR_GIB, |end, ram| end.max(ram.end)));
         let tables_size = (record_size + heap_size()).next_multiple_of(LARGE_PAGE_SIZE);
         let high = ram(map).filter(|ram| ram.start >= FOUR_GIB);
-        let start = ([fixed.end..low.end - GUEST_LOW_RAM].into_iter().chain(high))
+        let start = core::iter::once(fixed.end..low.end - GUEST_LOW_RAM)
+            .chain(high)
             .map(|room| room.start.next_multiple_of(LARGE_PAGE_SIZE)..room.end)
             .find(|room| room.start + tables_size + epc_size <= room.end)
             .ok_or(PlanError::TooLittleMemory)?

@@ -122,9 +122,8 @@ impl Block {
     pub fn shared(self, which: Shared) -> SharedPage {
         let page = SHARED.start + which as u64;
         // SAFETY: `create` mapped the page for good, and atomics tolerate the host's writes.
-        SharedPage {
-            address: self.physical(page),
-            words: unsafe { &*(self.linear(page) as *const _) },
-        }
+        let words = unsafe { &*(self.linear(page) as *const _) };
+        let address = self.physical(page);
+        SharedPage { address, words }
     }
 }

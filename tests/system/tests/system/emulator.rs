@@ -1,14 +1,14 @@
 //! The emulator on its own, seen by an image that tries each feature (`tests/probe`).
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 use std::sync::LazyLock;
 
-use igvm::IgvmFile;
-use igvm::measurement::generate_snp_measurement;
 use nestedsgx::vm::Remains;
 use system_tests::{build, emulate, scratch};
 
-fn boot(image: &std::path::Path) -> Remains {
+fn boot(image: &Path) -> Remains {
     emulate(image, 2, "1G".parse().unwrap())
 }
 
@@ -33,11 +33,15 @@ fn saw(expected: &[(&str, &str)]) {
 }
 
 #[test]
-fn the_measurement_is_the_one_that_the_igvm_crate_computes() {
-    let file =
-        IgvmFile::new_from_binary(&fs::read(build("tests/probe.igvm")).unwrap(), None).unwrap();
-    let expected = generate_snp_measurement(file.initializations(), file.directives(), 1).unwrap();
-    assert_eq!(PROBE.log.measurement(), Some(&*hex::encode(expected)));
+fn the_measurement_is_the_one_that_measure_predicts() {
+    let mut measure = Command::new(build("bin/nestedsgx"));
+    let output = measure
+        .arg("measure")
+        .arg(build("tests/probe.igvm"))
+        .output()
+        .unwrap();
+    let expected = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(PROBE.log.measurement(), Some(expected.trim_end()));
 }
 
 /// `None` and `Gone` stand for a #VC with exit code 0x404: any other exception ends the probe.
