@@ -22,11 +22,11 @@ fn spin() -> ! {
     }
 }
 
-/// Fills some pages with `value`, waits for the end of the input, and prints their sum.
+/// Fills some pages with `value`, waits for a line of input, and prints their sum.
 fn keep(value: u64) {
     let words = black_box(vec![value; 10_000]);
     println!("keeping");
-    io::copy(&mut io::stdin(), &mut io::sink()).unwrap();
+    io::stdin().read_line(&mut String::new()).unwrap();
     println!("{}", black_box(words).iter().sum::<u64>());
 }
 

@@ -136,13 +136,12 @@ fn many_enclaves_live_at_once_and_keep_their_own_memory() {
     const COUNT: u64 = 12;
     let mut guest = Guest::shared(2);
     let idle = usage(&mut guest);
-    // Each reads the pipe to its end, which comes when the script closes its own copy.
     let seen = guest.succeed(&format!(
-        "cd $(mktemp -d); mkfifo hold; exec 3<>hold
-         for n in $(seq {COUNT}); do {EXERCISER} keep $n <hold >$n 3>&- & pids[n]=$!; done
+        "cd $(mktemp -d)
+         for n in $(seq {COUNT}); do mkfifo in$n; {EXERCISER} keep $n <>in$n >$n & pids[n]=$!; done
          for n in $(seq {COUNT}); do until [ -s $n ]; do kill -0 ${{pids[n]}}; sleep 0.5; done; done
          nestedsgx status --json
-         exec 3>&-
+         for n in $(seq {COUNT}); do echo >in$n; done
          for n in $(seq {COUNT}); do wait ${{pids[n]}}; echo -n \" | $(tail -1 $n)\"; done"
     ));
 
