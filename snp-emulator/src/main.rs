@@ -1,7 +1,7 @@
 //! A bare-metal SVM hypervisor that stands in for an SEV-SNP processor, its firmware and KVM.
 //!
-//! It is QEMU's BIOS. It launches the IGVM file that QEMU was given, then each processor
-//! runs one [`vcpu::Vcpu`]. It imitates SNP's interfaces and checks, and encrypts nothing:
+//! It is QEMU's BIOS. It launches the IGVM file that QEMU was given, then each further
+//! processor runs one [`vcpu::Vcpu`]. It imitates SNP's interfaces and checks, and encrypts nothing:
 //! `docs/emulator.md` lists the differences.
 
 #![no_std]
@@ -17,22 +17,26 @@ mod vcpu;
 use core::arch::x86_64::__cpuid;
 use core::panic::PanicInfo;
 
+use snp::ghcb::ApOperation;
+use snp::vmsa::LAUNCH_VMSA_ADDRESS;
 use spin::Once;
 use spin::mutex::SpinMutex;
 
+use ghcb::idle_cpu::BOOT_APIC_ID;
 use host::arena::Arena;
 use host::{fw_cfg, start, traps};
 use memory::Memory;
 use vcpu::mailbox::Mailbox;
 use vcpu::vmcb::{InterceptMaps, Workspace};
 
-/// The most vCPUs. Each needs one of the HPET's timers.
-const MAX_CPUS: usize = 16;
+/// The most processors: 16 vCPUs, each of which needs one of the HPET's timers, and the
+/// [idle one](ghcb::idle_cpu).
+const MAX_CPUS: usize = 17;
 
 /// What all vCPUs share.
 struct Machine {
     memory: SpinMutex<Memory>,
-    /// One for each vCPU, by APIC ID.
+    /// One for each processor, by APIC ID.
     mailboxes: &'static [Mailbox],
     intercepts: &'static InterceptMaps,
     settings: SpinMutex<ghcb::Settings>,
@@ -47,8 +51,8 @@ extern "C" fn boot(image: u64) -> ! {
     static MAILBOXES: [Mailbox; MAX_CPUS] = [const { Mailbox::new() }; MAX_CPUS];
     traps::install();
     let cpus = fw_cfg::cpu_count();
-    if cpus > MAX_CPUS {
-        stop!("the emulator has room for {MAX_CPUS} vCPUs, not {cpus}");
+    if !(2..=MAX_CPUS).contains(&cpus) {
+        stop!("QEMU needs 2 to {MAX_CPUS} processors, one more than the guest is to have");
     }
 
     // SAFETY: only the image is in RAM so far.
@@ -58,11 +62,11 @@ extern "C" fn boot(image: u64) -> ! {
     };
     let e820 = fw_cfg::file(&mut arena, "etc/e820").unwrap_or_default();
     let intercepts = InterceptMaps::new(&mut arena);
-    let workspaces = core::array::from_fn(|id| (id < cpus).then(|| arena.value()));
+    let workspaces = core::array::from_fn(|id| (1..cpus).contains(&id).then(|| arena.value()));
     let stacks = arena.slice((cpus - 1) * start::STACK_SIZE as usize);
     let mut memory = Memory::new(arena, e820, &MAILBOXES[..cpus]);
 
-    let launched = launch::launch(igvm, &mut memory, cpus);
+    let launched = launch::launch(igvm, &mut memory, cpus - 1);
     let machine = MACHINE.call_once(|| Machine {
         memory: SpinMutex::new(memory),
         mailboxes: &MAILBOXES[..cpus],
@@ -73,9 +77,12 @@ extern "C" fn boot(image: u64) -> ! {
     for (apic_id, stack) in (1..).zip(stacks.chunks_mut(start::STACK_SIZE as usize)) {
         start::start_processor(apic_id, stack);
     }
-    let mut vcpu = vcpu::Vcpu::new(machine, 0);
-    vcpu.start_from_launch_vmsa();
-    vcpu.run()
+    let first = &machine.mailboxes[BOOT_APIC_ID as usize];
+    first.request(0, ApOperation::Create, LAUNCH_VMSA_ADDRESS);
+    first.kick(BOOT_APIC_ID);
+    loop {
+        x86_64::instructions::hlt();
+    }
 }
 
 /// Runs on each further processor.

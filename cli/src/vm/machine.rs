@@ -91,6 +91,8 @@ impl Machine {
         } else {
             "single"
         };
+        // The emulator keeps QEMU's first processor from the guest.
+        let idle_cpus = u8::from(matches!(self.firmware, Firmware::Emulator { .. }));
         launch
             .option(
                 "-machine",
@@ -101,7 +103,7 @@ impl Machine {
                 "-cpu",
                 "max,vendor=AuthenticAMD,phys-bits=48,-vaes,-la57,-mpx",
             )
-            .option("-smp", self.cpus.to_string())
+            .option("-smp", (self.cpus + idle_cpus).to_string())
             .option("-m", format!("{}M", self.memory.0 >> 20))
             .option("-global", "hpet.msi=on")
             .option("-global", "hpet.timers=20");

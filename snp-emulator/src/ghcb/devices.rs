@@ -2,10 +2,13 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use snp::doorbell::apic;
 use snp::ghcb::{Field, PortAccess};
 use x86_64::instructions::port::Port;
 
+use super::idle_cpu::{self, BOOT_APIC_ID};
 use super::page::{Refusal, Request};
+use crate::Machine;
 use crate::host::log::{self, EXIT_PORT, LOG_PORT};
 use crate::host::traps;
 use crate::vcpu::Vcpu;
@@ -19,17 +22,18 @@ fn is_hidden(access: PortAccess) -> bool {
 
 fn read_port(access: PortAccess) -> u32 {
     // SAFETY: the emulator relies on no device behind a port once the guest runs.
-    unsafe {
+    let value = unsafe {
         match access.size {
             _ if is_hidden(access) => u32::MAX,
             1 => Port::<u8>::new(access.port).read().into(),
             2 => Port::<u16>::new(access.port).read().into(),
             _ => Port::<u32>::new(access.port).read(),
         }
-    }
+    };
+    idle_cpu::after_read(access.port, value)
 }
 
-fn write_port(access: PortAccess, value: u32) {
+fn write_port(machine: &Machine, access: PortAccess, value: u32) {
     // The ACPI sleep control, where OVMF puts it, and the two ways to reset.
     let ends_the_vm = match (access.port, access.size) {
         (0x604, 2) => value & 1 << 13 != 0,
@@ -49,6 +53,7 @@ fn write_port(access: PortAccess, value: u32) {
             _ => Port::new(access.port).write(value),
         }
     }
+    idle_cpu::after_write(machine, access.port, value);
 }
 
 impl Vcpu {
@@ -72,6 +77,7 @@ impl Vcpu {
                         .for_each(|(byte, value)| byte.store(value, Relaxed));
                 } else {
                     write_port(
+                        self.machine,
                         access,
                         item.iter()
                             .rfold(0, |value, byte| value << 8 | u32::from(byte.load(Relaxed))),
@@ -81,13 +87,14 @@ impl Vcpu {
         } else if access.read {
             request.set(Field::Rax, read_port(access).into());
         } else {
-            write_port(access, request.get(Field::Rax)? as u32);
+            write_port(self.machine, access, request.get(Field::Rax)? as u32);
         }
         Ok(())
     }
 
     pub(super) fn msr_access(&mut self, request: &mut Request, write: bool) -> Result<(), Refusal> {
         const MSR_VM_CR: u32 = 0xC001_0114;
+        const IS_BOOT_PROCESSOR: u64 = 1 << 8;
         let msr = request.get(Field::Rcx)? as u32;
         let own_apic = self.in_plane_zero() && self.apic.owns(msr);
         if [MSR_EFER, MSR_VM_CR, MSR_HOST_SAVE_AREA].contains(&msr) {
@@ -107,7 +114,10 @@ impl Vcpu {
         } else {
             traps::read_msr(msr)
         };
-        let value = value.ok_or(Refusal::GeneralProtection)?;
+        let mut value = value.ok_or(Refusal::GeneralProtection)?;
+        if msr == apic::BASE && self.apic_id == BOOT_APIC_ID {
+            value |= IS_BOOT_PROCESSOR;
+        }
         request.set(Field::Rax, value & 0xFFFF_FFFF);
         request.set(Field::Rdx, value >> 32);
         Ok(())

@@ -1,6 +1,7 @@
 //! The host's side of VMGEXIT, as KVM implements it: here, the requests in the GHCB MSR.
 
 mod devices;
+pub mod idle_cpu;
 mod page;
 mod services;
 

@@ -8,6 +8,7 @@ use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
 use zerocopy::transmute;
 
 use super::FEATURES;
+use super::idle_cpu::BOOT_APIC_ID;
 use super::page::{Refusal, Request};
 use crate::launch::host_cpuid;
 use crate::vcpu::Vcpu;
@@ -93,6 +94,7 @@ impl Vcpu {
             .machine
             .mailboxes
             .get(ap.apic_id as usize)
+            .filter(|_| ap.apic_id >= BOOT_APIC_ID)
             .ok_or(Refusal::Input)?;
         let mut settings = self.machine.settings.lock();
         let level_features = settings
@@ -145,11 +147,12 @@ impl Vcpu {
                 .lock()
                 .shared(address)
                 .map_err(|_| Refusal::Input)?;
-            let count = self.machine.mailboxes.len() as u64;
-            // The count, then the IDs, as 32-bit words.
-            page[0].store(count, Relaxed);
-            for (word, id) in page[1..].iter().zip((1..count).step_by(2)) {
-                word.store((id + 1) << 32 | id, Relaxed);
+            let apic_ids = u64::from(BOOT_APIC_ID)..self.machine.mailboxes.len() as u64;
+            // The count, then the IDs, as 32-bit values.
+            let mut values = core::iter::once(apic_ids.end - apic_ids.start).chain(apic_ids);
+            for word in page {
+                let Some(low) = values.next() else { break };
+                word.store(values.next().unwrap_or(0) << 32 | low, Relaxed);
             }
         }
         request.set(Field::Rax, 1);

@@ -38,7 +38,7 @@ impl Apic {
             mailbox,
             alarm: Alarm::new(id),
             stray_alarm: false,
-            base: 0xFEE0_0800 | u64::from(id == 0) << 8,
+            base: 0xFEE0_0800,
             spurious: 0xFF,
             timer: TIMER_MASKED,
             divide: 0,

@@ -47,7 +47,10 @@ impl Vcpu {
     /// Stops the VM, and says where this vCPU was.
     pub fn stop_at(&self, reason: impl core::fmt::Display) -> ! {
         let Vmsa { vmpl, rip, .. } = self.work.vmcb.state;
-        stop!("{reason} (vCPU {}, VMPL{vmpl}, RIP {rip:#x})", self.apic_id)
+        stop!(
+            "{reason} (APIC ID {}, VMPL{vmpl}, RIP {rip:#x})",
+            self.apic_id
+        )
     }
 
     pub(super) fn instruction(&mut self) -> Option<[u8; 4]> {

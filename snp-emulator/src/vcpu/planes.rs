@@ -2,7 +2,6 @@
 //! interrupt for VMPL0 preempts the others, and theirs wait for it.
 
 use snp::ghcb::ApOperation;
-use snp::vmsa::LAUNCH_VMSA_ADDRESS;
 
 use super::Vcpu;
 use super::vmcb::Events;
@@ -45,12 +44,6 @@ impl Vcpu {
         self.current == 0
     }
 
-    /// Makes this the boot vCPU.
-    pub fn start_from_launch_vmsa(&mut self) {
-        self.mailbox
-            .request(0, ApOperation::Create, LAUNCH_VMSA_ADDRESS);
-    }
-
     /// The plane to run next, if any.
     pub(super) fn schedule(&mut self) -> Option<u8> {
         if self.planes[0].activity == Activity::Stopped && self.apic.deliverable().is_some() {
@@ -69,7 +62,7 @@ impl Vcpu {
         };
         match target.activity {
             Activity::Absent => crate::stop!(
-                "vCPU {} asked to run VMPL{level}, which has no VMSA",
+                "APIC ID {} asked to run VMPL{level}, which has no VMSA",
                 self.apic_id
             ),
             Activity::Stopped => target.activity = Activity::Runnable,

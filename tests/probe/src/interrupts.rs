@@ -1,7 +1,7 @@
 //! The tick and IPIs, under restricted injection.
 
-use core::hint::spin_loop;
-
+use snp::doorbell::apic;
+use snp::vectors::{VectorState, XCR0_LEGACY};
 use spin::Once;
 use svsm_machine::paging::{self, PRESENT, Table};
 use svsm_machine::{Cpu, Interrupt, Registers, Trap, host};
@@ -40,10 +40,16 @@ pub fn probe(cpu: &mut Cpu) {
     // SAFETY: the page was just validated, and serves as nothing else.
     paging::prepare_user_root(unsafe { &*paging::direct(ROOT.address()).cast::<Table>() });
 
-    cpu.start(1, 1);
+    let second = cpu.ghcb.apic_ids().last().unwrap();
+    cpu.start(1, second);
     saw!(cpu, "ring 3 on vCPU 0", spin_in_ring_3(cpu));
     saw!(cpu, "ring 3 on vCPU 1", PREEMPTED.wait());
-    cpu.nudge(1);
+    // The other vCPU loads x87 state meanwhile, which upsets exits on QEMU's first processor.
+    let answered = (0..0x4000)
+        .filter(|_| cpu.ghcb.read_msr(apic::ID) == u64::from(cpu.apic_id()))
+        .count();
+    saw!(cpu, "exits beside XRSTOR", answered);
+    cpu.nudge(second);
     saw!(cpu, "IPI to vCPU 1", NUDGED.wait());
 }
 
@@ -52,7 +58,7 @@ pub fn second_cpu(mut cpu: Cpu) -> ! {
     while !NUDGED.is_completed() {
         cpu.take_interrupt()
             .inspect(|&interrupt| _ = NUDGED.call_once(|| interrupt));
-        spin_loop();
+        cpu.vectors.load(XCR0_LEGACY, &VectorState::INITIAL);
     }
     loop {
         host::halt();

@@ -102,6 +102,11 @@ fn the_tick_preempts_ring_3_on_both_vcpus() {
 }
 
 #[test]
+fn one_vcpu_loading_x87_state_does_not_disturb_another() {
+    saw(&[("exits beside XRSTOR", "4000")]);
+}
+
+#[test]
 fn a_vmpl_violation_stops_the_vm_and_names_level_access_and_address() {
     let reason = PROBE.log.stopped().unwrap();
     assert!(
