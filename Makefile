@@ -58,7 +58,7 @@ setup-linux-source:
 	@$(if $(call cached,$(LINUX_SOURCE)),scripts/setup linux-source)
 
 include mk/cli.mk
--include mk/firmware.mk
--include mk/driver.mk
+include mk/firmware.mk
+include mk/driver.mk
 include mk/samples.mk
 include mk/check.mk
