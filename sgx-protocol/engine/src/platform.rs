@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+pub use nestedsgx_abi::quote::SnpReport;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A page of the EPC, counted from its start.
@@ -47,6 +48,15 @@ pub enum MapError {
     NotGuestMemory,
     /// The page maps another frame, or allows more, or is being unmapped.
     Occupied,
+}
+
+/// Why a request to the SNP firmware gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirmwareError {
+    /// The host is holding requests back. The same call may succeed later.
+    Throttled,
+    /// The firmware refused the request, or can no longer be reached.
+    Failed,
 }
 
 /// The ring-3 state of an enclave thread.
@@ -163,4 +173,21 @@ pub trait Platform: Sync {
 
     /// Fills `into` with secret random bytes.
     fn random(&self, into: &mut [u8]);
+
+    /// CPUSVN, fixed for the boot: the committed TCB (8 bytes), the guest SVN
+    /// (32 bits, little-endian) and four zeros.
+    fn cpu_svn(&self) -> [u8; 16];
+    /// Asks the firmware for the root of seal keys at a CPUSVN of which no
+    /// component exceeds the platform's. It neither caches nor waits.
+    fn sealing_root(
+        &self,
+        cpu: &mut Self::Cpu,
+        cpu_svn: [u8; 16],
+    ) -> Result<[u8; 32], FirmwareError>;
+    /// Asks the firmware for a fresh VMPL0 report. It does not wait.
+    fn attest(
+        &self,
+        cpu: &mut Self::Cpu,
+        report_data: &[u8; 64],
+    ) -> Result<SnpReport, FirmwareError>;
 }
