@@ -8,6 +8,7 @@
 
 #include "entry.h"
 #include "monitor.h"
+#include "quote.h"
 
 static void sum_counters(struct nestedsgx_driver_status *sum)
 {
@@ -81,6 +82,12 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 		return report_status((void __user *)argument);
 	case NESTEDSGX_IOC_ENTER:
 		return enter((void __user *)argument);
+	case NESTEDSGX_IOC_TARGET_INFO:
+		return nsgx_target_info((void __user *)argument);
+	case NESTEDSGX_IOC_QUOTE:
+		return nsgx_quote((void __user *)argument);
+	case NESTEDSGX_IOC_REFRESH:
+		return nsgx_refresh_report();
 	default:
 		return -ENOIOCTLCMD;
 	}

@@ -51,6 +51,13 @@ enum {
 	 * Unmap it, then map it again.
 	 */
 	NESTEDSGX_STATUS_OCCUPIED = 8,
+	/*
+	 * The host is throttling requests to the SNP firmware.
+	 * Sleep, then repeat the call.
+	 */
+	NESTEDSGX_STATUS_THROTTLED = 9,
+	/* The SNP firmware refused a request, or cannot be reached. */
+	NESTEDSGX_STATUS_FIRMWARE_FAILED = 10,
 };
 
 /* Intel's error codes. */
@@ -69,6 +76,12 @@ enum {
 	NESTEDSGX_SGX_ERROR_CHILD_PRESENT = 13,
 	/* SGX_ENCLAVE_ACT. */
 	NESTEDSGX_SGX_ERROR_ENCLAVE_ACT = 14,
+	/* SGX_INVALID_CPUSVN. */
+	NESTEDSGX_SGX_ERROR_INVALID_CPUSVN = 32,
+	/* SGX_INVALID_ISVSVN. */
+	NESTEDSGX_SGX_ERROR_INVALID_ISVSVN = 64,
+	/* SGX_INVALID_KEYNAME. */
+	NESTEDSGX_SGX_ERROR_INVALID_KEYNAME = 256,
 };
 
 /* The check that failed. */
@@ -183,6 +196,8 @@ enum {
 	NESTEDSGX_DETAIL_ENTER_TARGET = 609,
 	/* The XSAVE area in the SSA frame is invalid. */
 	NESTEDSGX_DETAIL_SSA_XSAVE = 610,
+	/* The report is damaged, from another boot, or not aimed at the monitor. */
+	NESTEDSGX_DETAIL_REPORT_MAC = 700,
 };
 
 /*
@@ -239,6 +254,12 @@ enum {
 	NESTEDSGX_CALL_UNMAP = 9,
 	/* Enter. */
 	NESTEDSGX_CALL_ENTER = 10,
+	/* Get the monitor's TARGETINFO. */
+	NESTEDSGX_CALL_GET_TARGET_INFO = 11,
+	/* Get a quote. */
+	NESTEDSGX_CALL_GET_QUOTE = 12,
+	/* Refresh the SNP report in quotes. */
+	NESTEDSGX_CALL_REFRESH_REPORT = 13,
 };
 
 /* The start of every request block. */
@@ -618,6 +639,50 @@ struct nestedsgx_enter {
 	__u32 reserved[2];
 };
 
+/* The size of Intel's TARGETINFO. */
+#define NESTEDSGX_TARGET_INFO_SIZE 0x200U
+
+/* The size of Intel's REPORT. */
+#define NESTEDSGX_REPORT_SIZE 0x1b0U
+
+/* Reads the TARGETINFO at which an enclave aims a report to have it quoted. */
+struct nestedsgx_get_target_info {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The guest physical address of a page whose start receives it. */
+	__u64 target_info;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * Checks the MAC of a report that is aimed at the monitor, and signs its body.
+ * The first quote of a boot asks the firmware for a report, and so may be throttled.
+ */
+struct nestedsgx_get_quote {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The guest physical address of a page that starts with the REPORT. */
+	__u64 report;
+	/* That of a page whose start receives the quote. It may be the same page. */
+	__u64 quote;
+	/* Out: the size of the quote, which has no certificates. */
+	__u32 quote_size;
+	/* Zero. */
+	__u32 reserved[3];
+};
+
+/*
+ * Replaces the SNP report in later quotes with a fresh one, which shows the
+ * firmware that runs now. After a failure the old one stays.
+ */
+struct nestedsgx_refresh_report {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
 /* The version of the ioctls. Later ones add requests and use reserved fields. */
 #define NESTEDSGX_IOCTL_VERSION 0x1U
 
@@ -669,6 +734,26 @@ struct nestedsgx_ioc_enter {
 	__u64 reserved[8];
 };
 
+/* The argument of `IOC_TARGET_INFO`. */
+struct nestedsgx_ioc_target_info {
+	/* The address of `TARGET_INFO_SIZE` bytes that receive it. */
+	__u64 target_info;
+	/* Zero. */
+	__u64 reserved[3];
+};
+
+/* The argument of `IOC_QUOTE`. */
+struct nestedsgx_ioc_quote {
+	/* The address of a report of `REPORT_SIZE` bytes. */
+	__u64 report;
+	/* The address of a buffer for the quote, written only on success. */
+	__u64 quote;
+	/* In: the size of that buffer. Out, also with ERANGE: the size of the quote. */
+	__u64 quote_size;
+	/* Zero. */
+	__u64 reserved[5];
+};
+
 /* Reads the state of the monitor and of the driver. */
 #define NESTEDSGX_IOC_STATUS 0x8200a4c0U
 
@@ -678,6 +763,22 @@ struct nestedsgx_ioc_enter {
  * interrupt means that a signal came: repeat the ioctl as it is to resume.
  */
 #define NESTEDSGX_IOC_ENTER 0xc100a4c1U
+
+/* Reads the TARGETINFO at which an enclave aims a report to have it quoted. */
+#define NESTEDSGX_IOC_TARGET_INFO 0x4020a4c2U
+
+/*
+ * Turns such a report into a quote without certificates. It fails with EBADMSG
+ * for any other report, ERANGE for a short buffer, ETIMEDOUT after a minute of
+ * throttling, and EIO if the firmware fails.
+ */
+#define NESTEDSGX_IOC_QUOTE 0xc040a4c3U
+
+/*
+ * Replaces the SNP report in later quotes with a fresh one. It takes no
+ * argument, needs CAP_SYS_ADMIN, and waits and fails as `IOC_QUOTE` does.
+ */
+#define NESTEDSGX_IOC_REFRESH 0xa4c4U
 
 static inline const char *nestedsgx_status_text(__u32 code)
 {
@@ -700,6 +801,10 @@ static inline const char *nestedsgx_status_text(__u32 code)
 		return "The table of enclaves or of address spaces is full";
 	case NESTEDSGX_STATUS_OCCUPIED:
 		return "The page maps another frame, allows more, or is being unmapped";
+	case NESTEDSGX_STATUS_THROTTLED:
+		return "The host is throttling requests to the SNP firmware";
+	case NESTEDSGX_STATUS_FIRMWARE_FAILED:
+		return "The SNP firmware refused a request, or cannot be reached";
 	default:
 		return "Unknown code";
 	}
@@ -722,6 +827,12 @@ static inline const char *nestedsgx_sgx_error_text(__u32 code)
 		return "SGX_CHILD_PRESENT";
 	case NESTEDSGX_SGX_ERROR_ENCLAVE_ACT:
 		return "SGX_ENCLAVE_ACT";
+	case NESTEDSGX_SGX_ERROR_INVALID_CPUSVN:
+		return "SGX_INVALID_CPUSVN";
+	case NESTEDSGX_SGX_ERROR_INVALID_ISVSVN:
+		return "SGX_INVALID_ISVSVN";
+	case NESTEDSGX_SGX_ERROR_INVALID_KEYNAME:
+		return "SGX_INVALID_KEYNAME";
 	default:
 		return "Unknown code";
 	}
@@ -840,6 +951,8 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 		return "RIP, or the base of FS or GS, would not be canonical";
 	case NESTEDSGX_DETAIL_SSA_XSAVE:
 		return "The XSAVE area in the SSA frame is invalid";
+	case NESTEDSGX_DETAIL_REPORT_MAC:
+		return "The report is damaged, from another boot, or not aimed at the monitor";
 	default:
 		return "Unknown code";
 	}
@@ -870,6 +983,12 @@ static inline const char *nestedsgx_call_text(__u32 code)
 		return "Unmap";
 	case NESTEDSGX_CALL_ENTER:
 		return "Enter";
+	case NESTEDSGX_CALL_GET_TARGET_INFO:
+		return "Get the monitor's TARGETINFO";
+	case NESTEDSGX_CALL_GET_QUOTE:
+		return "Get a quote";
+	case NESTEDSGX_CALL_REFRESH_REPORT:
+		return "Refresh the SNP report in quotes";
 	default:
 		return "Unknown code";
 	}
@@ -1049,6 +1168,22 @@ NESTEDSGX_OFFSET(nestedsgx_enter, registers, 32);
 NESTEDSGX_OFFSET(nestedsgx_enter, outcome, 192);
 NESTEDSGX_OFFSET(nestedsgx_enter, reserved, 216);
 
+NESTEDSGX_SIZE(nestedsgx_get_target_info, 32);
+NESTEDSGX_OFFSET(nestedsgx_get_target_info, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_get_target_info, target_info, 16);
+NESTEDSGX_OFFSET(nestedsgx_get_target_info, reserved, 24);
+
+NESTEDSGX_SIZE(nestedsgx_get_quote, 48);
+NESTEDSGX_OFFSET(nestedsgx_get_quote, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_get_quote, report, 16);
+NESTEDSGX_OFFSET(nestedsgx_get_quote, quote, 24);
+NESTEDSGX_OFFSET(nestedsgx_get_quote, quote_size, 32);
+NESTEDSGX_OFFSET(nestedsgx_get_quote, reserved, 36);
+
+NESTEDSGX_SIZE(nestedsgx_refresh_report, 24);
+NESTEDSGX_OFFSET(nestedsgx_refresh_report, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_refresh_report, reserved, 16);
+
 NESTEDSGX_SIZE(nestedsgx_driver_status, 256);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, ioctl_version, 0);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, vmpl, 4);
@@ -1070,6 +1205,16 @@ NESTEDSGX_OFFSET(nestedsgx_ioc_enter, registers, 0);
 NESTEDSGX_OFFSET(nestedsgx_ioc_enter, outcome, 160);
 NESTEDSGX_OFFSET(nestedsgx_ioc_enter, flags, 184);
 NESTEDSGX_OFFSET(nestedsgx_ioc_enter, reserved, 192);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_target_info, 32);
+NESTEDSGX_OFFSET(nestedsgx_ioc_target_info, target_info, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_target_info, reserved, 8);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_quote, 64);
+NESTEDSGX_OFFSET(nestedsgx_ioc_quote, report, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_quote, quote, 8);
+NESTEDSGX_OFFSET(nestedsgx_ioc_quote, quote_size, 16);
+NESTEDSGX_OFFSET(nestedsgx_ioc_quote, reserved, 24);
 
 #undef NESTEDSGX_OFFSET
 #undef NESTEDSGX_SIZE

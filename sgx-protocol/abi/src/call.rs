@@ -53,6 +53,12 @@ declare! {
         UNMAP = 9,
         /// Enter.
         ENTER = 10,
+        /// Get the monitor's TARGETINFO.
+        GET_TARGET_INFO = 11,
+        /// Get a quote.
+        GET_QUOTE = 12,
+        /// Refresh the SNP report in quotes.
+        REFRESH_REPORT = 13,
     }
 
     /// The start of every request block.
@@ -400,6 +406,46 @@ declare! {
         registers: Registers,
         /// Out: how the entry ended.
         outcome: Outcome,
+        /// Zero.
+        reserved: [u32; 2],
+    }
+
+    /// The size of Intel's TARGETINFO.
+    constant TARGET_INFO_SIZE(512)
+
+    /// The size of Intel's REPORT.
+    constant REPORT_SIZE(432)
+
+    /// Reads the TARGETINFO at which an enclave aims a report to have it quoted.
+    struct GetTargetInfo {
+        /// The common head.
+        head: Head,
+        /// The guest physical address of a page whose start receives it.
+        target_info: u64,
+        /// Zero.
+        reserved: [u32; 2],
+    }
+
+    /// Checks the MAC of a report that is aimed at the monitor, and signs its body.
+    /// The first quote of a boot asks the firmware for a report, and so may be throttled.
+    struct GetQuote {
+        /// The common head.
+        head: Head,
+        /// The guest physical address of a page that starts with the REPORT.
+        report: u64,
+        /// That of a page whose start receives the quote. It may be the same page.
+        quote: u64,
+        /// Out: the size of the quote, which has no certificates.
+        quote_size: u32,
+        /// Zero.
+        reserved: [u32; 3],
+    }
+
+    /// Replaces the SNP report in later quotes with a fresh one, which shows the
+    /// firmware that runs now. After a failure the old one stays.
+    struct RefreshReport {
+        /// The common head.
+        head: Head,
         /// Zero.
         reserved: [u32; 2],
     }

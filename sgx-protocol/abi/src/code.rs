@@ -25,6 +25,11 @@ declare! {
         /// The page maps another frame, allows more, or is being unmapped.
         /// Unmap it, then map it again.
         OCCUPIED = 8,
+        /// The host is throttling requests to the SNP firmware.
+        /// Sleep, then repeat the call.
+        THROTTLED = 9,
+        /// The SNP firmware refused a request, or cannot be reached.
+        FIRMWARE_FAILED = 10,
     }
 
     /// Intel's error codes.
@@ -43,6 +48,12 @@ declare! {
         CHILD_PRESENT = 13,
         /// SGX_ENCLAVE_ACT.
         ENCLAVE_ACT = 14,
+        /// SGX_INVALID_CPUSVN.
+        INVALID_CPUSVN = 32,
+        /// SGX_INVALID_ISVSVN.
+        INVALID_ISVSVN = 64,
+        /// SGX_INVALID_KEYNAME.
+        INVALID_KEYNAME = 256,
     }
 
     /// The check that failed.
@@ -163,5 +174,8 @@ declare! {
         ENTER_TARGET = 609,
         /// The XSAVE area in the SSA frame is invalid.
         SSA_XSAVE = 610,
+
+        /// The report is damaged, from another boot, or not aimed at the monitor.
+        REPORT_MAC = 700,
     }
 }

@@ -7,6 +7,7 @@ const fn request<T>(direction: u32, number: u32) -> u32 {
     direction << 30 | (size_of::<T>() as u32) << 16 | 0xa4 << 8 | number
 }
 
+const IOC_NONE: u32 = 0;
 const IOC_WRITE: u32 = 1;
 const IOC_READ: u32 = 2;
 
@@ -60,6 +61,26 @@ declare! {
         reserved: [u64; 8],
     }
 
+    /// The argument of `IOC_TARGET_INFO`.
+    struct IocTargetInfo {
+        /// The address of `TARGET_INFO_SIZE` bytes that receive it.
+        target_info: u64,
+        /// Zero.
+        reserved: [u64; 3],
+    }
+
+    /// The argument of `IOC_QUOTE`.
+    struct IocQuote {
+        /// The address of a report of `REPORT_SIZE` bytes.
+        report: u64,
+        /// The address of a buffer for the quote, written only on success.
+        quote: u64,
+        /// In: the size of that buffer. Out, also with ERANGE: the size of the quote.
+        quote_size: u64,
+        /// Zero.
+        reserved: [u64; 5],
+    }
+
     /// Reads the state of the monitor and of the driver.
     constant IOC_STATUS(request::<IocStatus>(IOC_READ, 0xc0))
 
@@ -67,4 +88,16 @@ declare! {
     /// The driver handles ticks and misses in the shadow tables itself, so an
     /// interrupt means that a signal came: repeat the ioctl as it is to resume.
     constant IOC_ENTER(request::<IocEnter>(IOC_READ | IOC_WRITE, 0xc1))
+
+    /// Reads the TARGETINFO at which an enclave aims a report to have it quoted.
+    constant IOC_TARGET_INFO(request::<IocTargetInfo>(IOC_WRITE, 0xc2))
+
+    /// Turns such a report into a quote without certificates. It fails with EBADMSG
+    /// for any other report, ERANGE for a short buffer, ETIMEDOUT after a minute of
+    /// throttling, and EIO if the firmware fails.
+    constant IOC_QUOTE(request::<IocQuote>(IOC_READ | IOC_WRITE, 0xc3))
+
+    /// Replaces the SNP report in later quotes with a fresh one. It takes no
+    /// argument, needs CAP_SYS_ADMIN, and waits and fails as `IOC_QUOTE` does.
+    constant IOC_REFRESH(request::<()>(IOC_NONE, 0xc4))
 }

@@ -27,4 +27,7 @@ fn c_compiler_agrees_with_every_size_and_offset() {
 fn ioctl_numbers_are_stable() {
     assert_eq!(nestedsgx_abi::ioctl::IOC_STATUS, 0x8200_a4c0);
     assert_eq!(nestedsgx_abi::ioctl::IOC_ENTER, 0xc100_a4c1);
+    assert_eq!(nestedsgx_abi::ioctl::IOC_TARGET_INFO, 0x4020_a4c2);
+    assert_eq!(nestedsgx_abi::ioctl::IOC_QUOTE, 0xc040_a4c3);
+    assert_eq!(nestedsgx_abi::ioctl::IOC_REFRESH, 0x0000_a4c4);
 }

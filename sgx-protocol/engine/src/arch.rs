@@ -27,6 +27,7 @@ pub mod reg {
 pub mod rflags {
     /// CF, PF, AF, ZF, SF and OF.
     pub const STATUS: u64 = 0x8d5;
+    pub const ZF: u64 = 1 << 6;
     pub const TF: u64 = 1 << 8;
     pub const IF: u64 = 1 << 9;
     pub const RF: u64 = 1 << 16;
@@ -153,7 +154,7 @@ impl ExInfo {
 }
 
 /// The start of a TARGETINFO. The rest is reserved.
-#[derive(FromBytes, IntoBytes)]
+#[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct TargetInfo {
     pub measurement: [u8; 32],
@@ -163,6 +164,35 @@ pub struct TargetInfo {
     pub miscselect: u32,
     pub reserved2: [u8; 8],
     pub configid: [u8; 64],
+}
+
+/// EGETKEY's operand.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct KeyRequest {
+    pub keyname: u16,
+    pub keypolicy: u16,
+    pub isvsvn: u16,
+    pub reserved1: [u8; 2],
+    pub cpusvn: [u8; 16],
+    pub attributemask: [u64; 2],
+    pub keyid: [u8; 32],
+    pub miscmask: u32,
+    pub configsvn: u16,
+    pub reserved2: [u8; 434],
+}
+
+/// Bits of KEYREQUEST.KEYPOLICY.
+pub mod keypolicy {
+    pub const MRENCLAVE: u16 = 1 << 0;
+    pub const MRSIGNER: u16 = 1 << 1;
+    pub const NOISVPRODID: u16 = 1 << 2;
+    pub const CONFIGID: u16 = 1 << 3;
+    pub const ISVFAMILYID: u16 = 1 << 4;
+    pub const ISVEXTPRODID: u16 = 1 << 5;
+    /// The bits that need the KSS attribute.
+    pub const KSS: u16 = NOISVPRODID | CONFIGID | ISVFAMILYID | ISVEXTPRODID;
+    pub const ALL: u16 = MRENCLAVE | MRSIGNER | KSS;
 }
 
 /// Room for any XSAVE area, aligned as the processor wants it.
@@ -182,4 +212,7 @@ const _: () = {
     assert!(size_of::<ExInfo>() == 16);
     assert!(offset_of!(TargetInfo, configsvn) == 50);
     assert!(offset_of!(TargetInfo, configid) == 64);
+    assert!(offset_of!(KeyRequest, attributemask) == 24);
+    assert!(offset_of!(KeyRequest, configsvn) == 76);
+    assert!(size_of::<KeyRequest>() == 512);
 };

@@ -12,6 +12,8 @@ use crate::epcm::Epcm;
 use crate::error::{Error, Result};
 use crate::keys::Keys;
 use crate::platform::Platform;
+use crate::quote::Aik;
+use crate::roots::Roots;
 use crate::sigstruct::Verifier;
 use crate::space::SpaceCell;
 use crate::table::Table;
@@ -24,6 +26,8 @@ pub struct Engine<P: Platform> {
     pub(crate) spaces: Table<SpaceCell<P>>,
     pub(crate) verifier: SpinMutex<Verifier>,
     pub(crate) keys: Keys,
+    pub(crate) roots: SpinMutex<Roots>,
+    pub(crate) aik: Aik,
     pub(crate) counters: Counters,
 }
 
@@ -89,7 +93,7 @@ const VERSION: [u32; 3] = {
 };
 
 impl<P: Platform> Engine<P> {
-    /// Makes the fixed tables and this boot's report keys.
+    /// Makes the fixed tables and this boot's keys. It asks nothing of the firmware.
     pub fn new(platform: P) -> Self {
         let epc = platform.epc();
         let capacity = Capacity::of(epc.end - epc.start);
@@ -99,6 +103,8 @@ impl<P: Platform> Engine<P> {
             spaces: Table::new(capacity.spaces),
             verifier: SpinMutex::new(Verifier),
             keys: Keys::new(&platform),
+            roots: SpinMutex::default(),
+            aik: Aik::new(&platform),
             counters: Counters::default(),
             platform,
         }

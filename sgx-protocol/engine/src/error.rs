@@ -3,7 +3,7 @@
 use nestedsgx_abi::call::Head;
 use nestedsgx_abi::code::{Detail, SgxError, Status};
 
-use crate::platform::{MapError, NotGuestMemory, OutOfEpc, Unfinished};
+use crate::platform::{FirmwareError, MapError, NotGuestMemory, OutOfEpc, Unfinished};
 
 /// Why a request block holds no answer. The values are SVSM result codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub enum Error {
     OutOfEpc,
     OutOfHandles,
     Occupied,
+    Firmware(FirmwareError),
 }
 
 pub type Result<T = (), E = Error> = core::result::Result<T, E>;
@@ -60,6 +61,8 @@ impl Error {
             Self::OutOfEpc => Status::OUT_OF_EPC,
             Self::OutOfHandles => Status::OUT_OF_HANDLES,
             Self::Occupied => Status::OCCUPIED,
+            Self::Firmware(FirmwareError::Throttled) => Status::THROTTLED,
+            Self::Firmware(FirmwareError::Failed) => Status::FIRMWARE_FAILED,
         };
     }
 }
@@ -79,6 +82,12 @@ impl From<OutOfEpc> for Error {
 impl From<Unfinished> for Error {
     fn from(_: Unfinished) -> Self {
         Self::Unfinished
+    }
+}
+
+impl From<FirmwareError> for Error {
+    fn from(error: FirmwareError) -> Self {
+        Self::Firmware(error)
     }
 }
 

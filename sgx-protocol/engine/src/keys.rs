@@ -3,37 +3,64 @@
 use aes::{Aes128, Aes256};
 use cmac::{Cmac, KeyInit, Mac};
 use sgx_isa::Keyname;
-use zerocopy::{FromZeros, Immutable, IntoBytes};
+use zerocopy::{FromZeros, Immutable, IntoBytes, transmute};
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::arch::TargetInfo;
 use crate::platform::Platform;
 
-/// The platform's security version. No key outlives a boot, so there is one.
-pub const CPUSVN: [u8; 16] = [0; 16];
+/// A secret from which keys are derived.
+pub type Root = Zeroizing<[u8; 32]>;
+
+/// A security version of the platform, laid out as [`Platform::cpu_svn`] says.
+/// It has no order: one can be newer in one component and older in another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CpuSvn(pub [u8; 16]);
+
+impl CpuSvn {
+    /// Whether `other` is well formed, and newer than this in no component.
+    pub fn covers(self, other: Self) -> bool {
+        let ((tcb, guest_svn, _), (other_tcb, other_guest_svn, reserved)) =
+            (self.parts(), other.parts());
+        tcb.iter().zip(other_tcb).all(|(&own, other)| own >= other)
+            && guest_svn >= other_guest_svn
+            && reserved == 0
+    }
+
+    fn parts(self) -> ([u8; 8], u32, u32) {
+        let [tcb, rest]: [[u8; 8]; 2] = transmute!(self.0);
+        let [guest_svn, reserved]: [[u8; 4]; 2] = transmute!(rest);
+        (
+            tcb,
+            u32::from_le_bytes(guest_svn),
+            u32::from_le_bytes(reserved),
+        )
+    }
+}
 
 /// Everything that one of Intel's keys can depend on. Each kind of key fills in
-/// some of the fields and leaves the others zero.
+/// some of the fields and leaves the others zero. Sealed data rests on this
+/// layout, so it can never change.
 #[derive(FromZeros, IntoBytes, Immutable)]
 #[repr(C)]
-struct Dependencies {
-    keyname: u16,
-    keypolicy: u16,
-    isvprodid: u16,
-    isvsvn: u16,
-    configsvn: u16,
-    padding: [u8; 6],
-    miscselect: u32,
-    miscmask: u32,
-    attributes: [u64; 2],
-    attributemask: [u64; 2],
-    cpusvn: [u8; 16],
-    isvfamilyid: [u8; 16],
-    isvextprodid: [u8; 16],
-    mrenclave: [u8; 32],
-    mrsigner: [u8; 32],
-    keyid: [u8; 32],
-    configid: [u8; 64],
+pub struct Dependencies {
+    pub keyname: u16,
+    pub keypolicy: u16,
+    pub isvprodid: u16,
+    pub isvsvn: u16,
+    pub configsvn: u16,
+    pub padding: [u8; 6],
+    pub miscselect: u32,
+    pub miscmask: u32,
+    pub attributes: [u64; 2],
+    pub attributemask: [u64; 2],
+    pub cpusvn: [u8; 16],
+    pub isvfamilyid: [u8; 16],
+    pub isvextprodid: [u8; 16],
+    pub mrenclave: [u8; 32],
+    pub mrsigner: [u8; 32],
+    pub keyid: [u8; 32],
+    pub configid: [u8; 64],
 }
 
 pub struct Key(Zeroizing<[u8; 16]>);
@@ -41,16 +68,29 @@ pub struct Key(Zeroizing<[u8; 16]>);
 impl Key {
     /// AES-128-CMAC, as in a report.
     pub fn mac(&self, data: &[u8]) -> [u8; 16] {
-        let cmac = Cmac::<Aes128>::new((&*self.0).into());
-        cmac.chain_update(data).finalize().into_bytes().into()
+        self.cmac(data).finalize().into_bytes().into()
+    }
+
+    /// Whether `mac` is that of `data`, in constant time.
+    pub fn verifies(&self, data: &[u8], mac: &[u8; 16]) -> bool {
+        self.cmac(data).verify_slice(mac).is_ok()
+    }
+
+    pub fn bytes(&self) -> &[u8; 16] {
+        &self.0
+    }
+
+    fn cmac(&self, data: &[u8]) -> Cmac<Aes128> {
+        Cmac::<Aes128>::new(self.bytes().into()).chain_update(data)
     }
 }
 
 /// The secrets of this boot.
 pub struct Keys {
-    report_root: Zeroizing<[u8; 32]>,
+    report_root: Root,
     /// The KEYID in every report. It is public.
     pub report_keyid: [u8; 32],
+    pub cpusvn: CpuSvn,
 }
 
 impl Keys {
@@ -58,6 +98,7 @@ impl Keys {
         let mut keys = Self {
             report_root: Zeroizing::default(),
             report_keyid: [0; 32],
+            cpusvn: CpuSvn(platform.cpu_svn()),
         };
         platform.random(&mut *keys.report_root);
         platform.random(&mut keys.report_keyid);
@@ -71,7 +112,7 @@ impl Keys {
             configsvn: target.configsvn,
             miscselect: target.miscselect,
             attributes: target.attributes,
-            cpusvn: CPUSVN,
+            cpusvn: self.cpusvn.0,
             mrenclave: target.measurement,
             keyid,
             configid: target.configid,
@@ -81,7 +122,7 @@ impl Keys {
     }
 }
 
-fn derive(root: &[u8; 32], dependencies: &Dependencies) -> Key {
+pub fn derive(root: &[u8; 32], dependencies: &Dependencies) -> Key {
     let cmac = Cmac::<Aes256>::new(root.into()).chain_update(dependencies.as_bytes());
     let mut bytes = cmac.finalize().into_bytes();
     let key = Key(Zeroizing::new(bytes.into()));

@@ -20,6 +20,8 @@
 //! | Space, shared | The life of the shadow tables | Enter, map, unmap | Unfinished at once |
 //! | Space, exclusive | The same | Destroying a space | Unfinished at once |
 //! | TCS | The TCS and its SSA stack | Enter | #GP at once |
+//! | Roots | The cache of sealing roots, but not a request for one | EGETKEY | Waits until the tick |
+//! | SNP report | The AIK's report, and a request for one | Quoting, refreshing | Waits until the tick |
 //!
 //! The order is that of the table, and the platform's own locks come last. Only
 //! a space's share and a TCS are held across [`Platform::run`], and no call waits
@@ -35,6 +37,7 @@ extern crate alloc;
 mod aex;
 mod arch;
 mod cpuid;
+mod egetkey;
 mod enclave;
 mod encls;
 mod engine;
@@ -45,8 +48,10 @@ mod exception;
 mod keys;
 mod measurement;
 mod memory;
+mod quote;
 mod report;
 mod request;
+mod roots;
 mod sigstruct;
 mod space;
 mod table;

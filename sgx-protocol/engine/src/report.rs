@@ -6,7 +6,6 @@ use crate::arch::reg::{RBX, RCX, RDX};
 use crate::arch::{Secs, TargetInfo, load, page_offset};
 use crate::epcm::Rights;
 use crate::exception::Exception;
-use crate::keys::CPUSVN;
 use crate::memory::Memory;
 use crate::platform::Platform;
 use crate::thread::Thread;
@@ -25,7 +24,7 @@ impl<P: Platform> Thread<'_, P> {
         let target: TargetInfo = load(platform, target_page, page_offset(target_at));
         let secs: Secs = load(platform, space.secs, 0);
         let mut report = Report {
-            cpusvn: CPUSVN,
+            cpusvn: engine.keys.cpusvn.0,
             miscselect: Miscselect::from_bits_truncate(secs.miscselect),
             isvextnprodid: secs.isvextprodid,
             attributes: Attributes {

@@ -1,8 +1,8 @@
 //! Request blocks and lists: everything that the guest says is copied here, once.
 
 use nestedsgx_abi::call::{
-    Call, CreateSpace, DestroySpace, Eadd, Ecreate, Eextend, Einit, Enter, Eremove, Head,
-    MAX_BATCH, Map, Query, Unmap,
+    Call, CreateSpace, DestroySpace, Eadd, Ecreate, Eextend, Einit, Enter, Eremove, GetQuote,
+    GetTargetInfo, Head, MAX_BATCH, Map, Query, RefreshReport, Unmap,
 };
 use nestedsgx_abi::code::Detail;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -37,6 +37,7 @@ macro_rules! blocks {
 
 blocks!(allocates: true; Ecreate, Eadd, CreateSpace);
 blocks!(allocates: false; Eextend, Einit, Eremove, DestroySpace, Map, Unmap, Enter);
+blocks!(allocates: false; GetTargetInfo, GetQuote, RefreshReport);
 
 impl Block for Query {
     const ALLOCATES: bool = false;
@@ -81,6 +82,9 @@ impl<P: Platform> Engine<P> {
             Call::MAP => self.serve(cpu, rcx, Self::map),
             Call::UNMAP => self.serve(cpu, rcx, Self::unmap),
             Call::ENTER => self.serve(cpu, rcx, Self::enter),
+            Call::GET_TARGET_INFO => self.serve(cpu, rcx, Self::get_target_info),
+            Call::GET_QUOTE => self.serve(cpu, rcx, Self::get_quote),
+            Call::REFRESH_REPORT => self.serve(cpu, rcx, Self::refresh_report),
             _ => Err(CallError::UnsupportedCall),
         }
     }
@@ -129,6 +133,12 @@ impl<P: Platform> Engine<P> {
     pub(crate) fn read_page(&self, address: u64, into: &mut [u8]) -> Result {
         check(is_page_aligned(address), Detail::ALIGNMENT)?;
         Ok(self.platform.read_guest(address, into)?)
+    }
+
+    /// Copies a structure, of at most a page, to the start of a page of the guest.
+    pub(crate) fn write_page(&self, address: u64, from: &[u8]) -> Result {
+        check(is_page_aligned(address), Detail::ALIGNMENT)?;
+        Ok(self.platform.write_guest(address, from)?)
     }
 
     /// Runs `step` on the entries that are not yet done. It stops at the tick, but

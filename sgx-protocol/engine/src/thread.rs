@@ -9,6 +9,7 @@ use zerocopy::IntoBytes;
 
 use crate::arch::reg::{RAX, RBX, RCX};
 use crate::arch::{Tcs, is_canonical, rflags};
+use crate::egetkey::Progress;
 use crate::epcm::{Rights, TcsClaim};
 use crate::exception::{Exception, Obstacle, vector};
 use crate::memory::Memory;
@@ -48,7 +49,7 @@ impl<P: Platform> Thread<'_, P> {
             let event = engine
                 .platform
                 .run(cpu, &space.tables, space.enclave.0, &mut self.context);
-            match self.handle(event) {
+            match self.handle(cpu, event) {
                 Ok(Continue(())) if engine.platform.tick_elapsed(cpu) => break Stop::Tick,
                 Ok(Continue(())) => {}
                 Ok(Break(stop)) => break stop,
@@ -78,7 +79,7 @@ impl<P: Platform> Thread<'_, P> {
         }
     }
 
-    fn handle(&mut self, event: Event) -> Result<ControlFlow<Stop>, Exception> {
+    fn handle(&mut self, cpu: &mut P::Cpu, event: Event) -> Result<ControlFlow<Stop>, Exception> {
         let Event::Exception {
             vector,
             error_code,
@@ -88,7 +89,7 @@ impl<P: Platform> Thread<'_, P> {
             return Ok(Break(Stop::Tick));
         };
         Err(match vector {
-            vector::UD if self.memory.is_code(self.context.rip, ENCLU)? => return self.enclu(),
+            vector::UD if self.memory.is_code(self.context.rip, ENCLU)? => return self.enclu(cpu),
             vector::GP if self.at_illegal_instruction()? => Exception::UD,
             vector::PF => self
                 .memory
@@ -130,12 +131,17 @@ impl<P: Platform> Thread<'_, P> {
     }
 
     /// A leaf that faults leaves RIP on the ENCLU and the registers as they were.
-    fn enclu(&mut self) -> Result<ControlFlow<Stop>, Exception> {
+    fn enclu(&mut self, cpu: &mut P::Cpu) -> Result<ControlFlow<Stop>, Exception> {
         match Enclu::try_from(self.context.gpr[RAX] as u32) {
             Ok(Enclu::EExit) if is_canonical(self.context.gpr[RBX]) => {
                 return Ok(Break(Stop::Eexit));
             }
             Ok(Enclu::EReport) => self.ereport()?,
+            Ok(Enclu::EGetkey) => match self.egetkey(cpu)? {
+                Progress::Done => {}
+                // RIP stays on the ENCLU, so ERESUME runs it again.
+                Progress::Later => return Ok(Break(Stop::Tick)),
+            },
             _ => return Err(Exception::GP),
         }
         self.context.rip += ENCLU.len() as u64;

@@ -1,7 +1,6 @@
-use openssl::pkey::PKey;
-use openssl::sign::Signer;
 use openssl::symm::Cipher;
 
+use crate::keys::cmac;
 use crate::prelude::*;
 
 const TARGET: usize = 0x200;
@@ -56,6 +55,7 @@ fn body_has_the_identity() {
     let mut modulus = KEY.n().to_vec();
     modulus.reverse();
     let expected = Page::filled(0)
+        .with(0, CPUSVN)
         .with(16, 1u32)
         .with(32, [0xe7_u8; 16])
         .with(48, [0x87_u64, 7])
@@ -69,14 +69,6 @@ fn body_has_the_identity() {
         report(&mut image.launch_with(Driver::new(), &sigstruct))[..384],
         expected.0[..384]
     );
-}
-
-fn cmac(cipher: Cipher, key: &[u8], data: &[u8]) -> Vec<u8> {
-    let key = PKey::cmac(&cipher, key).unwrap();
-    Signer::new_without_digest(&key)
-        .unwrap()
-        .sign_oneshot_to_vec(data)
-        .unwrap()
 }
 
 fn mac_is_under_the_targets_key(seed: u8) {
@@ -94,6 +86,7 @@ fn mac_is_under_the_targets_key(seed: u8) {
         (8, &target[50..52]),
         (16, &target[52..56]),
         (24, &target[32..48]),
+        (56, &CPUSVN),
         (104, &target[..32]),
         (168, keyid),
         (200, &target[64..128]),

@@ -20,20 +20,24 @@ mod aex;
 mod eadd;
 mod ecreate;
 mod eenter;
+mod egetkey;
 mod einit;
 mod eremove;
 mod ereport;
 mod exceptions;
 mod hostile;
 mod image;
+mod keys;
 mod protocol;
+mod quote;
+mod roots;
 mod spaces;
 mod threads;
 
 mod prelude {
     pub use nestedsgx_abi::call::*;
     pub use nestedsgx_abi::code::{Detail, SgxError, Status};
-    pub use sgx_protocol::platform::{Access, Context, EpcPage, Event, Frame};
+    pub use sgx_protocol::platform::{Access, Context, EpcPage, Event, FirmwareError, Frame};
 
     pub use crate::image::*;
     pub use crate::support::driver::*;

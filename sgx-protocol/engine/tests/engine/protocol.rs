@@ -17,7 +17,7 @@ fn raw(driver: &mut Driver, call: Call, rcx: u64) -> Result<(), u32> {
 fn unknown_call() {
     let mut driver = Driver::new();
     let block = driver.block;
-    assert_eq!(raw(&mut driver, Call(11), block), Err(0x8000_0002));
+    assert_eq!(raw(&mut driver, Call(14), block), Err(0x8000_0002));
 }
 
 fn bad_address(address: fn(u64) -> u64) {
@@ -73,6 +73,9 @@ fn reserved_fields_must_be_zero() {
     check::<Map>();
     check::<Unmap>();
     check::<Enter>();
+    check::<GetTargetInfo>();
+    check::<GetQuote>();
+    check::<RefreshReport>();
 }
 
 #[test]

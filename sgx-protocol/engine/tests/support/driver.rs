@@ -106,7 +106,8 @@ macro_rules! requests {
 
 requests!(
     Query QUERY, Ecreate ECREATE, Eadd EADD, Eextend EEXTEND, Einit EINIT, Eremove EREMOVE,
-    CreateSpace CREATE_SPACE, DestroySpace DESTROY_SPACE, Map MAP, Unmap UNMAP, Enter ENTER
+    CreateSpace CREATE_SPACE, DestroySpace DESTROY_SPACE, Map MAP, Unmap UNMAP, Enter ENTER,
+    GetTargetInfo GET_TARGET_INFO, GetQuote GET_QUOTE, RefreshReport REFRESH_REPORT
 );
 
 pub struct Driver {

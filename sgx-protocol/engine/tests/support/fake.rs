@@ -36,6 +36,9 @@ pub const XSAVE_RESERVED: Range<usize> = 520..536;
 /// An XFRM whose XSAVE area fills a whole page.
 pub const LARGE_XFRM: u64 = 0xe7;
 
+/// A TCB in Milan's layout, and guest SVN 0x102.
+pub const CPUSVN: [u8; 16] = [3, 1, 0, 0, 0, 0, 8, 115, 2, 1, 0, 0, 0, 0, 0, 0];
+
 /// A space costs one page of the EPC, whose number names it.
 pub struct Space(EpcPage);
 
@@ -46,9 +49,19 @@ pub struct State {
     pub calling_areas: HashSet<u64>,
     epc: Vec<Option<Vec<u8>>>,
     spaces: HashMap<u32, BTreeMap<u64, (Frame, Access)>>,
+    /// How the next requests to the firmware fail.
+    pub firmware_errors: VecDeque<FirmwareError>,
+    /// How many requests the firmware has had, failed ones included.
+    pub firmware_requests: u32,
 }
 
 impl State {
+    fn ask_firmware(&mut self) -> Result<u32, FirmwareError> {
+        self.firmware_requests += 1;
+        let error = self.firmware_errors.pop_front();
+        error.map_or(Ok(self.firmware_requests), Err)
+    }
+
     fn guest(&mut self, address: u64, length: usize) -> Result<&mut [u8], NotGuestMemory> {
         let page = self
             .guest
@@ -75,6 +88,9 @@ impl State {
 pub struct Fake {
     state: Mutex<State>,
     next_random: AtomicU8,
+    pub cpu_svn: [u8; 16],
+    /// A sealing root is this, followed by its CPUSVN.
+    pub chip: [u8; 16],
 }
 
 impl Fake {
@@ -87,6 +103,8 @@ impl Fake {
         Self {
             state: Mutex::new(state),
             next_random: seed.into(),
+            cpu_svn: CPUSVN,
+            chip: *b"a secret of chip",
         }
     }
 
@@ -283,5 +301,22 @@ impl Platform for Fake {
 
     fn random(&self, into: &mut [u8]) {
         into.fill_with(|| self.next_random.fetch_add(1, Ordering::Relaxed));
+    }
+
+    fn cpu_svn(&self) -> [u8; 16] {
+        self.cpu_svn
+    }
+
+    fn sealing_root(&self, _: &mut Cpu, cpu_svn: [u8; 16]) -> Result<[u8; 32], FirmwareError> {
+        self.state().ask_firmware()?;
+        Ok(zerocopy::transmute!([self.chip, cpu_svn]))
+    }
+
+    /// The report has only the number of its request, at the start, and its data.
+    fn attest(&self, _: &mut Cpu, report_data: &[u8; 64]) -> Result<SnpReport, FirmwareError> {
+        let mut report = [0; 0x4a0];
+        report[..4].copy_from_slice(&self.state().ask_firmware()?.to_le_bytes());
+        report[0x50..0x90].copy_from_slice(report_data);
+        Ok(report)
     }
 }

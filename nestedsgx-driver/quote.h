@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* The ioctls of /dev/nestedsgx for attestation. */
+#ifndef NSGX_QUOTE_H
+#define NSGX_QUOTE_H
+
+#include "nestedsgx_abi.h"
+
+int nsgx_target_info(const struct nestedsgx_ioc_target_info __user *user_argument);
+int nsgx_quote(struct nestedsgx_ioc_quote __user *user_argument);
+int nsgx_refresh_report(void);
+
+#endif
