@@ -15,10 +15,13 @@ mod stats;
 mod vcpu;
 
 use core::arch::x86_64::__cpuid;
+use core::num::NonZeroU64;
 use core::panic::PanicInfo;
 
+use snp_firmware::Chip;
 use spin::Once;
 use spin::mutex::SpinMutex;
+use zerocopy::FromBytes;
 
 use host::arena::Arena;
 use host::{fw_cfg, start, traps};
@@ -36,6 +39,8 @@ struct Machine {
     mailboxes: &'static [Mailbox],
     intercepts: &'static InterceptMaps,
     settings: SpinMutex<ghcb::Settings>,
+    /// Taken before `memory`.
+    relay: SpinMutex<ghcb::Relay>,
     /// Each processor takes its own as it starts.
     workspaces: SpinMutex<[Option<&'static mut Workspace>; MAX_CPUS]>,
 }
@@ -56,18 +61,21 @@ extern "C" fn boot(image: u64) -> ! {
     let Some(igvm) = fw_cfg::file(&mut arena, "opt/snp-emulator/image") else {
         stop!("QEMU was given no IGVM file as opt/snp-emulator/image");
     };
+    let (chip, certificates) = chip(&mut arena);
+    let throttle = throttle(&mut arena);
     let e820 = fw_cfg::file(&mut arena, "etc/e820").unwrap_or_default();
     let intercepts = InterceptMaps::new(&mut arena);
     let workspaces = core::array::from_fn(|id| (id < cpus).then(|| arena.value()));
     let stacks = arena.slice((cpus - 1) * start::STACK_SIZE as usize);
     let mut memory = Memory::new(arena, e820, &MAILBOXES[..cpus]);
 
-    let launched = launch::launch(igvm, &mut memory, cpus);
+    let launched = launch::launch(igvm, chip, &mut memory, cpus);
     let machine = MACHINE.call_once(|| Machine {
         memory: SpinMutex::new(memory),
         mailboxes: &MAILBOXES[..cpus],
         intercepts,
         settings: SpinMutex::new(ghcb::Settings::new(launched.sev_features)),
+        relay: SpinMutex::new(ghcb::Relay::new(launched.firmware, certificates, throttle)),
         workspaces: SpinMutex::new(workspaces),
     });
     for (apic_id, stack) in (1..).zip(stacks.chunks_mut(start::STACK_SIZE as usize)) {
@@ -76,6 +84,22 @@ extern "C" fn boot(image: u64) -> ! {
     let mut vcpu = vcpu::Vcpu::new(machine, 0);
     vcpu.start_from_launch_vmsa();
     vcpu.run()
+}
+
+/// The chip that QEMU was given and its certificate table, or else a new chip with none.
+fn chip(arena: &mut Arena) -> (Chip, &'static [u8]) {
+    let Some(file) = fw_cfg::file(arena, "opt/snp-emulator/chip") else {
+        let (mut secret, tcb) = ([0; 32], Chip::DEFAULT_TCB);
+        host::random(&mut secret);
+        return (Chip { secret, tcb }, &[]);
+    };
+    Chip::read_from_prefix(file).unwrap_or_else(|_| stop!("opt/snp-emulator/chip is cut short"))
+}
+
+fn throttle(arena: &mut Arena) -> Option<NonZeroU64> {
+    let text = str::from_utf8(fw_cfg::file(arena, "opt/snp-emulator/throttle")?);
+    let period = text.ok().and_then(|text| text.trim().parse().ok());
+    period.or_else(|| stop!("opt/snp-emulator/throttle must be a positive decimal number"))
 }
 
 /// Runs on each further processor.

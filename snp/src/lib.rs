@@ -10,7 +10,10 @@ pub mod doorbell;
 pub mod ghcb;
 pub mod id_block;
 pub mod launch;
+#[cfg(feature = "message")]
+pub mod message;
 pub mod report;
+pub mod request;
 pub mod rmp;
 pub mod secrets;
 pub mod svsm;

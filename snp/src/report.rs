@@ -76,6 +76,18 @@ pub struct FirmwareVersion {
     _reserved: u8,
 }
 
+impl FirmwareVersion {
+    /// The version `major.minor.build`.
+    pub const fn new(major: u8, minor: u8, build: u8) -> Self {
+        Self {
+            build,
+            minor,
+            major,
+            _reserved: 0,
+        }
+    }
+}
+
 /// An attestation report of versions 2 to 5. It keeps reserved bytes as they
 /// came, since the signature covers them and later firmware uses them.
 #[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]

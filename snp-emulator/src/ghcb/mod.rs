@@ -2,6 +2,7 @@
 
 mod devices;
 mod page;
+mod requests;
 mod services;
 
 use snp::ghcb::{Features, StateChange, VERSION, request};
@@ -10,6 +11,8 @@ use snp::rmp::{PageSize, VMPL_COUNT};
 use crate::launch::host_cpuid;
 use crate::memory::C_BIT_POSITION;
 use crate::vcpu::Vcpu;
+
+pub use requests::Relay;
 
 const FEATURES: Features = Features::all();
 

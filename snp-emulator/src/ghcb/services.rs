@@ -40,6 +40,8 @@ impl Vcpu {
                 _ => return Err(Refusal::Input),
             },
             exit::PAGE_STATE_CHANGE => return self.change_page_states(request),
+            exit::GUEST_REQUEST => return self.guest_request(request, false),
+            exit::EXTENDED_GUEST_REQUEST => return self.guest_request(request, true),
             exit::AP_CREATION => {
                 self.create_ap(
                     request,

@@ -1,6 +1,7 @@
 //! Launch: what QEMU's IGVM loader and the firmware do before the guest's first instruction.
 
 mod cpuid;
+mod finish;
 mod igvm;
 
 use core::fmt;
@@ -16,6 +17,7 @@ use snp::launch::{LaunchDigest, LaunchPage};
 use snp::secrets::Secrets;
 use snp::vmsa::{LAUNCH_VMSA_ADDRESS, SevFeatures, Vmsa};
 use snp::{PAGE_SIZE, Page};
+use snp_firmware::{Chip, Firmware, LaunchSecrets};
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use crate::host::{self, log};
@@ -29,6 +31,8 @@ pub use cpuid::host_cpuid;
 pub struct Launched {
     /// The features of VMPL0.
     pub sev_features: u64,
+    /// The firmware, which now knows the guest.
+    pub firmware: Firmware,
 }
 
 struct Loader<'a> {
@@ -38,10 +42,11 @@ struct Loader<'a> {
     /// The bit by which the file marks its directives for SNP.
     platform: u32,
     digest: LaunchDigest,
+    secrets: LaunchSecrets,
 }
 
 /// Loads and measures an IGVM file, or stops the VM with what is wrong with it.
-pub fn launch(igvm: &[u8], memory: &mut Memory, cpus: usize) -> Launched {
+pub fn launch(igvm: &[u8], chip: Chip, memory: &mut Memory, cpus: usize) -> Launched {
     let file = File::new(igvm);
     let platform = (file.all::<IGVM_VHS_SUPPORTED_PLATFORM>(Kind::IGVM_VHT_SUPPORTED_PLATFORM))
         .find(|platform| platform.platform_type == IgvmPlatformType::SEV_SNP)
@@ -53,7 +58,9 @@ pub fn launch(igvm: &[u8], memory: &mut Memory, cpus: usize) -> Launched {
         cpus,
         platform,
         digest: LaunchDigest::default(),
+        secrets: LaunchSecrets::new_zeroed(),
     };
+    host::random(loader.secrets.as_mut_bytes());
 
     let mut pages_seen = false;
     for header in file.headers() {
@@ -68,7 +75,10 @@ pub fn launch(igvm: &[u8], memory: &mut Memory, cpus: usize) -> Launched {
     }
     let sev_features = loader.boot_vmsa();
     log::line(format_args!("measurement {}", Hex(&loader.digest.0)));
-    Launched { sev_features }
+    Launched {
+        sev_features,
+        firmware: loader.finish(chip),
+    }
 }
 
 impl Loader<'_> {
@@ -109,7 +119,7 @@ impl Loader<'_> {
         if data.flags.is_2mb_page() || data.flags.shared() {
             stop!("the image's page at {:#x} is large or shared", data.gpa);
         }
-        let (file, mut digest) = (self.file, self.digest);
+        let (file, mut digest, vmpck) = (self.file, self.digest, self.secrets.vmpck);
         let page = self.new_page(data.gpa)?;
         let measured = match data.data_type {
             IgvmPageDataType::NORMAL => {
@@ -123,7 +133,7 @@ impl Loader<'_> {
             IgvmPageDataType::SECRETS => {
                 let mut secrets = Secrets::new_zeroed();
                 secrets.version = 3;
-                host::random(secrets.vmpck.as_flattened_mut());
+                secrets.vmpck = vmpck;
                 put(page, secrets.as_bytes());
                 LaunchPage::Secrets
             }
