@@ -17,6 +17,7 @@ use zerocopy::FromBytes;
 use crate::epc::Epc;
 use crate::hardware::{Guest, Snp};
 use crate::platform::Monitor;
+use crate::psp::Psp;
 use crate::{ENGINE, GUEST, firmware};
 
 const DEFAULT_EPC_SIZE: u64 = 128 << 20;
@@ -58,7 +59,8 @@ pub fn boot(cpu: &mut Cpu) {
         )
     };
     let guest = GUEST.call_once(|| Guest::new(memory, apic_ids));
-    ENGINE.call_once(|| Engine::new(Monitor { guest, epc }));
+    let psp = Box::leak(Box::new(Psp::connect(cpu)));
+    ENGINE.call_once(|| Engine::new(Monitor { guest, epc, psp }));
 
     firmware::prepare(cpu, guest, &plan)
         .unwrap_or_else(|error| panic!("cannot prepare OVMF's memory: {error:x?}"));

@@ -135,7 +135,7 @@ fn guest_cpuid(epc: Range<u64>) -> Result<CpuidTable, TableFull> {
 
 /// The secrets page, without the keys of the levels above the guest.
 fn guest_secrets(plan: &Plan) -> Secrets {
-    let mut secrets = launch::secrets().clone();
+    let mut secrets = launch::secrets();
     secrets.vmpck[..usize::from(GUEST_VMPL)].fill([0; 32]);
     secrets.svsm_base = plan.fixed.start;
     secrets.svsm_size = plan.fixed.end - plan.fixed.start;

@@ -10,6 +10,7 @@ mod epc;
 mod firmware;
 mod hardware;
 mod platform;
+mod psp;
 mod space;
 
 use sgx_protocol::Engine;

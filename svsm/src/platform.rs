@@ -3,8 +3,8 @@
 use core::ops::Range;
 
 use sgx_protocol::platform::{
-    Access, Context, EpcPage, Event, Frame, MapError, NotGuestMemory, OutOfEpc, Platform,
-    Unfinished,
+    Access, Context, EpcPage, Event, FirmwareError, Frame, MapError, NotGuestMemory, OutOfEpc,
+    Platform, SnpReport, Unfinished,
 };
 use snp::doorbell::VC_VECTOR;
 use snp::ghcb::exit;
@@ -15,12 +15,14 @@ use zerocopy::transmute_mut;
 
 use crate::epc::Epc;
 use crate::hardware::{Call, Guest};
+use crate::psp::Psp;
 use crate::space::Space;
 
 /// What all vCPUs share.
 pub struct Monitor {
     pub guest: &'static Guest,
     pub epc: &'static Epc,
+    pub psp: &'static Psp,
 }
 
 /// A vCPU, and the call that the engine is serving on it.
@@ -190,5 +192,25 @@ impl Platform for Monitor {
 
     fn random(&self, into: &mut [u8]) {
         svsm_machine::random(into);
+    }
+
+    fn cpu_svn(&self) -> [u8; 16] {
+        self.psp.cpu_svn()
+    }
+
+    fn sealing_root(
+        &self,
+        caller: &mut Caller,
+        cpu_svn: [u8; 16],
+    ) -> Result<[u8; 32], FirmwareError> {
+        self.psp.sealing_root(&mut caller.cpu, cpu_svn)
+    }
+
+    fn attest(
+        &self,
+        caller: &mut Caller,
+        report_data: &[u8; 64],
+    ) -> Result<SnpReport, FirmwareError> {
+        self.psp.attest(&mut caller.cpu, report_data)
     }
 }

@@ -1,5 +1,6 @@
-//! The part of the monitor that decides who may have which frame. It reaches the machine only
-//! through [`Hardware`], so that it also runs in tests on the host.
+//! The part of the monitor that decides who may have which frame, and talks to the SNP
+//! firmware. It reaches the machine only through [`Hardware`] and [`channel::Host`], so that it
+//! also runs in tests on the host.
 //!
 //! # Locking
 //!
@@ -12,11 +13,13 @@
 
 extern crate alloc;
 
+pub mod channel;
 pub mod frames;
 pub mod image;
 pub mod memory;
 pub mod plan;
 pub mod protocol;
+pub mod sealing;
 pub mod vcpus;
 
 use snp::rmp::{Adjustment, Failure, PageSize};

@@ -28,6 +28,7 @@ pub enum Shared {
     Ghcb,
     Doorbell,
     Response,
+    Request,
 }
 
 /// A page that the host can read and change at any time.

@@ -1,5 +1,5 @@
-//! Requests to the host on a vCPU's GHCB page. A refusal is fatal: the monitor asks only for
-//! what it cannot do without. No answer is trusted.
+//! Requests to the host on a vCPU's GHCB page. A refusal is fatal, unless it is of a message
+//! for the firmware: the monitor asks only for what it cannot do without. No answer is trusted.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -8,9 +8,12 @@ use snp::ghcb::{
     ApOperation, ApRequest, Field, PortAccess, StateChange, StateChangeHeader, VERSION, exit,
     request, word,
 };
+use snp::message::Message;
+use snp::request::host_error;
 use snp::vmsa::SevFeatures;
+use svsm_core::channel::{Host, HostError};
 use svsm_core::image::MONITOR_FEATURES;
-use zerocopy::transmute;
+use zerocopy::{transmute, transmute_mut, transmute_ref};
 
 use crate::cpu_block::{Block, Shared, SharedPage};
 use crate::host;
@@ -220,5 +223,25 @@ impl Ghcb {
             0,
             &[],
         );
+    }
+}
+
+impl Host for Ghcb {
+    fn guest_request(&mut self, request: &Message, reply: &mut Message) -> Result<(), HostError> {
+        let [from, to] = [Shared::Request, Shared::Response].map(|page| self.block.shared(page));
+        let request: &[u64; 512] = transmute_ref!(request);
+        for (shared, &word) in from.words.iter().zip(request) {
+            shared.store(word, Relaxed);
+        }
+        match self.try_call(exit::GUEST_REQUEST, from.address, to.address, &[]) {
+            Some(0) => {}
+            Some(host_error::THROTTLED) => return Err(HostError::Throttled),
+            Some(_) | None => return Err(HostError::Failed),
+        }
+        let reply: &mut [u64; 512] = transmute_mut!(reply);
+        for (word, shared) in reply.iter_mut().zip(to.words) {
+            *word = shared.load(Relaxed);
+        }
+        Ok(())
     }
 }
