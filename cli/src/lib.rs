@@ -9,6 +9,7 @@ pub mod image;
 mod installation;
 pub mod session;
 mod size;
+mod state;
 pub mod vm;
 
 pub use installation::Installation;

@@ -31,6 +31,7 @@ pub fn enter_host_root(system: &System) -> Result<()> {
     }
     mount_kernel_trees()?;
     mount_tmp()?;
+    add_certificates(&system.certificates)?;
     for (index, folder) in shares {
         mount_writable(index, folder)?;
     }
@@ -98,6 +99,23 @@ fn mount_tmp() -> Result<()> {
         inside("/tmp"),
         "overlay",
         MountFlags::empty(),
+        &layers,
+    )
+}
+
+/// Adds `nestedsgx/certs` to the host's `/run`, which stays read-only.
+fn add_certificates(certificates: &[(String, Vec<u8>)]) -> Result<()> {
+    let folder = Path::new("/scratch/run/nestedsgx/certs");
+    fs::create_dir_all(folder)?;
+    for (name, contents) in certificates {
+        fs::write(folder.join(name), contents)?;
+    }
+    let layers = format!("lowerdir=/scratch/run:{ROOT}/run");
+    mount(
+        "run",
+        inside("/run"),
+        "overlay",
+        MountFlags::RDONLY,
         &layers,
     )
 }

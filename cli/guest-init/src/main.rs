@@ -104,6 +104,9 @@ fn prepare(system: &System, now: SystemTime) -> Result<()> {
     if system.network {
         modules::load_group("network")?;
     }
+    if system.sev_guest {
+        modules::load_sev_guest()?;
+    }
     files::enter_host_root(system)?;
     network::start_loopback()?;
     if system.network {

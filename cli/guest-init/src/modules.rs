@@ -23,10 +23,18 @@ pub fn load_group(group: &str) -> Result<()> {
 /// Loads the SGX driver.
 pub fn load_driver(path: &OsStr) -> Result<()> {
     load(Path::new(path))?;
-    DEVICES.iter().try_for_each(|device| {
-        fs::set_permissions(device, Permissions::from_mode(0o666))
-            .with_context(|| format!("the driver did not create {device}"))
-    })
+    DEVICES.into_iter().try_for_each(open_to_all)
+}
+
+/// Loads Linux's driver for the SNP firmware.
+pub fn load_sev_guest() -> Result<()> {
+    load_group("sev-guest")?;
+    open_to_all("/dev/sev-guest")
+}
+
+fn open_to_all(device: &str) -> Result<()> {
+    fs::set_permissions(device, Permissions::from_mode(0o666))
+        .with_context(|| format!("the driver did not create {device}"))
 }
 
 fn load(path: &Path) -> Result<()> {

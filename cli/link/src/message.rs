@@ -78,6 +78,10 @@ pub struct System {
     pub driver: Option<OsString>,
     /// Whether there is a network card, behind QEMU's user-mode network.
     pub network: bool,
+    /// Whether to load Linux's `sev-guest` driver.
+    pub sev_guest: bool,
+    /// The names and contents of the files in `/run/nestedsgx/certs`.
+    pub certificates: Vec<(String, Vec<u8>)>,
 }
 
 /// A process to start.

@@ -1,18 +1,22 @@
 //! `nestedsgx run`.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nestedsgx_link::User;
+use nestedsgx_verifier::FamilyId;
+use snp::tcb::TcbVersion;
+use snp_firmware::Chip;
 
 use super::report;
+use crate::image::{self, Identity, Image};
 use crate::session::{self, Ending, Forward, Session};
+use crate::state::State;
 use crate::vm::{Firmware, KernelArg, Linux, Machine};
 use crate::{Installation, Size};
 
@@ -36,12 +40,24 @@ pub struct Args {
     /// The memory for enclaves, a multiple of 2M
     #[arg(long, value_name = "SIZE", default_value_t = Machine::DEFAULT_EPC)]
     epc: Size,
-    /// Create this private folder for state that outlasts a run (none is kept in it yet)
+    /// Keep the emulated chip and a development ID key here, so that sealed data outlasts the run
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// Boot this IGVM image in place of the one that was built with the command
+    /// Boot this IGVM image, as it is, in place of the one that was built with the command
     #[arg(long, value_name = "FILE")]
     image: Option<PathBuf>,
+    /// The security version in the development signature [default: 0]
+    #[arg(long, value_name = "N", requires = "state", conflicts_with = "image")]
+    guest_svn: Option<u32>,
+    /// The emulated chip's firmware versions [default: 4,0,24,219]
+    #[arg(long, value_name = "BOOTLOADER,TEE,SNP,MICROCODE", value_parser = parse_tcb)]
+    tcb: Option<TcbVersion>,
+    /// Throttle every Nth request to the SNP firmware, starting with the first; at least 2
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    throttle: Option<u32>,
+    /// Load Linux's sev-guest driver, which gives /dev/sev-guest
+    #[arg(long)]
+    sev_guest: bool,
     /// Let the program change this folder (repeatable)
     #[arg(long, value_name = "DIR")]
     write: Vec<PathBuf>,
@@ -82,22 +98,10 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let memory = Machine::memory_for(args.memory, args.epc)?;
 
     let installation = Installation::of_this_command()?;
-    let image = args
-        .image
-        .map_or_else(|| installation.image(), check_image)?;
-    let firmware = Firmware::Emulator {
-        rom: installation.emulator()?,
-        image,
-        epc: args.epc,
-    };
-    let machine = Machine::new(installation.qemu()?, firmware, args.cpus, memory)?;
-    let linux = Linux {
-        kernel: installation.kernel()?,
-        initramfs: installation.initramfs()?,
-        arguments: args.kernel_arg,
-        writable,
-        network: args.network,
-    };
+    let is_own_image = args.image.is_none();
+    let mut image = read_image(&args.image.map_or_else(|| installation.image(), Ok)?)?;
+    let (qemu, rom) = (installation.qemu()?, installation.emulator()?);
+    let (kernel, initramfs) = (installation.kernel()?, installation.initramfs()?);
     let driver = Some(installation.driver()?);
     let listeners = args
         .forward
@@ -105,7 +109,34 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         .map(Forward::listen)
         .collect::<Result<_>>()?;
 
-    args.state.as_deref().map(create_state).transpose()?;
+    let state = (args.state.as_deref()).map_or_else(State::throwaway, State::open)?;
+    let chip = state.certify(args.tcb.unwrap_or(Chip::DEFAULT_TCB))?;
+    if is_own_image && let Some(key) = &state.id_key {
+        let identity = Identity {
+            family_id: FamilyId::DEFAULT,
+            guest_svn: args.guest_svn.unwrap_or(0),
+        };
+        image = Image::parse(&image)?.sign(key, identity)?;
+    }
+    drop(state);
+
+    let firmware = Firmware::Emulator {
+        rom,
+        image,
+        epc: args.epc,
+        chip: Some(chip.file),
+        throttle: args.throttle,
+    };
+    let machine = Machine::new(qemu, firmware, args.cpus, memory)?;
+    let linux = Linux {
+        kernel,
+        initramfs,
+        arguments: args.kernel_arg,
+        writable,
+        network: args.network,
+        sev_guest: args.sev_guest,
+        certificates: chip.certificates,
+    };
     let stats_file = args.stats.as_deref().map(create).transpose()?;
     let boot_log = args.boot_log.as_deref().map(create).transpose()?;
 
@@ -157,36 +188,31 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a positive number of seconds")
 }
 
+fn parse_tcb(text: &str) -> Result<TcbVersion, &'static str> {
+    let numbers: Result<Vec<u8>, _> = text.split(',').map(str::parse).collect();
+    match numbers.as_deref() {
+        Ok(&[bootloader, tee, snp, microcode]) => {
+            Ok(TcbVersion::milan(bootloader, tee, snp, microcode))
+        }
+        _ => Err("expected four numbers from 0 to 255, such as 4,0,24,219"),
+    }
+}
+
 /// Catches the wrong kind of file before QEMU starts. The emulator checks the rest.
-fn check_image(path: PathBuf) -> Result<PathBuf> {
+fn read_image(path: &Path) -> Result<Vec<u8>> {
     let cannot_read = || format!("cannot read the image {path:?}");
+    let metadata = fs::metadata(path).with_context(cannot_read)?;
+    ensure!(metadata.is_file(), "{path:?} is not a file");
     ensure!(
-        fs::metadata(&path).with_context(cannot_read)?.is_file(),
-        "{path:?} is not a file"
+        metadata.len() <= image::MAX_SIZE as u64,
+        "{path:?} is larger than an image's limit of {} bytes",
+        image::MAX_SIZE
     );
-    let mut magic = [0; 4];
-    let mut file = File::open(&path).with_context(cannot_read)?;
-    let is_igvm = file.read_exact(&mut magic).is_ok() && magic == *b"IGVM";
-    ensure!(is_igvm, "{path:?} is not an IGVM image");
-    Ok(path)
+    let bytes = fs::read(path).with_context(cannot_read)?;
+    ensure!(Image::is_igvm(&bytes), "{path:?} is not an IGVM image");
+    Ok(bytes)
 }
 
 fn create(path: &Path) -> Result<File> {
     File::create(path).with_context(|| format!("cannot create {path:?}"))
-}
-
-/// A folder that exists is made private too, unless it is one that others work in.
-fn create_state(path: &Path) -> Result<()> {
-    let metadata = DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .and_then(|()| fs::metadata(path))
-        .with_context(|| format!("cannot create the state folder {path:?}"))?;
-    ensure!(
-        metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0,
-        "others can write to the state folder {path:?}; name a new folder, or one of your own with mode 700"
-    );
-    fs::set_permissions(path, Permissions::from_mode(0o700))
-        .with_context(|| format!("cannot make the state folder {path:?} private"))
 }

@@ -13,7 +13,7 @@ use igvm::{IgvmDirectiveHeader, IgvmFile, IgvmInitializationHeader, IgvmPlatform
 use igvm_defs::{IGVM_FIXED_HEADER, IGVM_MAGIC_VALUE, IgvmPageDataType, IgvmPlatformType};
 use zerocopy::FromBytes;
 
-pub use sign::{Identity, Signing, read_id_key};
+pub use sign::{Identity, Signing, parse_id_key, read_id_key};
 
 /// The largest image that is read.
 pub const MAX_SIZE: usize = 256 << 20;

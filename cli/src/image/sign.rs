@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use igvm::{Arch, IgvmDirectiveHeader, IgvmFile, IgvmRevision};
 use igvm_defs::{
     IGVM_FORMAT_VERSION_1, IGVM_VHS_SNP_ID_BLOCK_PUBLIC_KEY, IGVM_VHS_SNP_ID_BLOCK_SIGNATURE,
@@ -39,18 +39,23 @@ pub struct Signing {
 /// Reads a private P-384 key, in PKCS #8 or SEC 1, as PEM or DER.
 pub fn read_id_key(path: &Path) -> Result<SigningKey> {
     let file = Zeroizing::new(crate::evidence::read(path, input::MAX_SIZE)?);
+    parse_id_key(&file).with_context(|| {
+        format!(
+            "{path:?} does not hold one unencrypted private P-384 key; to make one, run \
+             `openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 -out FILE`"
+        )
+    })
+}
+
+/// The key in the contents of such a file, if there is exactly one.
+pub fn parse_id_key(file: &[u8]) -> Option<SigningKey> {
     // `openssl ecparam -genkey` writes the curve's name in a block before the key.
-    let blocks = Zeroizing::new(input::der_objects(&file).unwrap_or_default());
+    let blocks = Zeroizing::new(input::der_objects(file).unwrap_or_default());
     let mut keys = blocks
         .iter()
         .filter_map(|der| p384::SecretKey::from_der(der).ok());
-    match (keys.next(), keys.next()) {
-        (Some(key), None) => Ok(key.into()),
-        _ => bail!(
-            "{path:?} does not hold one unencrypted private P-384 key; to make one, run \
-             `openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 -out FILE`"
-        ),
-    }
+    let key = keys.next()?;
+    keys.next().is_none().then(|| key.into())
 }
 
 impl Image {

@@ -19,7 +19,7 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 /// The guest has its own of these, so the host's cannot be shared.
 const KERNEL_TREES: [&str; 3] = ["/dev", "/proc", "/sys"];
 /// The guest has its own of these too, but folders of the host can be mounted in them.
-const SCRATCH_TREES: [&str; 2] = ["/dev/shm", "/tmp"];
+const SCRATCH_TREES: [&str; 3] = ["/dev/shm", "/run", "/tmp"];
 
 pub(super) fn name() -> OsString {
     OsStr::from_bytes(rustix::system::uname().nodename().to_bytes()).to_owned()

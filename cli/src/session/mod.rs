@@ -72,6 +72,8 @@ impl Session {
             writable: self.linux.writable.into_iter().map(Into::into).collect(),
             driver: self.driver.map(Into::into),
             network: self.linux.network,
+            sev_guest: self.linux.sev_guest,
+            certificates: self.linux.certificates,
         };
         let supervisor =
             Supervisor::new(socket, system, self.program, self.listeners, self.timeout)?;

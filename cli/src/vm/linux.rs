@@ -50,6 +50,10 @@ pub struct Linux {
     pub writable: Vec<PathBuf>,
     /// Whether the guest can open connections.
     pub network: bool,
+    /// Whether init loads Linux's own driver for the SNP firmware.
+    pub sev_guest: bool,
+    /// The names and contents of the files in the guest's folder of certificates.
+    pub certificates: Vec<(String, Vec<u8>)>,
 }
 
 impl Linux {

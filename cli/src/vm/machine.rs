@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use zeroize::Zeroizing;
 
 use super::log::Source;
-use super::qemu::{Launch, Qemu, with_path};
+use super::qemu::{Launch, Qemu};
 use crate::Size;
 
 const MAX_CPUS: u8 = 16;
@@ -25,10 +26,15 @@ pub enum Firmware {
     Emulator {
         /// The emulator.
         rom: PathBuf,
-        /// An IGVM file.
-        image: PathBuf,
+        /// The contents of an IGVM file.
+        image: Vec<u8>,
         /// The EPC that the monitor is asked to set aside.
         epc: Size,
+        /// A [`snp_firmware::Chip`] and its certificate table. Without one, the emulator makes a
+        /// chip that nobody has certified.
+        chip: Option<Zeroizing<Vec<u8>>>,
+        /// The host throttles one in this many requests to the SNP firmware.
+        throttle: Option<u32>,
     },
     /// OVMF alone, with neither SNP nor SGX: the baseline of the boot benchmark.
     Plain {
@@ -115,18 +121,26 @@ impl Machine {
             .option("-device", "isa-debug-exit,iobase=0xf4,iosize=1");
 
         match &self.firmware {
-            Firmware::Emulator { rom, image, epc } => launch
-                .option("-bios", rom)
-                .option(
-                    "-fw_cfg",
-                    with_path("name=opt/snp-emulator/image,file=", image),
-                )
-                .option(
-                    "-fw_cfg",
-                    format!("name=opt/nestedsgx/epc-size,string={}", epc.0),
-                ),
-            Firmware::Plain { ovmf } => launch.option("-bios", ovmf),
-        };
+            Firmware::Emulator {
+                rom,
+                image,
+                epc,
+                chip,
+                throttle,
+            } => {
+                launch
+                    .option("-bios", rom)
+                    .fw_cfg("opt/snp-emulator/image", image)?
+                    .fw_cfg("opt/nestedsgx/epc-size", epc.0.to_string().as_bytes())?;
+                if let Some(chip) = chip {
+                    launch.fw_cfg("opt/snp-emulator/chip", chip)?;
+                }
+                if let Some(period) = throttle {
+                    launch.fw_cfg("opt/snp-emulator/throttle", period.to_string().as_bytes())?;
+                }
+            }
+            Firmware::Plain { ovmf } => _ = launch.option("-bios", ovmf),
+        }
         Ok(launch)
     }
 }

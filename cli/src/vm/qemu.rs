@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
@@ -14,6 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 
@@ -63,7 +64,7 @@ pub(super) fn with_path(properties: &str, path: &Path) -> OsString {
 }
 
 /// A QEMU command line under construction. Everything passes between QEMU and us through
-/// inherited sockets, so runs share no name and leave no file behind.
+/// inherited descriptors, so runs share no name and leave no file behind.
 pub struct Launch {
     command: Command,
     inherited: Vec<OwnedFd>,
@@ -91,6 +92,15 @@ impl Launch {
     pub fn option(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
         self.command.arg(name).arg(value);
         self
+    }
+
+    /// Adds a file to the firmware configuration device.
+    pub(super) fn fw_cfg(&mut self, name: &str, contents: &[u8]) -> io::Result<&mut Self> {
+        let mut file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+        file.write_all(contents)?;
+        let fd = file.as_raw_fd();
+        self.inherited.push(file.into());
+        Ok(self.option("-fw_cfg", format!("name={name},file=/proc/self/fd/{fd}")))
     }
 
     /// Adds a character device named `id`, and returns our end of it.

@@ -78,8 +78,10 @@ pub fn emulate(image: &Path, cpus: u8, memory: Size) -> Remains {
     let installation = Installation::at(&build(""));
     let firmware = Firmware::Emulator {
         rom: installation.emulator().unwrap(),
-        image: image.to_owned(),
+        image: fs::read(image).unwrap(),
         epc: Machine::DEFAULT_EPC,
+        chip: None,
+        throttle: None,
     };
     let machine = Machine::new(installation.qemu().unwrap(), firmware, cpus, memory).unwrap();
     let remains = machine

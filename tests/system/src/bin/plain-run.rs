@@ -30,6 +30,8 @@ fn main() -> Result<ExitCode> {
             arguments: Vec::new(),
             writable: vec![env::current_dir()?],
             network: false,
+            sev_guest: false,
+            certificates: Vec::new(),
         },
         driver: None,
         program: session::program(&command, Default::default())?,
