@@ -1,0 +1,95 @@
+//! The certificates that go with a quote. Stock KVM supplies none, so they come from a folder.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use nestedsgx_abi::quote::{MAX_SIZE, Quote, append_certificates};
+use nestedsgx_verifier::{Certificate, input};
+
+const DEFAULT_FOLDER: &str = "/run/nestedsgx/certs";
+
+/// A folder with `vcek` and `ask`, or `vlek` and `asvk`, each ending in `.der` or `.pem`.
+///
+/// A certificate that is not there is left out, and the verifier must then be given it.
+#[derive(Clone, Debug)]
+pub struct Certificates {
+    folder: PathBuf,
+    must_exist: bool,
+}
+
+impl Certificates {
+    /// The folder that `NESTEDSGX_CERTS` names, or else `/run/nestedsgx/certs` if there is one.
+    pub fn configured() -> Self {
+        match env::var_os("NESTEDSGX_CERTS").filter(|folder| !folder.is_empty()) {
+            Some(folder) => Self::in_folder(folder),
+            None => Self {
+                folder: DEFAULT_FOLDER.into(),
+                must_exist: false,
+            },
+        }
+    }
+
+    /// This folder.
+    pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
+        Self {
+            folder: folder.into(),
+            must_exist: true,
+        }
+    }
+
+    /// The quote, with the certificates for its kind of signer in place of any that it has.
+    ///
+    /// # Errors
+    /// `InvalidData`, with the path, for a named folder that is missing or a file that is wrong.
+    pub fn append_to(&self, quote: &[u8]) -> io::Result<Vec<u8>> {
+        let (quote, _) = Quote::parse(quote).map_err(io::Error::other)?;
+        let report = input::report(&quote.snp_report).map_err(io::Error::other)?;
+        if self.must_exist && !self.folder.is_dir() {
+            return Err(invalid(&self.folder, "no such folder of certificates"));
+        }
+        let names = match report.signer().map(|signer| signer.name()) {
+            Some("VLEK") => ["vlek", "asvk"],
+            _ => ["vcek", "ask"],
+        };
+        let found = [self.find(names[0])?, self.find(names[1])?];
+        let found: Vec<_> = found.iter().flatten().map(Vec::as_slice).collect();
+        append_certificates(quote, &found, &mut [0; MAX_SIZE])
+            .map(<[u8]>::to_vec)
+            .map_err(|error| invalid(&self.folder, error))
+    }
+
+    fn find(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        let paths = ["der", "pem"].map(|extension| self.folder.join(format!("{name}.{extension}")));
+        let path = paths.iter().find(|path| path.symlink_metadata().is_ok());
+        path.map(|path| read(path).map_err(|error| invalid(path, error)))
+            .transpose()
+    }
+}
+
+/// The file's one certificate that is no root. AMD serves the ASK and the ARK in one file.
+fn read(path: &Path) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+    if !path.metadata()?.is_file() {
+        return Err("not a regular file".into());
+    }
+    let mut file = Vec::new();
+    File::open(path)?
+        .take(input::MAX_SIZE as u64)
+        .read_to_end(&mut file)?;
+    let is_root = |certificate: &Certificate| certificate.subject() == certificate.issuer();
+    let mut wanted = Vec::new();
+    for der in input::der_objects(&file)? {
+        if !input::certificates(&der)?.iter().all(is_root) {
+            wanted.push(der);
+        }
+    }
+    match <[_; 1]>::try_from(wanted) {
+        Ok([der]) => Ok(der),
+        Err(all) => Err(format!("{} certificates besides roots, not one", all.len()).into()),
+    }
+}
+
+fn invalid(path: &Path, problem: impl fmt::Display) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, format!("{path:?}: {problem}"))
+}
