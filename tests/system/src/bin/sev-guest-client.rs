@@ -5,6 +5,7 @@ use std::env;
 
 use anyhow::{Result, bail};
 use sev::firmware::guest::{DerivedKey, Firmware, GuestFieldSelect};
+use sev::firmware::host::CertType;
 
 /// The monitor's choice for a signed image: policy, family, guest SVN and TCB.
 const FIELDS: GuestFieldSelect = GuestFieldSelect(0x35);
@@ -23,8 +24,13 @@ fn main() -> Result<()> {
             .get_ext_report(None, data, Some(vmpl))
             .map(|(report, table)| {
                 let mut parts = vec![report];
-                // The crate sorts them from the root down.
-                parts.extend(table.into_iter().flatten().map(|entry| entry.data));
+                for kind in [CertType::ARK, CertType::ASK, CertType::VCEK] {
+                    let entries = table
+                        .iter()
+                        .flatten()
+                        .filter(|entry| entry.cert_type == kind);
+                    parts.extend(entries.map(|entry| entry.data.clone()));
+                }
                 parts
             }),
         "key" => {

@@ -4,6 +4,7 @@ mod boot;
 mod driver;
 mod emulator;
 mod enclaves;
+mod firmware;
 mod run_ending;
 mod run_failures;
 mod run_files;
