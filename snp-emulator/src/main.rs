@@ -15,12 +15,15 @@ mod stats;
 mod vcpu;
 
 use core::arch::x86_64::__cpuid;
+use core::num::NonZeroU64;
 use core::panic::PanicInfo;
 
 use snp::ghcb::ApOperation;
 use snp::vmsa::LAUNCH_VMSA_ADDRESS;
+use snp_firmware::Chip;
 use spin::Once;
 use spin::mutex::SpinMutex;
+use zerocopy::FromBytes;
 
 use ghcb::idle_cpu::BOOT_APIC_ID;
 use host::arena::Arena;
@@ -40,6 +43,8 @@ struct Machine {
     mailboxes: &'static [Mailbox],
     intercepts: &'static InterceptMaps,
     settings: SpinMutex<ghcb::Settings>,
+    /// Taken before `memory`.
+    relay: SpinMutex<ghcb::Relay>,
     /// Each processor takes its own as it starts.
     workspaces: SpinMutex<[Option<&'static mut Workspace>; MAX_CPUS]>,
 }
@@ -60,18 +65,21 @@ extern "C" fn boot(image: u64) -> ! {
     let Some(igvm) = fw_cfg::file(&mut arena, "opt/snp-emulator/image") else {
         stop!("QEMU was given no IGVM file as opt/snp-emulator/image");
     };
+    let (chip, certificates) = chip(&mut arena);
+    let throttle = throttle(&mut arena);
     let e820 = fw_cfg::file(&mut arena, "etc/e820").unwrap_or_default();
     let intercepts = InterceptMaps::new(&mut arena);
     let workspaces = core::array::from_fn(|id| (1..cpus).contains(&id).then(|| arena.value()));
     let stacks = arena.slice((cpus - 1) * start::STACK_SIZE as usize);
     let mut memory = Memory::new(arena, e820, &MAILBOXES[..cpus]);
 
-    let launched = launch::launch(igvm, &mut memory, cpus - 1);
+    let launched = launch::launch(igvm, chip, &mut memory, cpus - 1);
     let machine = MACHINE.call_once(|| Machine {
         memory: SpinMutex::new(memory),
         mailboxes: &MAILBOXES[..cpus],
         intercepts,
         settings: SpinMutex::new(ghcb::Settings::new(launched.sev_features)),
+        relay: SpinMutex::new(ghcb::Relay::new(launched.firmware, certificates, throttle)),
         workspaces: SpinMutex::new(workspaces),
     });
     for (apic_id, stack) in (1..).zip(stacks.chunks_mut(start::STACK_SIZE as usize)) {
@@ -83,6 +91,22 @@ extern "C" fn boot(image: u64) -> ! {
     loop {
         x86_64::instructions::hlt();
     }
+}
+
+/// The chip that QEMU was given and its certificate table, or else a new chip with none.
+fn chip(arena: &mut Arena) -> (Chip, &'static [u8]) {
+    let Some(file) = fw_cfg::file(arena, "opt/snp-emulator/chip") else {
+        let (mut secret, tcb) = ([0; 32], Chip::DEFAULT_TCB);
+        host::random(&mut secret);
+        return (Chip { secret, tcb }, &[]);
+    };
+    Chip::read_from_prefix(file).unwrap_or_else(|_| stop!("opt/snp-emulator/chip is cut short"))
+}
+
+fn throttle(arena: &mut Arena) -> Option<NonZeroU64> {
+    let text = str::from_utf8(fw_cfg::file(arena, "opt/snp-emulator/throttle")?);
+    let period = text.ok().and_then(|text| text.trim().parse().ok());
+    period.or_else(|| stop!("opt/snp-emulator/throttle must be a positive decimal number"))
 }
 
 /// Runs on each further processor.

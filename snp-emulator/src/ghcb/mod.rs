@@ -3,6 +3,7 @@
 mod devices;
 pub mod idle_cpu;
 mod page;
+mod requests;
 mod services;
 
 use snp::ghcb::{Features, StateChange, VERSION, request};
@@ -11,6 +12,8 @@ use snp::rmp::{PageSize, VMPL_COUNT};
 use crate::launch::host_cpuid;
 use crate::memory::C_BIT_POSITION;
 use crate::vcpu::Vcpu;
+
+pub use requests::Relay;
 
 const FEATURES: Features = Features::all();
 
