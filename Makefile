@@ -37,8 +37,8 @@ MAKEFLAGS += --no-print-directory
 
 all: setup cli firmware driver samples ## Build everything into build/ (the default)
 
-demo: all ## Boot the confidential VM and run an SGX program in it
-	$(BUILD)/bin/nestedsgx run -- $(BUILD)/bin/ftxsgx-runner --signature coresident $(BUILD)/samples/hello.sgxs
+demo: all ## Boot the confidential VM, run SGX programs in it and verify a quote
+	@NESTEDSGX_BUILD=$(BUILD) samples/demo $(BUILD)/demo
 
 setup: ## Install host packages and fill the cache; other targets do this as needed
 	@scripts/setup build-packages rust-src $(call cached,$(QEMU) $(OVMF) $(KERNEL))

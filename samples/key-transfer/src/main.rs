@@ -1,0 +1,96 @@
+//! Keeps a key, and hands it to a copy of itself on another chip. Sealed data dies with its chip,
+//! so encrypt what must last under a key like this one. `docs/attestation.md` shows how to run it.
+
+use std::env;
+use std::hint::black_box;
+use std::net::{TcpListener, TcpStream};
+
+use anyhow::{Context, Result, bail, ensure};
+use attested_channel::Channel;
+use nestedsgx_verifier::{EnclaveRule, Hex, Policy, Verifier};
+use seal::Keypolicy;
+use sgx_isa::Report;
+use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
+
+const USAGE: &str = "usage: new | fingerprint BLOB | send BLOB listen|connect ADDRESS \
+                     | receive listen|connect ADDRESS";
+
+/// The platforms that may have the key: a policy, a zero byte, and any test roots in PEM.
+///
+/// Arguments and input are the guest's to choose, so this must be part of the measured enclave.
+/// The script `configure` fills it in, and signs the result.
+#[unsafe(link_section = ".trust")]
+static TRUST: [u8; 16384] = [0; _];
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["new"] => {
+            let mut key = Zeroizing::new([0; 32]);
+            getrandom::fill(&mut *key).map_err(anyhow::Error::msg)?;
+            store(&*key)?;
+        }
+        ["fingerprint", blob] => println!("{}", hex::encode(Sha256::digest(&*load(blob)?))),
+        ["send", blob, how, address] => {
+            let key = load(blob)?;
+            let mut peer = attest(how, address, Channel::client)?;
+            peer.send(&key)?;
+            peer.receive().context("the peer did not take the key")?;
+        }
+        ["receive", how, address] => {
+            let mut peer = attest(how, address, Channel::server)?;
+            store(&peer.receive().context("the peer sent no key")?)?;
+            peer.send(b"sealed")?;
+        }
+        _ => bail!(USAGE),
+    }
+    Ok(())
+}
+
+/// A channel whose other end is this same enclave, on a platform that [`TRUST`] accepts.
+fn attest(how: &str, address: &str, end: fn(TcpStream) -> Result<Channel>) -> Result<Channel> {
+    let (verifier, mut policy) = trust()?;
+    policy.enclaves = vec![EnclaveRule {
+        mrenclave: Some(Hex(Report::for_self().mrenclave)),
+        ..EnclaveRule::default()
+    }];
+    let mut channel = end(match how {
+        "connect" => TcpStream::connect(address)?,
+        "listen" => {
+            let listener = TcpListener::bind(address)?;
+            eprintln!("listening on {address}");
+            listener.accept()?.0
+        }
+        _ => bail!(USAGE),
+    })?;
+    channel.prove()?;
+    channel.verify(&verifier, policy)?;
+    Ok(channel)
+}
+
+fn trust() -> Result<(Verifier, Policy)> {
+    // Without `black_box`, the compiler would use the zeros that it knows.
+    let mut parts = black_box(&TRUST).split(|&byte| byte == 0);
+    let policy = parts.next().unwrap_or_default();
+    ensure!(
+        !policy.is_empty(),
+        "this enclave trusts nobody: run `configure`"
+    );
+    let mut verifier = Verifier::new();
+    if let Some(roots) = parts.find(|part| !part.is_empty()) {
+        verifier.trust_root(roots)?;
+    }
+    Ok((verifier, Policy::from_toml(policy)?))
+}
+
+/// Sealed to MRENCLAVE, the key is out of reach of a copy that trusts other platforms.
+fn store(key: &[u8]) -> Result<()> {
+    println!("{}", hex::encode(seal::seal(Keypolicy::MRENCLAVE, key)?));
+    Ok(())
+}
+
+fn load(blob: &str) -> Result<Zeroizing<Vec<u8>>> {
+    let blob = hex::decode(blob).context("the blob is not hex")?;
+    seal::open(Keypolicy::MRENCLAVE, &blob)
+}
