@@ -1,5 +1,6 @@
 //! The whole-system tests. They form one program, so that they can share boots.
 
+mod attestation;
 mod boot;
 mod driver;
 mod emulator;

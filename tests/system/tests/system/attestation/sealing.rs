@@ -1,0 +1,223 @@
+//! Which events keep sealed data readable. `docs/attestation.md` has the same table.
+
+use igvm::{IgvmDirectiveHeader, IgvmFile, IgvmInitializationHeader, IgvmRevision};
+
+use super::*;
+
+const SECRET: &str = "swordfish";
+const POLICIES: [&str; 2] = ["mrenclave", "mrsigner"];
+const MAC_MISMATCH: &str = "MAC mismatch";
+
+/// A build of the `seal` sample, with its signature.
+struct Sealer {
+    sgxs: PathBuf,
+    signature: PathBuf,
+}
+
+/// The first release: the stored key signs it, at ISVSVN 1.
+static FIRST: LazyLock<Sealer> = LazyLock::new(|| {
+    Sealer::sign(
+        &build("samples/seal.sgxs"),
+        &stored("signing-key.pem"),
+        "--isvsvn=1",
+    )
+});
+
+/// What [`FIRST`] has sealed at [`home`], under each policy.
+static BLOBS: LazyLock<[String; 2]> = LazyLock::new(|| {
+    let mut vm = home();
+    POLICIES.map(|policy| FIRST.seal(&mut vm, policy))
+});
+
+impl Sealer {
+    fn sign(sgxs: &Path, key: &Path, options: &str) -> Self {
+        let (sgxs, signature) = (sgxs.to_owned(), new_path("seal.sig"));
+        let options: Vec<_> = options.split(' ').collect();
+        let mut arguments: Vec<&dyn AsRef<OsStr>> = vec![&"--key", &key, &sgxs, &signature];
+        arguments.extend(options.iter().map(|option| option as &dyn AsRef<OsStr>));
+        host("bin/sgxs-sign", &arguments, b"").expect_status(0);
+        Self { sgxs, signature }
+    }
+
+    fn run(&self, vm: &mut Vm, arguments: &str) -> Output {
+        let Self { sgxs, signature } = self;
+        let command = format!("ftxsgx-runner --signature file={signature:?} {sgxs:?} {arguments}");
+        vm.guest.run(&command)
+    }
+
+    #[track_caller]
+    fn seal(&self, vm: &mut Vm, policy: &str) -> String {
+        line(self.run(vm, &format!("seal {policy} {SECRET}")))
+    }
+
+    #[track_caller]
+    fn opens(&self, vm: &mut Vm, policy: &str, blob: &str) {
+        assert_eq!(line(self.run(vm, &format!("open {policy} {blob}"))), SECRET);
+    }
+
+    #[track_caller]
+    fn is_refused(&self, vm: &mut Vm, policy: &str, blob: &str, words: &str) {
+        expect_refusal(self.run(vm, &format!("open {policy} {blob}")), words);
+    }
+}
+
+/// Checks that a guest gets keys, but not those of [`home`].
+#[track_caller]
+pub fn opens_nothing_from_home(vm: &mut Vm) {
+    for (policy, blob) in POLICIES.iter().zip(&*BLOBS) {
+        FIRST.is_refused(vm, policy, blob, MAC_MISMATCH);
+    }
+}
+
+/// The installed image after a change, signed by its owner.
+fn changed_image(
+    svn: u32,
+    change: impl FnOnce(&mut [IgvmInitializationHeader], &mut [IgvmDirectiveHeader]),
+) -> PathBuf {
+    let file = IgvmFile::new_from_binary(&fs::read(installed()).unwrap(), None).unwrap();
+    let (mut headers, mut directives) =
+        (file.initializations().to_vec(), file.directives().to_vec());
+    change(&mut headers, &mut directives);
+    let mut bytes = Vec::new();
+    let file = IgvmFile::new(
+        IgvmRevision::V1,
+        file.platforms().to_vec(),
+        headers,
+        directives,
+    );
+    file.unwrap().serialize(&mut bytes).unwrap();
+    sign(&new_file("changed.igvm", bytes), &stored("id-key.pem"), svn)
+}
+
+#[test]
+fn the_stored_blob_opens() {
+    let blob = fs::read_to_string(stored("blob")).unwrap();
+    FIRST.opens(&mut home(), "mrsigner", blob.trim_end());
+}
+
+#[test]
+fn mrsigner_data_outlives_a_rebuild_and_mrenclave_data_does_not() {
+    let (elf, rebuilt) = (build("tests/seal.elf"), new_path("rebuilt.sgxs"));
+    let (heap, stack) = ("--heap-size=0x80000", "--stack-size=0x10000");
+    host(
+        "bin/ftxsgx-elf2sgxs",
+        &[&elf, &heap, &stack, &"--output", &rebuilt],
+        b"",
+    )
+    .expect_status(0);
+    let second = Sealer::sign(&rebuilt, &stored("signing-key.pem"), "--isvsvn=2");
+
+    let [for_enclave, for_signer] = &*BLOBS;
+    let vm = &mut home();
+    second.opens(vm, "mrsigner", for_signer);
+    second.is_refused(vm, "mrenclave", for_enclave, MAC_MISMATCH);
+    let newer = second.seal(vm, "mrsigner");
+    FIRST.is_refused(vm, "mrsigner", &newer, "SGX_INVALID_ISVSVN");
+}
+
+#[test]
+fn no_other_signer_product_or_debug_enclave_opens_it() {
+    let [for_enclave, for_signer] = &*BLOBS;
+    let (own_key, other_key) = (stored("signing-key.pem"), build("samples/signing-key.pem"));
+    let [signer, product, debug] = [
+        (&other_key, "--isvsvn=1"),
+        (&own_key, "--isvsvn=1 --isvprodid=1"),
+        (&own_key, "--isvsvn=1 --debug"),
+    ]
+    .map(|(key, options)| Sealer::sign(&FIRST.sgxs, key, options));
+
+    let vm = &mut home();
+    for other in [&signer, &product, &debug] {
+        other.is_refused(vm, "mrsigner", for_signer, MAC_MISMATCH);
+    }
+    debug.is_refused(vm, "mrenclave", for_enclave, MAC_MISMATCH);
+    // As on SGX, MRENCLAVE data belongs to the code, whoever signs it.
+    signer.opens(vm, "mrenclave", for_enclave);
+}
+
+#[test]
+fn a_tcb_out_of_range_gives_an_error_and_no_key() {
+    const MICROCODE: usize = 2 + 7;
+    let mut blob = hex::decode(&BLOBS[1]).unwrap();
+    for (version, words) in [(255, "SGX_INVALID_CPUSVN"), (0, MAC_MISMATCH)] {
+        blob[MICROCODE] = version;
+        FIRST.is_refused(&mut home(), "mrsigner", &hex::encode(&blob), words);
+    }
+}
+
+#[test]
+fn data_outlives_every_upgrade_and_no_downgrade() {
+    // A byte that is measured and never read: the last of the manifest's page.
+    let image = changed_image(2, |_, directives| {
+        let mut pages = directives
+            .iter_mut()
+            .filter_map(|directive| match directive {
+                IgvmDirectiveHeader::PageData { data, .. } => data.last_mut(),
+                _ => None,
+            });
+        *pages.next().unwrap() ^= 1;
+    });
+    assert_ne!(
+        inspect(&image)["measurement"],
+        inspect(&IMAGE)["measurement"]
+    );
+
+    let changes = "--cpus 2 --epc 34M --memory 1200M --kernel-arg nokaslr --throttle 2";
+    let changes: Vec<_> = changes.split(' ').collect();
+    let upgraded = &mut Vm::boot(&CHIP, &image, "4,1,25,219", &changes);
+    for (policy, blob) in POLICIES.iter().zip(&*BLOBS) {
+        FIRST.opens(upgraded, policy, blob);
+    }
+    // Every other request to the firmware is throttled, so one of these waits in the driver.
+    upgraded
+        .guest
+        .succeed("nestedsgx-quote refresh; nestedsgx-quote refresh");
+    let verdict = verify(&upgraded.quote("01"), "quote", "01");
+    assert_eq!(verdict["reason"], "measurement_mismatch");
+    assert_eq!(verdict["cpu_svn"], "04010000000019db0200000000000000");
+
+    // Each of the two is older than the other in one component only.
+    let old_monitor = &mut Vm::boot(&CHIP, &IMAGE, "4,1,25,220", &[]);
+    FIRST.opens(old_monitor, "mrsigner", &BLOBS[1]);
+    let of_new_monitor = FIRST.seal(upgraded, "mrsigner");
+    FIRST.is_refused(
+        old_monitor,
+        "mrsigner",
+        &of_new_monitor,
+        "SGX_INVALID_CPUSVN",
+    );
+    let of_new_microcode = FIRST.seal(old_monitor, "mrsigner");
+    FIRST.is_refused(
+        upgraded,
+        "mrsigner",
+        &of_new_microcode,
+        "SGX_INVALID_CPUSVN",
+    );
+}
+
+#[test]
+fn the_genuine_image_signed_by_another_owner_is_refused_and_opens_nothing() {
+    let image = sign(&IMAGE, &CHIP.join("id-key.pem"), 1);
+    let vm = &mut Vm::boot(&CHIP, &image, TCB, &[]);
+    let verdict = verify(&vm.quote("01"), "quote", "01");
+    assert_eq!(verdict["measurement"], inspect(&IMAGE)["measurement"]);
+    assert_eq!(verdict["reason"], "id_key_mismatch");
+    opens_nothing_from_home(vm);
+}
+
+#[test]
+fn a_debug_launch_is_refused_and_opens_nothing() {
+    const DEBUG: u64 = 1 << 19;
+    let image = changed_image(1, |headers, _| {
+        let [IgvmInitializationHeader::GuestPolicy { policy, .. }] = headers else {
+            panic!("{headers:?}");
+        };
+        *policy |= DEBUG;
+    });
+    let vm = &mut Vm::boot(&CHIP, &image, TCB, &[]);
+    assert_eq!(
+        verify(&vm.quote("01"), "quote", "01")["reason"],
+        "debug_allowed"
+    );
+    opens_nothing_from_home(vm);
+}
