@@ -93,15 +93,20 @@ fn each_missing_part_of_the_installation_is_named() {
     fs::create_dir_all(&lib).unwrap();
     fs::hard_link(build("bin/nestedsgx"), &command).unwrap();
 
-    for (name, what) in [
+    let parts = [
         ("nestedsgx.igvm", "the monitor's image"),
         ("snp-emulator.rom", "the SNP emulator"),
         ("qemu-system-x86_64", "QEMU"),
         ("vmlinuz", "the guest's kernel"),
         ("initramfs.cpio", "the guest's initramfs"),
         ("nestedsgx.ko", "the SGX driver"),
-    ] {
+    ];
+    let install = |name| symlink(build("lib/nestedsgx").join(name), lib.join(name)).unwrap();
+    parts.iter().for_each(|&(name, _)| install(name));
+
+    for (name, what) in parts {
         let path = lib.join(name);
+        fs::remove_file(&path).unwrap();
         Process::start(
             Command::new(&command)
                 .args(["run", "true"])
@@ -109,7 +114,7 @@ fn each_missing_part_of_the_installation_is_named() {
         )
         .finish()
         .expect_failure(&format!("{what} is missing from {path:?}; run `make`"));
-        symlink(build("lib/nestedsgx").join(name), path).unwrap();
+        install(name);
     }
 }
 
