@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Fortanix's tools, unchanged from crates.io: bin/ftxsgx-runner, bin/ftxsgx-elf2sgxs, bin/sgxs-sign.
+# Fortanix's published tools, unchanged: bin/ftxsgx-runner, bin/ftxsgx-elf2sgxs, bin/sgxs-sign.
 
 build() {
     say "building Fortanix's SGX tools into $CACHE/sgx-tools (a few minutes, once)"
