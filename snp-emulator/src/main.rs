@@ -11,6 +11,7 @@ mod ghcb;
 mod host;
 mod launch;
 mod memory;
+mod misbehave;
 mod stats;
 mod vcpu;
 
@@ -67,6 +68,7 @@ extern "C" fn boot(image: u64) -> ! {
     };
     let (chip, certificates) = chip(&mut arena);
     let throttle = throttle(&mut arena);
+    misbehave::configure(&mut arena);
     let e820 = fw_cfg::file(&mut arena, "etc/e820").unwrap_or_default();
     let intercepts = InterceptMaps::new(&mut arena);
     let workspaces = core::array::from_fn(|id| (1..cpus).contains(&id).then(|| arena.value()));

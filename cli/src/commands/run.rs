@@ -12,10 +12,11 @@ use nestedsgx_link::User;
 use nestedsgx_verifier::FamilyId;
 use snp::tcb::TcbVersion;
 use snp_firmware::Chip;
+use snp_switches::Switch;
 
 use super::report;
 use crate::image::{self, Identity, Image};
-use crate::session::{self, Ending, Forward, Session};
+use crate::session::{self, Ending, Entry, Forward, Session};
 use crate::state::State;
 use crate::vm::{Firmware, KernelArg, Linux, Machine};
 use crate::{Installation, Size};
@@ -55,9 +56,15 @@ pub struct Args {
     /// Throttle every Nth request to the SNP firmware, starting with the first; at least 2
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     throttle: Option<u32>,
+    /// Make the emulated host hostile in this way, such as late-ticks (repeatable)
+    #[arg(long, value_name = "SWITCH")]
+    misbehave: Vec<Switch>,
     /// Load Linux's sev-guest driver, which gives /dev/sev-guest
     #[arg(long)]
     sev_guest: bool,
+    /// How runtimes that use the vDSO enter their enclaves
+    #[arg(long, value_name = "HOW", default_value = "trap")]
+    entry: Entry,
     /// Let the program change this folder (repeatable)
     #[arg(long, value_name = "DIR")]
     write: Vec<PathBuf>,
@@ -93,7 +100,8 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     } else {
         session::current_user()?
     };
-    let program = session::program(&args.command, user)?;
+    let mut program = session::program(&args.command, user)?;
+    session::use_libraries(&mut program.environment, args.entry);
     let writable = session::writable_folders(Path::new(&program.directory), &args.write)?;
     let memory = Machine::memory_for(args.memory, args.epc)?;
 
@@ -102,7 +110,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let mut image = read_image(&args.image.map_or_else(|| installation.image(), Ok)?)?;
     let (qemu, rom) = (installation.qemu()?, installation.emulator()?);
     let (kernel, initramfs) = (installation.kernel()?, installation.initramfs()?);
-    let driver = Some(installation.driver()?);
+    let sgx = Some(installation.sgx()?);
     let listeners = args
         .forward
         .iter()
@@ -126,6 +134,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         epc: args.epc,
         chip: Some(chip.file),
         throttle: args.throttle,
+        misbehave: args.misbehave,
     };
     let machine = Machine::new(qemu, firmware, args.cpus, memory)?;
     let linux = Linux {
@@ -144,7 +153,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let outcome = Session {
         machine,
         linux,
-        driver,
+        sgx,
         program,
         listeners,
         timeout,

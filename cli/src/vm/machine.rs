@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use snp_switches::Switch;
 use zeroize::Zeroizing;
 
 use super::log::Source;
@@ -35,6 +36,8 @@ pub enum Firmware {
         chip: Option<Zeroizing<Vec<u8>>>,
         /// The host throttles one in this many requests to the SNP firmware.
         throttle: Option<u32>,
+        /// The ways in which the host misbehaves.
+        misbehave: Vec<Switch>,
     },
     /// OVMF alone, with neither SNP nor SGX: the baseline of the boot benchmark.
     Plain {
@@ -129,6 +132,7 @@ impl Machine {
                 epc,
                 chip,
                 throttle,
+                misbehave,
             } => {
                 launch
                     .option("-bios", rom)
@@ -139,6 +143,10 @@ impl Machine {
                 }
                 if let Some(period) = throttle {
                     launch.fw_cfg("opt/snp-emulator/throttle", period.to_string().as_bytes())?;
+                }
+                if !misbehave.is_empty() {
+                    let words: Vec<_> = misbehave.iter().map(Switch::to_string).collect();
+                    launch.fw_cfg("opt/snp-emulator/misbehave", words.join(" ").as_bytes())?;
                 }
             }
             Firmware::Plain { ovmf } => _ = launch.option("-bios", ovmf),

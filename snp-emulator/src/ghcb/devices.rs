@@ -11,6 +11,7 @@ use super::page::{Refusal, Request};
 use crate::Machine;
 use crate::host::log::{self, EXIT_PORT, LOG_PORT};
 use crate::host::traps;
+use crate::misbehave;
 use crate::vcpu::Vcpu;
 use crate::vcpu::vmcb::{MSR_EFER, MSR_HOST_SAVE_AREA};
 
@@ -25,6 +26,7 @@ fn read_port(access: PortAccess) -> u32 {
     let value = unsafe {
         match access.size {
             _ if is_hidden(access) => u32::MAX,
+            _ if misbehave::port::owns(access.port) => misbehave::port::read(),
             1 => Port::<u8>::new(access.port).read().into(),
             2 => Port::<u16>::new(access.port).read().into(),
             _ => Port::<u32>::new(access.port).read(),
@@ -48,6 +50,7 @@ fn write_port(machine: &Machine, access: PortAccess, value: u32) {
     unsafe {
         match access.size {
             _ if is_hidden(access) => {}
+            _ if misbehave::port::owns(access.port) => misbehave::port::write(value as u8),
             1 => Port::new(access.port).write(value as u8),
             2 => Port::new(access.port).write(value as u16),
             _ => Port::new(access.port).write(value),

@@ -12,8 +12,8 @@ use zerocopy::{IntoBytes, transmute};
 
 use super::page::{Refusal, Request};
 use crate::memory::SharedPage;
-use crate::stats;
 use crate::vcpu::Vcpu;
+use crate::{misbehave, stats};
 
 /// The firmware, and what the host keeps beside it.
 pub struct Relay {
@@ -81,7 +81,10 @@ impl Vcpu {
             }
         }
         match relay.firmware.serve(message) {
-            Ok(reply) => {
+            Ok(mut reply) => {
+                if self.in_plane_zero() {
+                    misbehave::answers::firmware_reply(&mut reply);
+                }
                 fill(to, reply.as_bytes());
                 Ok(0)
             }

@@ -22,7 +22,7 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use crate::host::{self, log};
 use crate::memory::{Denied, Memory};
-use crate::stop;
+use crate::{misbehave, stop};
 use igvm::{File, Header};
 
 pub use cpuid::host_cpuid;
@@ -138,7 +138,9 @@ impl Loader<'_> {
                 LaunchPage::Secrets
             }
             IgvmPageDataType::CPUID_DATA | IgvmPageDataType::CPUID_XF => {
-                put(page, cpuid::table().as_bytes());
+                let mut table = cpuid::table();
+                misbehave::answers::cpuid_page(&mut table);
+                put(page, table.as_bytes());
                 LaunchPage::Cpuid
             }
             other => stop!("the image has a page of unknown type {other:?}"),
@@ -187,10 +189,11 @@ impl Loader<'_> {
         }
         for offset in offsets(Kind::IGVM_VHT_MEMORY_MAP) {
             let slots = (offset..).step_by(size_of::<IGVM_VHS_MEMORY_MAP_ENTRY>());
-            for (offset, ram) in slots.zip(self.memory.ram_ranges()) {
+            let extra = misbehave::answers::extra_memory();
+            for (offset, ram) in slots.zip(self.memory.ram_ranges().chain(extra)) {
                 let entry = IGVM_VHS_MEMORY_MAP_ENTRY {
                     starting_gpa_page_number: ram.start / PAGE_SIZE,
-                    number_of_pages: (ram.end - ram.start) / PAGE_SIZE,
+                    number_of_pages: (ram.end - ram.start).div_ceil(PAGE_SIZE),
                     entry_type: MemoryMapEntryType::MEMORY,
                     flags: 0,
                     reserved: 0,

@@ -6,6 +6,7 @@ use snp::doorbell::apic;
 
 use super::mailbox::Mailbox;
 use crate::host::hpet::Alarm;
+use crate::misbehave::interrupts::{delays_ipi, drops_ipi, drops_tick, timer_length};
 use crate::stats;
 
 const TIMER_MASKED: u64 = 1 << 16;
@@ -88,7 +89,7 @@ impl Apic {
                 self.stray_alarm |= self.alarm.cancel();
                 let shift = ((self.divide & 3 | self.divide >> 1 & 4) + 1) % 8;
                 if count != 0 {
-                    self.alarm.set(u64::from(count) << shift);
+                    self.alarm.set(timer_length(u64::from(count) << shift));
                 }
             }
             _ => return None,
@@ -108,12 +109,24 @@ impl Apic {
                 2 => true,
                 _ => id != self.id,
             };
-            if addressed {
+            if addressed && !drops_ipi() {
                 post(mailbox, command as u8);
-                mailbox.kick(id);
+                if !delays_ipi() {
+                    mailbox.kick(id);
+                }
             }
         }
         Some(())
+    }
+
+    /// Makes an interrupt wait for this APIC's own vCPU.
+    pub fn raise(&self, vector: u8) {
+        post(self.mailbox, vector);
+    }
+
+    /// The timer's vector, unless it is masked.
+    pub fn timer_vector(&self) -> Option<u8> {
+        (self.timer & TIMER_MASKED == 0).then_some(self.timer as u8)
     }
 
     /// Whether [`Self::poll_timer`] would find the timer expired.
@@ -124,9 +137,12 @@ impl Apic {
     /// Raises the timer's interrupt if it is due. Returns whether an alarm's NMI may be pending.
     pub fn poll_timer(&mut self) -> bool {
         let due = self.alarm.is_due() && self.alarm.cancel();
-        if due && self.timer & TIMER_MASKED == 0 {
+        if due
+            && let Some(vector) = self.timer_vector()
+            && !drops_tick(self.id)
+        {
             stats::TICKS.count();
-            post(self.mailbox, self.timer as u8);
+            self.raise(vector);
         }
         core::mem::take(&mut self.stray_alarm) || due
     }

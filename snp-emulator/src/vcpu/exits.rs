@@ -28,7 +28,7 @@ impl Vcpu {
                 self.plane().activity = Activity::Stopped;
             }
             guest_exit::MSR => self.msr(),
-            guest_exit::CPUID | guest_exit::IOIO => self.raise_vc(code),
+            guest_exit::CPUID | guest_exit::IOIO | exit::RDTSC | exit::IRET => self.raise_vc(code),
             guest_exit::VMMCALL => match self.instruction() {
                 Some([0xF2 | 0xF3, 0x0F, 0x01, 0xD9]) => {
                     stats::HOST_EXITS.count();

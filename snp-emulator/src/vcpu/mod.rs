@@ -20,7 +20,7 @@ use crate::{Machine, stats};
 use apic::Apic;
 use mailbox::Mailbox;
 use planes::Plane;
-use vmcb::Workspace;
+use vmcb::{Control, Workspace};
 
 pub use switch::SUPPORTED_XCR0;
 
@@ -31,7 +31,7 @@ pub struct Vcpu {
     pub apic: Apic,
     mailbox: &'static Mailbox,
     work: &'static mut Workspace,
-    planes: [Plane; VMPL_COUNT],
+    pub planes: [Plane; VMPL_COUNT],
     /// The plane that ran last.
     current: u8,
     /// Whether that plane's state is still in the processor, and not in its VMSA.
@@ -73,6 +73,11 @@ impl Vcpu {
         &mut self.work.vmcb.state
     }
 
+    /// What the host controls of the running level.
+    pub fn control(&mut self) -> &mut Control {
+        &mut self.work.vmcb.control
+    }
+
     /// Runs the guest for good.
     pub fn run(mut self) -> ! {
         loop {
@@ -90,6 +95,7 @@ impl Vcpu {
                 continue;
             };
             self.switch_to(plane);
+            self.misbehave_before_entry();
             self.inject_interrupts();
             self.mailbox.cross();
             // SAFETY: `new` installed the workspace, and `switch_to` selected nested tables.
@@ -97,6 +103,7 @@ impl Vcpu {
             self.mailbox.cross();
             stats::EMULATOR_EXITS.count();
             self.handle_exit();
+            self.misbehave_after_exit();
         }
     }
 

@@ -57,6 +57,9 @@ impl Vcpu {
 
     /// The guest's request to run another level. Returns false if there is no such level.
     pub fn run_vmpl(&mut self, level: u64) -> bool {
+        if self.skips_entry(level) {
+            return true;
+        }
         let Some(target) = self.planes.get_mut(level as usize) else {
             return false;
         };

@@ -15,6 +15,8 @@ use crate::host::arena::Arena;
 pub mod exit {
     pub const INVALID_OPCODE: u64 = 0x46;
     pub const NMI: u64 = 0x61;
+    pub const RDTSC: u64 = 0x6E;
+    pub const IRET: u64 = 0x74;
     pub const HLT: u64 = 0x78;
     pub const SHUTDOWN: u64 = 0x7F;
     pub const VMRUN: u64 = 0x80;
@@ -141,7 +143,8 @@ impl Workspace {
 }
 
 impl Control {
-    fn intercept(&mut self, code: u64, on: bool) {
+    /// Adds or removes the intercept with an exit code from 0x60 on.
+    pub fn intercept(&mut self, code: u64, on: bool) {
         let (word, bit) = (&mut self.intercepts[(code as usize - 0x60) / 32], code % 32);
         *word = *word & !(1 << bit) | u32::from(on) << bit;
     }

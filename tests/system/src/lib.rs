@@ -82,6 +82,7 @@ pub fn emulate(image: &Path, cpus: u8, memory: Size) -> Remains {
         epc: Machine::DEFAULT_EPC,
         chip: None,
         throttle: None,
+        misbehave: Vec::new(),
     };
     let machine = Machine::new(installation.qemu().unwrap(), firmware, cpus, memory).unwrap();
     let remains = machine
