@@ -11,7 +11,7 @@ use svsm_core::image::MAX_CPUS;
 use svsm_core::memory::GuestMemory;
 use svsm_core::plan::Plan;
 use svsm_machine::ghcb::Ghcb;
-use svsm_machine::{Cpu, console, fw_cfg, launch, paging, private};
+use svsm_machine::{Cpu, console, fw_cfg, launch, paging, private, vectors};
 use zerocopy::FromBytes;
 
 use crate::epc::Epc;
@@ -29,6 +29,7 @@ static HEAP: LockedHeap = LockedHeap::empty();
 
 /// Takes the monitor's memory, prepares the guest and starts the other vCPUs.
 pub fn boot(cpu: &mut Cpu) {
+    vectors::check_layout();
     let mut apic_ids = [0; MAX_CPUS];
     let apic_ids = list_cpus(cpu, &mut apic_ids);
     let epc_size = epc_size(&mut cpu.ghcb);

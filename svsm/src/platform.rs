@@ -10,6 +10,7 @@ use snp::doorbell::VC_VECTOR;
 use snp::ghcb::exit;
 use snp::svsm::Error;
 use snp::vectors::VectorState;
+use svsm_core::vcpus::Register;
 use svsm_machine::{Cpu, Trap, vectors};
 use zerocopy::transmute_mut;
 
@@ -129,6 +130,10 @@ impl Platform for Monitor {
 
     fn xsave_size(&self, xfrm: u64) -> Option<usize> {
         vectors::xsave_size(xfrm)
+    }
+
+    fn caller_xcr0(&self, caller: &mut Caller) -> u64 {
+        caller.call().register(Register::Xcr0)
     }
 
     fn import_vectors(&self, caller: &mut Caller, xfrm: u64) {

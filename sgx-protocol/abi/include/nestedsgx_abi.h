@@ -68,14 +68,36 @@ enum {
 	NESTEDSGX_SGX_ERROR_INVALID_SIG_STRUCT = 1,
 	/* SGX_INVALID_ATTRIBUTE. */
 	NESTEDSGX_SGX_ERROR_INVALID_ATTRIBUTE = 2,
+	/* SGX_BLKSTATE. */
+	NESTEDSGX_SGX_ERROR_BLKSTATE = 3,
 	/* SGX_INVALID_MEASUREMENT. */
 	NESTEDSGX_SGX_ERROR_INVALID_MEASUREMENT = 4,
+	/* SGX_NOTBLOCKABLE. */
+	NESTEDSGX_SGX_ERROR_NOTBLOCKABLE = 5,
+	/* SGX_PG_INVLD. */
+	NESTEDSGX_SGX_ERROR_PG_INVLD = 6,
 	/* SGX_INVALID_SIGNATURE. */
 	NESTEDSGX_SGX_ERROR_INVALID_SIGNATURE = 8,
+	/* SGX_MAC_COMPARE_FAIL. */
+	NESTEDSGX_SGX_ERROR_MAC_COMPARE_FAIL = 9,
+	/* SGX_PAGE_NOT_BLOCKED. */
+	NESTEDSGX_SGX_ERROR_PAGE_NOT_BLOCKED = 10,
+	/* SGX_NOT_TRACKED. */
+	NESTEDSGX_SGX_ERROR_NOT_TRACKED = 11,
+	/* SGX_VA_SLOT_OCCUPIED. */
+	NESTEDSGX_SGX_ERROR_VA_SLOT_OCCUPIED = 12,
 	/* SGX_CHILD_PRESENT. */
 	NESTEDSGX_SGX_ERROR_CHILD_PRESENT = 13,
 	/* SGX_ENCLAVE_ACT. */
 	NESTEDSGX_SGX_ERROR_ENCLAVE_ACT = 14,
+	/* SGX_PG_IS_SECS. */
+	NESTEDSGX_SGX_ERROR_PG_IS_SECS = 18,
+	/* SGX_PAGE_ATTRIBUTES_MISMATCH. */
+	NESTEDSGX_SGX_ERROR_PAGE_ATTRIBUTES_MISMATCH = 19,
+	/* SGX_PAGE_NOT_MODIFIABLE. */
+	NESTEDSGX_SGX_ERROR_PAGE_NOT_MODIFIABLE = 20,
+	/* SGX_PAGE_NOT_DEBUGGABLE. */
+	NESTEDSGX_SGX_ERROR_PAGE_NOT_DEBUGGABLE = 21,
 	/* SGX_INVALID_CPUSVN. */
 	NESTEDSGX_SGX_ERROR_INVALID_CPUSVN = 32,
 	/* SGX_INVALID_ISVSVN. */
@@ -106,6 +128,14 @@ enum {
 	NESTEDSGX_DETAIL_PAGE_ADDRESS = 8,
 	/* The address is outside the enclave's range. */
 	NESTEDSGX_DETAIL_OUTSIDE_ENCLAVE = 9,
+	/* The enclave has not yet accepted the page, or the last change of its type. */
+	NESTEDSGX_DETAIL_PAGE_UNACCEPTED = 10,
+	/* The page is blocked already. */
+	NESTEDSGX_DETAIL_PAGE_BLOCKED = 11,
+	/* The page is not blocked. */
+	NESTEDSGX_DETAIL_PAGE_NOT_BLOCKED = 12,
+	/* ETRACK has not finished with the page. */
+	NESTEDSGX_DETAIL_PAGE_UNTRACKED = 13,
 	/* SECS.ATTRIBUTES.XFRM lacks x87 or SSE, or the processor cannot load it. */
 	NESTEDSGX_DETAIL_SECS_XFRM = 100,
 	/* SECS.MISCSELECT has an unsupported bit. */
@@ -128,7 +158,7 @@ enum {
 	NESTEDSGX_DETAIL_SECS_CONFIG = 109,
 	/* A reserved field of SECINFO is not zero. */
 	NESTEDSGX_DETAIL_SECINFO_RESERVED = 200,
-	/* The page type in SECINFO is neither REG nor TCS. */
+	/* The page type in SECINFO is not one that this leaf can give. */
 	NESTEDSGX_DETAIL_SECINFO_TYPE = 201,
 	/* SECINFO allows writing but not reading. */
 	NESTEDSGX_DETAIL_SECINFO_WRITE_ONLY = 202,
@@ -196,8 +226,20 @@ enum {
 	NESTEDSGX_DETAIL_ENTER_TARGET = 609,
 	/* The XSAVE area in the SSA frame is invalid. */
 	NESTEDSGX_DETAIL_SSA_XSAVE = 610,
+	/* SECS.ATTRIBUTES.XFRM has a component that the guest's XCR0 lacks. */
+	NESTEDSGX_DETAIL_ENTER_XCR0 = 611,
 	/* The report is damaged, from another boot, or not aimed at the monitor. */
 	NESTEDSGX_DETAIL_REPORT_MAC = 700,
+	/* The version slot is not in one of the enclave's version arrays. */
+	NESTEDSGX_DETAIL_VERSION_SLOT = 800,
+	/* The version slot holds the version of another page. */
+	NESTEDSGX_DETAIL_VERSION_OCCUPIED = 801,
+	/* The evicted page was changed, is another page, or is not the latest. */
+	NESTEDSGX_DETAIL_PAGE_MAC = 802,
+	/* The enclave lacks the DEBUG attribute. */
+	NESTEDSGX_DETAIL_NOT_DEBUG = 900,
+	/* The bytes leave the page, or the part of a TCS that a debugger may reach. */
+	NESTEDSGX_DETAIL_DEBUG_RANGE = 901,
 };
 
 /*
@@ -216,7 +258,7 @@ enum {
 #define NESTEDSGX_PROTOCOL 0x4e534758U
 
 /* The protocol's version. Later ones add calls and use reserved fields. */
-#define NESTEDSGX_PROTOCOL_VERSION 0x1U
+#define NESTEDSGX_PROTOCOL_VERSION 0x2U
 
 /*
  * The most entries in the list of one call.
@@ -230,7 +272,7 @@ enum {
 /* In place of the number of an EPC page: none. */
 #define NESTEDSGX_NO_PAGE 0xffffffffU
 
-/* The calls. Each has a request block of the same name. */
+/* The calls. Each has a request block of the same name, or says which. */
 enum {
 	/* Query. */
 	NESTEDSGX_CALL_QUERY = 0,
@@ -260,6 +302,50 @@ enum {
 	NESTEDSGX_CALL_GET_QUOTE = 12,
 	/* Refresh the SNP report in quotes. */
 	NESTEDSGX_CALL_REFRESH_REPORT = 13,
+	/* EAUG. */
+	NESTEDSGX_CALL_EAUG = 14,
+	/*
+	 * EMODPR.
+	 * Its block is `Modify`.
+	 */
+	NESTEDSGX_CALL_EMODPR = 15,
+	/*
+	 * EMODT.
+	 * Its block is `Modify`.
+	 */
+	NESTEDSGX_CALL_EMODT = 16,
+	/*
+	 * EBLOCK.
+	 * Its block is `PageList`.
+	 */
+	NESTEDSGX_CALL_EBLOCK = 17,
+	/*
+	 * ETRACK.
+	 * Its block is `PageList`.
+	 */
+	NESTEDSGX_CALL_ETRACK = 18,
+	/* EPA. */
+	NESTEDSGX_CALL_EPA = 19,
+	/*
+	 * EWB.
+	 * Its block is `Paging`.
+	 */
+	NESTEDSGX_CALL_EWB = 20,
+	/*
+	 * ELDU.
+	 * Its block is `Paging`.
+	 */
+	NESTEDSGX_CALL_ELDU = 21,
+	/*
+	 * EDBGRD.
+	 * Its block is `DebugAccess`.
+	 */
+	NESTEDSGX_CALL_EDBGRD = 22,
+	/*
+	 * EDBGWR.
+	 * Its block is `DebugAccess`.
+	 */
+	NESTEDSGX_CALL_EDBGWR = 23,
 };
 
 /* The start of every request block. */
@@ -310,8 +396,14 @@ struct nestedsgx_monitor_status {
 	__u64 pages_added;
 	/* Pages mapped into address spaces. */
 	__u64 pages_mapped;
+	/* Pages added by EAUG. */
+	__u64 pages_augmented;
+	/* Pages evicted by EWB. */
+	__u64 pages_evicted;
+	/* Pages loaded by ELDU. */
+	__u64 pages_loaded;
 	/* Zero. */
-	__u64 reserved[18];
+	__u64 reserved[15];
 };
 
 /* Reads the monitor's state. */
@@ -405,8 +497,9 @@ struct nestedsgx_einit {
 };
 
 /*
- * Wipes and frees pages. Destroy the enclave's address spaces first, or the
- * error is SGX_ENCLAVE_ACT. The SECS goes last, or it is SGX_CHILD_PRESENT.
+ * Wipes and frees pages. While the enclave has an address space, only version arrays
+ * and trimmed pages that it has accepted can go; others give SGX_ENCLAVE_ACT. The SECS
+ * goes last, or it is SGX_CHILD_PRESENT. Evicted pages need no removal.
  */
 struct nestedsgx_eremove {
 	/* The common head. */
@@ -466,7 +559,8 @@ enum {
 	/*
 	 * An EPC page.
 	 * It gets the access that both the entry and the EPCM allow. If that is
-	 * none, as for a TCS, the entry succeeds and maps nothing.
+	 * none, as for a TCS or a page that is pending, blocked or untracked, the
+	 * entry succeeds and maps nothing.
 	 */
 	NESTEDSGX_FRAME_KIND_EPC = 1,
 	/*
@@ -560,7 +654,10 @@ struct nestedsgx_registers {
 	__u64 r14;
 	/* R15. */
 	__u64 r15;
-	/* RFLAGS. Only CF, PF, AF, ZF, SF, DF, OF, NT, RF, AC and ID can change. */
+	/*
+	 * RFLAGS. Only CF, PF, AF, ZF, SF, DF, OF, NT, RF, AC and ID can change,
+	 * and TF if a debugger has set DBGOPTIN in the TCS.
+	 */
 	__u64 rflags;
 	/* RIP. In: the address after the ENCLU. Out: where to continue. */
 	__u64 rip;
@@ -628,7 +725,8 @@ struct nestedsgx_enter {
 	/*
 	 * The EPC page at the address of this thread's last #PF, or `NO_PAGE`.
 	 * Pages that allow no access are never mapped. Naming the page here lets
-	 * the monitor see that, and give the repeated #PF its `PF_SGX`.
+	 * the monitor see that, and give the repeated #PF its `PF_SGX`. It is also
+	 * how EACCEPT, EACCEPTCOPY and EMODPE find such a page.
 	 */
 	__u32 fault_page;
 	/* In and out: the application's registers. */
@@ -681,6 +779,155 @@ struct nestedsgx_refresh_report {
 	struct nestedsgx_head head;
 	/* Zero. */
 	__u32 reserved[2];
+};
+
+/*
+ * Adds a page of zeros to an initialized enclave. It is pending until the enclave
+ * accepts it. As on SGX, it is for the driver to refuse a second page at one address.
+ */
+struct nestedsgx_eaug {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The page's linear address. */
+	__u64 linear;
+	/* Out: the EPC page. */
+	__u32 page;
+	/* Zero. */
+	__u32 reserved[3];
+};
+
+/*
+ * The block of EMODPR, which narrows pages' rights, and of EMODT, which turns them
+ * into TCSs or trims them. Each page is untracked afterwards.
+ */
+struct nestedsgx_modify {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* Intel's SECINFO, for all the pages. */
+	__u64 secinfo[8];
+	/* The guest physical address of a list of 32-bit EPC page numbers. */
+	__u64 list;
+	/* The length of the list. */
+	__u32 count;
+	/* In and out: how many entries are complete. */
+	__u32 done;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * The block of EBLOCK and ETRACK.
+ *
+ * EBLOCK closes pages for eviction, and leaves them untracked. Nothing new can reach a
+ * page that is blocked or untracked: MAP maps nothing, and a thread that needs it misses.
+ *
+ * ETRACK ends what could reach the untracked pages in the list before. It unmaps them from
+ * all of the enclave's address spaces and every TLB. It is unfinished for as long as a
+ * thread uses one as its TCS, its SSA frame or an operand, which ends with that thread's
+ * next exit. It passes over pages that are tracked.
+ */
+struct nestedsgx_page_list {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The guest physical address of a list of 32-bit EPC page numbers. */
+	__u64 list;
+	/* The length of the list. */
+	__u32 count;
+	/* In and out: how many entries are complete. */
+	__u32 done;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/* How many versions a version array holds. */
+#define NESTEDSGX_VERSION_SLOTS 0x200U
+
+/*
+ * Gives an enclave an empty version array. EREMOVE frees it at any time, after which
+ * the pages whose versions it held can never be loaded.
+ */
+struct nestedsgx_epa {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* Out: the EPC page. */
+	__u32 page;
+	/* Zero. */
+	__u32 reserved[3];
+};
+
+/* What must be kept beside an evicted page's content. None of it is secret. */
+struct nestedsgx_pcmd {
+	/* The page's linear address. */
+	__u64 linear;
+	/* Its type, rights and state, as SECINFO.FLAGS. */
+	__u64 flags;
+	/* The AES-GCM tag over content, address, flags, enclave and version. */
+	__u64 mac[2];
+};
+
+/* One page for EWB or ELDU. */
+struct nestedsgx_paging_entry {
+	/* The guest physical address of the page that EWB fills and ELDU reads. */
+	__u64 content;
+	/* Out of EWB, into ELDU. */
+	struct nestedsgx_pcmd pcmd;
+	/* The EPC page: into EWB, out of ELDU. */
+	__u32 page;
+	/* The EPC page of one of the enclave's version arrays. */
+	__u32 version_page;
+	/* The slot in it, which EWB needs empty and fills, and ELDU empties. */
+	__u32 version_slot;
+	/* Zero. */
+	__u32 reserved[3];
+};
+
+/*
+ * The block of EWB, which encrypts and frees pages that are blocked and tracked, and of
+ * ELDU, which loads them again, each once. An entry's outputs hold once `done` has passed it.
+ */
+struct nestedsgx_paging {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The guest physical address of the list of paging entries. */
+	__u64 list;
+	/* The length of the list. */
+	__u32 count;
+	/* In and out: how many entries are complete. */
+	__u32 done;
+	/* Zero. */
+	__u32 reserved[2];
+};
+
+/*
+ * The block of EDBGRD and EDBGWR, which reach any regular page of an enclave with the
+ * DEBUG attribute, whatever its rights. Of a TCS, EDBGRD reads the first 72 bytes, and
+ * EDBGWR writes FLAGS.
+ */
+struct nestedsgx_debug_access {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The enclave's handle. */
+	__u64 enclave;
+	/* The guest physical address of a page whose start holds or receives the bytes. */
+	__u64 data;
+	/* The EPC page. */
+	__u32 page;
+	/* The offset in that page, a multiple of 8. */
+	__u32 offset;
+	/* How many bytes: a multiple of 8, within the page. */
+	__u32 length;
+	/* Zero. */
+	__u32 reserved[3];
 };
 
 /* The version of the ioctls. Later ones add requests and use reserved fields. */
@@ -819,14 +1066,36 @@ static inline const char *nestedsgx_sgx_error_text(__u32 code)
 		return "SGX_INVALID_SIG_STRUCT";
 	case NESTEDSGX_SGX_ERROR_INVALID_ATTRIBUTE:
 		return "SGX_INVALID_ATTRIBUTE";
+	case NESTEDSGX_SGX_ERROR_BLKSTATE:
+		return "SGX_BLKSTATE";
 	case NESTEDSGX_SGX_ERROR_INVALID_MEASUREMENT:
 		return "SGX_INVALID_MEASUREMENT";
+	case NESTEDSGX_SGX_ERROR_NOTBLOCKABLE:
+		return "SGX_NOTBLOCKABLE";
+	case NESTEDSGX_SGX_ERROR_PG_INVLD:
+		return "SGX_PG_INVLD";
 	case NESTEDSGX_SGX_ERROR_INVALID_SIGNATURE:
 		return "SGX_INVALID_SIGNATURE";
+	case NESTEDSGX_SGX_ERROR_MAC_COMPARE_FAIL:
+		return "SGX_MAC_COMPARE_FAIL";
+	case NESTEDSGX_SGX_ERROR_PAGE_NOT_BLOCKED:
+		return "SGX_PAGE_NOT_BLOCKED";
+	case NESTEDSGX_SGX_ERROR_NOT_TRACKED:
+		return "SGX_NOT_TRACKED";
+	case NESTEDSGX_SGX_ERROR_VA_SLOT_OCCUPIED:
+		return "SGX_VA_SLOT_OCCUPIED";
 	case NESTEDSGX_SGX_ERROR_CHILD_PRESENT:
 		return "SGX_CHILD_PRESENT";
 	case NESTEDSGX_SGX_ERROR_ENCLAVE_ACT:
 		return "SGX_ENCLAVE_ACT";
+	case NESTEDSGX_SGX_ERROR_PG_IS_SECS:
+		return "SGX_PG_IS_SECS";
+	case NESTEDSGX_SGX_ERROR_PAGE_ATTRIBUTES_MISMATCH:
+		return "SGX_PAGE_ATTRIBUTES_MISMATCH";
+	case NESTEDSGX_SGX_ERROR_PAGE_NOT_MODIFIABLE:
+		return "SGX_PAGE_NOT_MODIFIABLE";
+	case NESTEDSGX_SGX_ERROR_PAGE_NOT_DEBUGGABLE:
+		return "SGX_PAGE_NOT_DEBUGGABLE";
 	case NESTEDSGX_SGX_ERROR_INVALID_CPUSVN:
 		return "SGX_INVALID_CPUSVN";
 	case NESTEDSGX_SGX_ERROR_INVALID_ISVSVN:
@@ -861,6 +1130,14 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 		return "The EPC page was added at another address";
 	case NESTEDSGX_DETAIL_OUTSIDE_ENCLAVE:
 		return "The address is outside the enclave's range";
+	case NESTEDSGX_DETAIL_PAGE_UNACCEPTED:
+		return "The enclave has not yet accepted the page, or the last change of its type";
+	case NESTEDSGX_DETAIL_PAGE_BLOCKED:
+		return "The page is blocked already";
+	case NESTEDSGX_DETAIL_PAGE_NOT_BLOCKED:
+		return "The page is not blocked";
+	case NESTEDSGX_DETAIL_PAGE_UNTRACKED:
+		return "ETRACK has not finished with the page";
 	case NESTEDSGX_DETAIL_SECS_XFRM:
 		return "SECS.ATTRIBUTES.XFRM lacks x87 or SSE, or the processor cannot load it";
 	case NESTEDSGX_DETAIL_SECS_MISCSELECT:
@@ -884,7 +1161,7 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 	case NESTEDSGX_DETAIL_SECINFO_RESERVED:
 		return "A reserved field of SECINFO is not zero";
 	case NESTEDSGX_DETAIL_SECINFO_TYPE:
-		return "The page type in SECINFO is neither REG nor TCS";
+		return "The page type in SECINFO is not one that this leaf can give";
 	case NESTEDSGX_DETAIL_SECINFO_WRITE_ONLY:
 		return "SECINFO allows writing but not reading";
 	case NESTEDSGX_DETAIL_SECINFO_EXECUTE_ONLY:
@@ -951,8 +1228,20 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 		return "RIP, or the base of FS or GS, would not be canonical";
 	case NESTEDSGX_DETAIL_SSA_XSAVE:
 		return "The XSAVE area in the SSA frame is invalid";
+	case NESTEDSGX_DETAIL_ENTER_XCR0:
+		return "SECS.ATTRIBUTES.XFRM has a component that the guest's XCR0 lacks";
 	case NESTEDSGX_DETAIL_REPORT_MAC:
 		return "The report is damaged, from another boot, or not aimed at the monitor";
+	case NESTEDSGX_DETAIL_VERSION_SLOT:
+		return "The version slot is not in one of the enclave's version arrays";
+	case NESTEDSGX_DETAIL_VERSION_OCCUPIED:
+		return "The version slot holds the version of another page";
+	case NESTEDSGX_DETAIL_PAGE_MAC:
+		return "The evicted page was changed, is another page, or is not the latest";
+	case NESTEDSGX_DETAIL_NOT_DEBUG:
+		return "The enclave lacks the DEBUG attribute";
+	case NESTEDSGX_DETAIL_DEBUG_RANGE:
+		return "The bytes leave the page, or the part of a TCS that a debugger may reach";
 	default:
 		return "Unknown code";
 	}
@@ -989,6 +1278,26 @@ static inline const char *nestedsgx_call_text(__u32 code)
 		return "Get a quote";
 	case NESTEDSGX_CALL_REFRESH_REPORT:
 		return "Refresh the SNP report in quotes";
+	case NESTEDSGX_CALL_EAUG:
+		return "EAUG";
+	case NESTEDSGX_CALL_EMODPR:
+		return "EMODPR";
+	case NESTEDSGX_CALL_EMODT:
+		return "EMODT";
+	case NESTEDSGX_CALL_EBLOCK:
+		return "EBLOCK";
+	case NESTEDSGX_CALL_ETRACK:
+		return "ETRACK";
+	case NESTEDSGX_CALL_EPA:
+		return "EPA";
+	case NESTEDSGX_CALL_EWB:
+		return "EWB";
+	case NESTEDSGX_CALL_ELDU:
+		return "ELDU";
+	case NESTEDSGX_CALL_EDBGRD:
+		return "EDBGRD";
+	case NESTEDSGX_CALL_EDBGWR:
+		return "EDBGWR";
 	default:
 		return "Unknown code";
 	}
@@ -1018,7 +1327,10 @@ NESTEDSGX_OFFSET(nestedsgx_monitor_status, exception_exits, 80);
 NESTEDSGX_OFFSET(nestedsgx_monitor_status, ereports, 88);
 NESTEDSGX_OFFSET(nestedsgx_monitor_status, pages_added, 96);
 NESTEDSGX_OFFSET(nestedsgx_monitor_status, pages_mapped, 104);
-NESTEDSGX_OFFSET(nestedsgx_monitor_status, reserved, 112);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, pages_augmented, 112);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, pages_evicted, 120);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, pages_loaded, 128);
+NESTEDSGX_OFFSET(nestedsgx_monitor_status, reserved, 136);
 
 NESTEDSGX_SIZE(nestedsgx_query, 272);
 NESTEDSGX_OFFSET(nestedsgx_query, head, 0);
@@ -1183,6 +1495,66 @@ NESTEDSGX_OFFSET(nestedsgx_get_quote, reserved, 36);
 NESTEDSGX_SIZE(nestedsgx_refresh_report, 24);
 NESTEDSGX_OFFSET(nestedsgx_refresh_report, head, 0);
 NESTEDSGX_OFFSET(nestedsgx_refresh_report, reserved, 16);
+
+NESTEDSGX_SIZE(nestedsgx_eaug, 48);
+NESTEDSGX_OFFSET(nestedsgx_eaug, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_eaug, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_eaug, linear, 24);
+NESTEDSGX_OFFSET(nestedsgx_eaug, page, 32);
+NESTEDSGX_OFFSET(nestedsgx_eaug, reserved, 36);
+
+NESTEDSGX_SIZE(nestedsgx_modify, 112);
+NESTEDSGX_OFFSET(nestedsgx_modify, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_modify, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_modify, secinfo, 24);
+NESTEDSGX_OFFSET(nestedsgx_modify, list, 88);
+NESTEDSGX_OFFSET(nestedsgx_modify, count, 96);
+NESTEDSGX_OFFSET(nestedsgx_modify, done, 100);
+NESTEDSGX_OFFSET(nestedsgx_modify, reserved, 104);
+
+NESTEDSGX_SIZE(nestedsgx_page_list, 48);
+NESTEDSGX_OFFSET(nestedsgx_page_list, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_page_list, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_page_list, list, 24);
+NESTEDSGX_OFFSET(nestedsgx_page_list, count, 32);
+NESTEDSGX_OFFSET(nestedsgx_page_list, done, 36);
+NESTEDSGX_OFFSET(nestedsgx_page_list, reserved, 40);
+
+NESTEDSGX_SIZE(nestedsgx_epa, 40);
+NESTEDSGX_OFFSET(nestedsgx_epa, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_epa, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_epa, page, 24);
+NESTEDSGX_OFFSET(nestedsgx_epa, reserved, 28);
+
+NESTEDSGX_SIZE(nestedsgx_pcmd, 32);
+NESTEDSGX_OFFSET(nestedsgx_pcmd, linear, 0);
+NESTEDSGX_OFFSET(nestedsgx_pcmd, flags, 8);
+NESTEDSGX_OFFSET(nestedsgx_pcmd, mac, 16);
+
+NESTEDSGX_SIZE(nestedsgx_paging_entry, 64);
+NESTEDSGX_OFFSET(nestedsgx_paging_entry, content, 0);
+NESTEDSGX_OFFSET(nestedsgx_paging_entry, pcmd, 8);
+NESTEDSGX_OFFSET(nestedsgx_paging_entry, page, 40);
+NESTEDSGX_OFFSET(nestedsgx_paging_entry, version_page, 44);
+NESTEDSGX_OFFSET(nestedsgx_paging_entry, version_slot, 48);
+NESTEDSGX_OFFSET(nestedsgx_paging_entry, reserved, 52);
+
+NESTEDSGX_SIZE(nestedsgx_paging, 48);
+NESTEDSGX_OFFSET(nestedsgx_paging, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_paging, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_paging, list, 24);
+NESTEDSGX_OFFSET(nestedsgx_paging, count, 32);
+NESTEDSGX_OFFSET(nestedsgx_paging, done, 36);
+NESTEDSGX_OFFSET(nestedsgx_paging, reserved, 40);
+
+NESTEDSGX_SIZE(nestedsgx_debug_access, 56);
+NESTEDSGX_OFFSET(nestedsgx_debug_access, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_debug_access, enclave, 16);
+NESTEDSGX_OFFSET(nestedsgx_debug_access, data, 24);
+NESTEDSGX_OFFSET(nestedsgx_debug_access, page, 32);
+NESTEDSGX_OFFSET(nestedsgx_debug_access, offset, 36);
+NESTEDSGX_OFFSET(nestedsgx_debug_access, length, 40);
+NESTEDSGX_OFFSET(nestedsgx_debug_access, reserved, 44);
 
 NESTEDSGX_SIZE(nestedsgx_driver_status, 256);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, ioctl_version, 0);

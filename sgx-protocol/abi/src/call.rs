@@ -17,7 +17,7 @@ declare! {
     constant PROTOCOL(0x4e53_4758)
 
     /// The protocol's version. Later ones add calls and use reserved fields.
-    constant PROTOCOL_VERSION(1)
+    constant PROTOCOL_VERSION(2)
 
     /// The most entries in the list of one call.
     ///
@@ -29,7 +29,7 @@ declare! {
     /// In place of the number of an EPC page: none.
     constant NO_PAGE(0xffff_ffff)
 
-    /// The calls. Each has a request block of the same name.
+    /// The calls. Each has a request block of the same name, or says which.
     codes Call {
         /// Query.
         QUERY = 0,
@@ -59,6 +59,34 @@ declare! {
         GET_QUOTE = 12,
         /// Refresh the SNP report in quotes.
         REFRESH_REPORT = 13,
+        /// EAUG.
+        EAUG = 14,
+        /// EMODPR.
+        /// Its block is `Modify`.
+        EMODPR = 15,
+        /// EMODT.
+        /// Its block is `Modify`.
+        EMODT = 16,
+        /// EBLOCK.
+        /// Its block is `PageList`.
+        EBLOCK = 17,
+        /// ETRACK.
+        /// Its block is `PageList`.
+        ETRACK = 18,
+        /// EPA.
+        EPA = 19,
+        /// EWB.
+        /// Its block is `Paging`.
+        EWB = 20,
+        /// ELDU.
+        /// Its block is `Paging`.
+        ELDU = 21,
+        /// EDBGRD.
+        /// Its block is `DebugAccess`.
+        EDBGRD = 22,
+        /// EDBGWR.
+        /// Its block is `DebugAccess`.
+        EDBGWR = 23,
     }
 
     /// The start of every request block.
@@ -109,8 +137,14 @@ declare! {
         pages_added: u64,
         /// Pages mapped into address spaces.
         pages_mapped: u64,
+        /// Pages added by EAUG.
+        pages_augmented: u64,
+        /// Pages evicted by EWB.
+        pages_evicted: u64,
+        /// Pages loaded by ELDU.
+        pages_loaded: u64,
         /// Zero.
-        reserved: [u64; 18],
+        reserved: [u64; 15],
     }
 
     /// Reads the monitor's state.
@@ -199,8 +233,9 @@ declare! {
         reserved: [u32; 4],
     }
 
-    /// Wipes and frees pages. Destroy the enclave's address spaces first, or the
-    /// error is SGX_ENCLAVE_ACT. The SECS goes last, or it is SGX_CHILD_PRESENT.
+    /// Wipes and frees pages. While the enclave has an address space, only version arrays
+    /// and trimmed pages that it has accepted can go; others give SGX_ENCLAVE_ACT. The SECS
+    /// goes last, or it is SGX_CHILD_PRESENT. Evicted pages need no removal.
     struct Eremove {
         /// The common head.
         head: Head,
@@ -254,7 +289,8 @@ declare! {
     codes FrameKind {
         /// An EPC page.
         /// It gets the access that both the entry and the EPCM allow. If that is
-        /// none, as for a TCS, the entry succeeds and maps nothing.
+        /// none, as for a TCS or a page that is pending, blocked or untracked, the
+        /// entry succeeds and maps nothing.
         EPC = 1,
         /// A page of guest memory.
         /// It lies outside the enclave's range and is never executable.
@@ -341,7 +377,8 @@ declare! {
         r14: u64,
         /// R15.
         r15: u64,
-        /// RFLAGS. Only CF, PF, AF, ZF, SF, DF, OF, NT, RF, AC and ID can change.
+        /// RFLAGS. Only CF, PF, AF, ZF, SF, DF, OF, NT, RF, AC and ID can change,
+        /// and TF if a debugger has set DBGOPTIN in the TCS.
         rflags: u64,
         /// RIP. In: the address after the ENCLU. Out: where to continue.
         rip: u64,
@@ -400,7 +437,8 @@ declare! {
         tcs_page: u32,
         /// The EPC page at the address of this thread's last #PF, or `NO_PAGE`.
         /// Pages that allow no access are never mapped. Naming the page here lets
-        /// the monitor see that, and give the repeated #PF its `PF_SGX`.
+        /// the monitor see that, and give the repeated #PF its `PF_SGX`. It is also
+        /// how EACCEPT, EACCEPTCOPY and EMODPE find such a page.
         fault_page: u32,
         /// In and out: the application's registers.
         registers: Registers,

@@ -40,14 +40,36 @@ declare! {
         INVALID_SIG_STRUCT = 1,
         /// SGX_INVALID_ATTRIBUTE.
         INVALID_ATTRIBUTE = 2,
+        /// SGX_BLKSTATE.
+        BLKSTATE = 3,
         /// SGX_INVALID_MEASUREMENT.
         INVALID_MEASUREMENT = 4,
+        /// SGX_NOTBLOCKABLE.
+        NOTBLOCKABLE = 5,
+        /// SGX_PG_INVLD.
+        PG_INVLD = 6,
         /// SGX_INVALID_SIGNATURE.
         INVALID_SIGNATURE = 8,
+        /// SGX_MAC_COMPARE_FAIL.
+        MAC_COMPARE_FAIL = 9,
+        /// SGX_PAGE_NOT_BLOCKED.
+        PAGE_NOT_BLOCKED = 10,
+        /// SGX_NOT_TRACKED.
+        NOT_TRACKED = 11,
+        /// SGX_VA_SLOT_OCCUPIED.
+        VA_SLOT_OCCUPIED = 12,
         /// SGX_CHILD_PRESENT.
         CHILD_PRESENT = 13,
         /// SGX_ENCLAVE_ACT.
         ENCLAVE_ACT = 14,
+        /// SGX_PG_IS_SECS.
+        PG_IS_SECS = 18,
+        /// SGX_PAGE_ATTRIBUTES_MISMATCH.
+        PAGE_ATTRIBUTES_MISMATCH = 19,
+        /// SGX_PAGE_NOT_MODIFIABLE.
+        PAGE_NOT_MODIFIABLE = 20,
+        /// SGX_PAGE_NOT_DEBUGGABLE.
+        PAGE_NOT_DEBUGGABLE = 21,
         /// SGX_INVALID_CPUSVN.
         INVALID_CPUSVN = 32,
         /// SGX_INVALID_ISVSVN.
@@ -78,6 +100,14 @@ declare! {
         PAGE_ADDRESS = 8,
         /// The address is outside the enclave's range.
         OUTSIDE_ENCLAVE = 9,
+        /// The enclave has not yet accepted the page, or the last change of its type.
+        PAGE_UNACCEPTED = 10,
+        /// The page is blocked already.
+        PAGE_BLOCKED = 11,
+        /// The page is not blocked.
+        PAGE_NOT_BLOCKED = 12,
+        /// ETRACK has not finished with the page.
+        PAGE_UNTRACKED = 13,
 
         /// SECS.ATTRIBUTES.XFRM lacks x87 or SSE, or the processor cannot load it.
         SECS_XFRM = 100,
@@ -102,7 +132,7 @@ declare! {
 
         /// A reserved field of SECINFO is not zero.
         SECINFO_RESERVED = 200,
-        /// The page type in SECINFO is neither REG nor TCS.
+        /// The page type in SECINFO is not one that this leaf can give.
         SECINFO_TYPE = 201,
         /// SECINFO allows writing but not reading.
         SECINFO_WRITE_ONLY = 202,
@@ -174,8 +204,22 @@ declare! {
         ENTER_TARGET = 609,
         /// The XSAVE area in the SSA frame is invalid.
         SSA_XSAVE = 610,
+        /// SECS.ATTRIBUTES.XFRM has a component that the guest's XCR0 lacks.
+        ENTER_XCR0 = 611,
 
         /// The report is damaged, from another boot, or not aimed at the monitor.
         REPORT_MAC = 700,
+
+        /// The version slot is not in one of the enclave's version arrays.
+        VERSION_SLOT = 800,
+        /// The version slot holds the version of another page.
+        VERSION_OCCUPIED = 801,
+        /// The evicted page was changed, is another page, or is not the latest.
+        PAGE_MAC = 802,
+
+        /// The enclave lacks the DEBUG attribute.
+        NOT_DEBUG = 900,
+        /// The bytes leave the page, or the part of a TCS that a debugger may reach.
+        DEBUG_RANGE = 901,
     }
 }

@@ -3,7 +3,7 @@
 use core::fmt::{Display, Formatter, Result};
 
 use crate::describe::{CType, Constant, Doc, Field, Item};
-use crate::{call, code, ioctl};
+use crate::{call, code, ioctl, pages};
 
 const PROLOGUE: &str = "\
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
@@ -42,7 +42,7 @@ pub struct Header;
 impl Display for Header {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let items = || {
-            [code::ITEMS, call::ITEMS, ioctl::ITEMS]
+            [code::ITEMS, call::ITEMS, pages::ITEMS, ioctl::ITEMS]
                 .into_iter()
                 .flatten()
         };

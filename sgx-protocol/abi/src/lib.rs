@@ -1,8 +1,8 @@
 //! The formats that the monitor, the driver and applications exchange.
 //!
-//! [`call`] is the SVSM protocol between the driver and the monitor, [`code`]
-//! its results, and [`ioctl`] the interface of `/dev/nestedsgx`. [`Header`]
-//! prints all three as the C header `include/nestedsgx_abi.h`.
+//! [`call`] and [`pages`] are the SVSM protocol between the driver and the monitor,
+//! [`code`] its results, and [`ioctl`] the interface of `/dev/nestedsgx`. [`Header`]
+//! prints them all as the C header `include/nestedsgx_abi.h`.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -14,6 +14,7 @@ mod header;
 pub mod call;
 pub mod code;
 pub mod ioctl;
+pub mod pages;
 pub mod quote;
 
 pub use header::Header;

@@ -14,6 +14,7 @@ use crate::thread::Thread;
 
 const EXITINFO_VALID: u32 = 1 << 31;
 const EXITINFO_HARDWARE_EXCEPTION: u32 = 3 << 8;
+const EXITINFO_SOFTWARE_EXCEPTION: u32 = 6 << 8;
 
 impl<P: Platform> Thread<'_, P> {
     // Kept apart, so that EEXIT does not pay for this stack frame.
@@ -23,12 +24,12 @@ impl<P: Platform> Thread<'_, P> {
         let mut area = XsaveArea([0; PAGE_SIZE]);
         let area = &mut area.0[..self.memory.space.layout.xsave_size];
         platform.save_vectors(cpu, area);
-        platform.write_epc(self.xsave_page, 0, area);
+        platform.write_epc(self.ssa_first.page, 0, area);
         area.zeroize();
 
         // The enclave may have moved this since EENTER, to make room for an OCALL.
         let offset = GprSgx::OFFSET + offset_of!(GprSgx, outside_stack);
-        let outside_stack: [u64; 2] = load(platform, self.gpr_page, offset);
+        let outside_stack: [u64; 2] = load(platform, self.gpr_page(), offset);
         let saved = GprSgx {
             gpr: self.context.gpr,
             rflags: self.context.rflags & !rflags::TF,
@@ -39,7 +40,7 @@ impl<P: Platform> Thread<'_, P> {
             fsbase: self.context.fs_base,
             gsbase: self.context.gs_base,
         };
-        platform.write_epc(self.gpr_page, GprSgx::OFFSET, saved.as_bytes());
+        platform.write_epc(self.gpr_page(), GprSgx::OFFSET, saved.as_bytes());
         // The frame is below NSSA, or below an earlier CSSA: this cannot overflow.
         self.set_cssa(self.frame + 1);
 
@@ -49,10 +50,10 @@ impl<P: Platform> Thread<'_, P> {
         gpr[RBX] = self.caller.gpr[RBX];
         gpr[RCX] = aep;
         [gpr[RSP], gpr[RBP]] = outside_stack;
-        let flags = saved.rflags & !(rflags::STATUS | rflags::RF);
+        let flags = self.context.rflags & !(rflags::STATUS | rflags::RF);
         self.context = Context {
             gpr,
-            rflags: rflags::outside(self.caller.rflags, flags),
+            rflags: self.flags_outside(flags),
             rip: aep,
             ..*self.caller
         };
@@ -60,8 +61,9 @@ impl<P: Platform> Thread<'_, P> {
 
     /// Writes EXINFO if it applies, and returns EXITINFO.
     fn tell_enclave(&self, exception: Exception) -> u32 {
-        use vector::{AC, BR, DB, DE, GP, MF, PF, UD, XM};
+        use vector::{AC, BP, BR, DB, DE, GP, MF, PF, UD, XM};
         match exception.vector {
+            BP => return EXITINFO_VALID | EXITINFO_SOFTWARE_EXCEPTION | u32::from(BP),
             DE | DB | BR | UD | MF | AC | XM => {}
             GP | PF if self.memory.space.layout.exinfo => {
                 let exinfo = ExInfo {
@@ -70,7 +72,7 @@ impl<P: Platform> Thread<'_, P> {
                     reserved: 0,
                 };
                 let platform = &self.memory.engine.platform;
-                platform.write_epc(self.gpr_page, ExInfo::OFFSET, exinfo.as_bytes());
+                platform.write_epc(self.gpr_page(), ExInfo::OFFSET, exinfo.as_bytes());
             }
             _ => return 0,
         }

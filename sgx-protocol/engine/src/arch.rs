@@ -3,7 +3,9 @@
 
 use core::mem::offset_of;
 
+use sgx_isa::AttributesFlags;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+use zeroize::Zeroize;
 
 use crate::platform::{EpcPage, Platform};
 
@@ -77,6 +79,33 @@ pub fn load<T: FromBytes + IntoBytes>(platform: &impl Platform, page: EpcPage, o
     value
 }
 
+/// A copy of an enclave's page, wiped when it is dropped.
+pub struct SecretPage([u64; PAGE_SIZE / size_of::<u64>()]);
+
+impl SecretPage {
+    pub fn of(platform: &impl Platform, page: EpcPage) -> Self {
+        let mut copy = Self::default();
+        platform.read_epc(page, 0, copy.bytes());
+        copy
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        self.0.as_mut_bytes()
+    }
+}
+
+impl Default for SecretPage {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+impl Drop for SecretPage {
+    fn drop(&mut self) {
+        self.0.zeroize();
+    }
+}
+
 /// The start of a SECS page. The rest is reserved.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -100,6 +129,12 @@ pub struct Secs {
     /// This and the next are set by EINIT, in space that software sees as reserved.
     pub isvfamilyid: [u8; 16],
     pub isvextprodid: [u8; 16],
+}
+
+impl Secs {
+    pub fn has(&self, attribute: AttributesFlags) -> bool {
+        self.attributes & attribute.bits() == attribute.bits()
+    }
 }
 
 /// The start of a TCS page. The rest is reserved.

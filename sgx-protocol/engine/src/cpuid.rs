@@ -37,13 +37,14 @@ pub struct CpuidLeaf {
 /// Sub-leaves 0, 1 and 2 of CPUID leaf 0x12, for a page-aligned EPC at these
 /// physical addresses. All later sub-leaves are zero.
 pub fn cpuid_leaves(epc: Range<u64>) -> [CpuidLeaf; 3] {
-    const SGX1: u32 = 1;
+    const SGX1: u32 = 1 << 0;
+    const SGX2: u32 = 1 << 1;
     const EPC_SECTION: u32 = 1;
     const CONFIDENTIAL_AND_INTACT: u32 = 1;
     let size = epc.end - epc.start;
     [
         CpuidLeaf {
-            eax: SGX1,
+            eax: SGX1 | SGX2,
             ebx: MISCSELECT,
             ecx: 0,
             edx: SIZE_LIMIT_LOG2 << 8,

@@ -4,27 +4,19 @@ use nestedsgx_abi::code::{Detail, SgxError};
 use sgx_isa::{AttributesFlags, Keyname};
 use zerocopy::FromZeros;
 
-use crate::arch::reg::{RAX, RBX, RCX};
-use crate::arch::{KeyRequest, Secs, TargetInfo, is_zero, keypolicy, load, page_offset, rflags};
+use crate::arch::reg::{RBX, RCX};
+use crate::arch::{KeyRequest, Secs, TargetInfo, is_zero, keypolicy, load, page_offset};
 use crate::engine::Engine;
-use crate::epcm::Rights;
 use crate::error::{Error, Result, check_sgx};
 use crate::exception::Exception;
 use crate::keys::{CpuSvn, Dependencies, Key, derive};
 use crate::memory::Memory;
 use crate::platform::{FirmwareError, Platform};
-use crate::thread::Thread;
+use crate::secinfo::Rights;
+use crate::thread::{Progress, Thread};
 
 /// The attributes that no mask can leave out of a key.
 const ALWAYS_IN_A_KEY: u64 = AttributesFlags::INIT.bits() | AttributesFlags::DEBUG.bits();
-
-/// How far the leaf came.
-pub enum Progress {
-    /// RAX holds its result.
-    Done,
-    /// It has changed nothing, and must run again once the guest has had its turn.
-    Later,
-}
 
 impl<P: Platform> Thread<'_, P> {
     // Kept apart, so that other leaves do not pay for this stack frame.
@@ -33,9 +25,9 @@ impl<P: Platform> Thread<'_, P> {
         let Memory { engine, space, .. } = self.memory;
         let platform = &engine.platform;
         let [request_at, output_at] = [RBX, RCX].map(|index| self.context.gpr[index]);
-        let request_page = self.memory.operand(request_at, 512, Rights::READ)?;
-        let output_page = self.memory.operand(output_at, 16, Rights::WRITE)?;
-        let request: KeyRequest = load(platform, request_page, page_offset(request_at));
+        let request = self.memory.operand(request_at, 512, Rights::READ)?;
+        let output = self.memory.operand(output_at, 16, Rights::WRITE)?;
+        let request: KeyRequest = load(platform, request.page, page_offset(request_at));
         let secs: Secs = load(platform, space.secs, 0);
         if !is_well_formed(&request, &secs) {
             return Err(Exception::GP);
@@ -43,7 +35,7 @@ impl<P: Platform> Thread<'_, P> {
 
         let code = match engine.key(cpu, &request, &secs) {
             Ok(key) => {
-                platform.write_epc(output_page, page_offset(output_at), key.bytes());
+                platform.write_epc(output.page, page_offset(output_at), key.bytes());
                 SgxError::NONE
             }
             Err(Error::Sgx(code, _)) => code,
@@ -54,17 +46,9 @@ impl<P: Platform> Thread<'_, P> {
             // the platform has no key for that CPUSVN.
             Err(_) => SgxError::INVALID_CPUSVN,
         };
-        self.context.gpr[RAX] = code.0.into();
-        self.context.rflags &= !rflags::STATUS;
-        if code != SgxError::NONE {
-            self.context.rflags |= rflags::ZF;
-        }
+        self.set_result(code);
         Ok(Progress::Done)
     }
-}
-
-fn has(secs: &Secs, attribute: AttributesFlags) -> bool {
-    secs.attributes & attribute.bits() == attribute.bits()
 }
 
 fn is_well_formed(request: &KeyRequest, secs: &Secs) -> bool {
@@ -72,7 +56,7 @@ fn is_well_formed(request: &KeyRequest, secs: &Secs) -> bool {
     is_zero(&request.reserved1)
         && is_zero(&request.reserved2)
         && request.keypolicy & !keypolicy::ALL == 0
-        && (!needs_kss || has(secs, AttributesFlags::KSS))
+        && (!needs_kss || secs.has(AttributesFlags::KSS))
 }
 
 impl<P: Platform> Engine<P> {
@@ -90,7 +74,7 @@ impl<P: Platform> Engine<P> {
             }
         };
         let cpusvn = CpuSvn(request.cpusvn);
-        check(has(secs, needs), SgxError::INVALID_ATTRIBUTE)?;
+        check(secs.has(needs), SgxError::INVALID_ATTRIBUTE)?;
         check(self.keys.cpusvn.covers(cpusvn), SgxError::INVALID_CPUSVN)?;
         check(request.isvsvn <= secs.isvsvn, SgxError::INVALID_ISVSVN)?;
         // Intel's pseudocode checks this for the seal key alone, which would let an

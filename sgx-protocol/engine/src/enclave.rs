@@ -1,8 +1,8 @@
 //! What the engine keeps for an enclave, and the checks that a SECS must pass.
 
 use core::mem::offset_of;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Acquire;
-use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use nestedsgx_abi::code::Detail;
 use sgx_isa::{AttributesFlags, Miscselect};
@@ -10,11 +10,12 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::arch::{ExInfo, GprSgx, LOWER_HALF_END, PAGE_BYTES, PAGE_SIZE, Secs, is_zero};
 use crate::cpuid;
-use crate::engine::Engine;
+use crate::engine::{Engine, MAX_SPACES};
+use crate::epcm::Entry;
 use crate::error::{Error, Result, check};
 use crate::measurement::Measurement;
 use crate::platform::{EpcPage, Platform};
-use crate::table::{Handle, Slot};
+use crate::table::{Handle, Slot, SlotSet};
 
 /// The facts that ECREATE fixes. Each address space has a copy.
 #[derive(Clone, Copy)]
@@ -32,7 +33,6 @@ impl Layout {
     /// ECREATE's checks, in Intel's order. `secs` is the start of `page`.
     pub fn of(platform: &impl Platform, secs: &Secs, page: &[u8; PAGE_SIZE]) -> Result<Self> {
         const X87_AND_SSE: u64 = 0x3;
-        let has = |flag: AttributesFlags| secs.attributes & flag.bits() != 0;
 
         check(secs.xfrm & X87_AND_SSE == X87_AND_SSE, Detail::SECS_XFRM)?;
         let xsave_size = platform
@@ -50,7 +50,7 @@ impl Layout {
             ssa_frame_bytes >= ssa_needs as u64,
             Detail::SECS_SSAFRAMESIZE,
         )?;
-        check(has(AttributesFlags::MODE64BIT), Detail::SECS_MODE64BIT)?;
+        check(secs.has(AttributesFlags::MODE64BIT), Detail::SECS_MODE64BIT)?;
         check(secs.baseaddr < LOWER_HALF_END, Detail::SECS_BASEADDR)?;
         let sizes = 2 * PAGE_BYTES..1 << cpuid::SIZE_LIMIT_LOG2;
         check(
@@ -71,7 +71,7 @@ impl Layout {
         check(reserved.into_iter().all(is_zero), Detail::SECS_RESERVED)?;
         let configured = !is_zero(&secs.configid) || secs.configsvn != 0;
         check(
-            !configured || has(AttributesFlags::KSS),
+            !configured || secs.has(AttributesFlags::KSS),
             Detail::SECS_CONFIG,
         )?;
 
@@ -95,7 +95,7 @@ pub struct Enclave {
     pub layout: Layout,
     pub secs: EpcPage,
     pub measurement: Measurement,
-    /// How many pages it has besides the SECS.
+    /// How many pages it has in the EPC besides the SECS.
     pub children: u32,
 }
 
@@ -105,11 +105,15 @@ pub struct EnclaveCell {
     pub enclave: SpinMutex<Option<Enclave>>,
     /// Set under the lock, after the last change to the SECS page.
     pub initialized: AtomicBool,
-    /// How many address spaces it has. It rises only under the lock.
-    pub spaces: AtomicU32,
+    /// Its address spaces. The set grows only under the lock.
+    pub spaces: SlotSet<{ MAX_SPACES as usize / 64 }>,
 }
 
 impl EnclaveCell {
+    pub fn check_initialized(&self) -> Result {
+        check(self.initialized.load(Acquire), Detail::NOT_INITIALIZED)
+    }
+
     pub fn check_uninitialized(&self) -> Result {
         check(!self.initialized.load(Acquire), Detail::INITIALIZED)
     }
@@ -142,5 +146,25 @@ impl<P: Platform> Engine<P> {
         let guard = self.lock(cpu, &slot.value.enclave)?;
         slot.check(handle)?;
         Ok(Locked { slot, guard })
+    }
+
+    /// The EPCM entry of a page that the guest says is this enclave's.
+    pub(crate) fn owned(&self, enclave: Handle, page: EpcPage) -> Result<Entry> {
+        self.epcm
+            .get(enclave, page)
+            .ok_or(Error::Invalid(Detail::PAGE_OWNER))
+    }
+
+    /// Gives a newly allocated page, with its content in place, to the enclave.
+    pub(crate) fn adopt(&self, enclave: &mut Enclave, handle: Handle, page: EpcPage, entry: Entry) {
+        self.epcm.set(handle, page, entry);
+        enclave.children += 1;
+    }
+
+    /// Wipes and frees a page other than the SECS, which nothing can reach any more.
+    pub(crate) fn disown(&self, enclave: &mut Enclave, page: EpcPage) {
+        self.epcm.clear(page);
+        self.platform.free_epc(page);
+        enclave.children -= 1;
     }
 }

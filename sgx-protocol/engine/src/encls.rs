@@ -1,61 +1,33 @@
 //! The ENCLS leaves, which build an enclave and take it apart.
 
 use core::mem::offset_of;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use nestedsgx_abi::call::{EADD_MEASURE, Eadd, EaddEntry, Ecreate, Eextend, Einit, Eremove};
 use nestedsgx_abi::code::{Detail, SgxError};
-use sgx_isa::{PageType, SecinfoFlags, Sigstruct, TcsFlags};
+use sgx_isa::{PageType, Sigstruct, TcsFlags};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::arch::{PAGE_BYTES, PAGE_SIZE, Secs, Tcs, is_page_aligned, is_zero, load};
 use crate::enclave::{Enclave, Layout};
 use crate::engine::Engine;
-use crate::epcm::{Entry, Rights};
+use crate::epcm::Entry;
 use crate::error::{Error, Result, check, check_sgx};
 use crate::measurement::{CHUNK_SIZE, Measurement};
 use crate::platform::{EpcPage, Platform};
-use crate::request::{Batch, Item};
+use crate::request::Item;
+use crate::secinfo::{Change, Rights, Secinfo};
 use crate::sigstruct;
 use crate::table::Handle;
 
-/// A SECINFO that EADD accepts.
-#[derive(Clone, Copy)]
-struct Secinfo {
-    page_type: PageType,
-    rights: Rights,
-}
-
-impl Secinfo {
-    const TYPE_SHIFT: u32 = 8;
-
-    fn parse([flags, reserved @ ..]: [u64; 8]) -> Result<Self> {
-        let rights = Rights::from_low_bits(flags);
-        let known = rights.bits() | flags & SecinfoFlags::PT_MASK.bits();
-        check(
-            flags == known && reserved == [0; 7],
-            Detail::SECINFO_RESERVED,
-        )?;
-        match PageType::try_from((flags >> Self::TYPE_SHIFT) as u8) {
-            Ok(page_type @ PageType::Tcs) => Ok(Self {
-                page_type,
-                rights: Rights::NONE,
-            }),
-            Ok(page_type @ PageType::Reg) => {
-                if !rights.allow(Rights::READ) {
-                    check(!rights.allow(Rights::WRITE), Detail::SECINFO_WRITE_ONLY)?;
-                    // Page tables cannot express it, and to allow reading would
-                    // give the enclave less protection than it was signed with.
-                    check(!rights.allow(Rights::EXECUTE), Detail::SECINFO_EXECUTE_ONLY)?;
-                }
-                Ok(Self { page_type, rights })
-            }
-            _ => Err(Error::Invalid(Detail::SECINFO_TYPE)),
-        }
-    }
-
-    fn flags(self) -> u64 {
-        (self.page_type as u64) << Self::TYPE_SHIFT | self.rights.bits()
+/// The type and the rights that a SECINFO gives to the pages of EADD.
+fn new_page(secinfo: [u64; 8]) -> Result<(PageType, Rights)> {
+    let secinfo = Secinfo::parse(secinfo)?;
+    check(secinfo.change() == Change::None, Detail::SECINFO_RESERVED)?;
+    match secinfo.page_type() {
+        Some(PageType::Tcs) => Ok((PageType::Tcs, Rights::NONE)),
+        Some(PageType::Reg) => Ok((PageType::Reg, secinfo.rights().check_possible()?)),
+        _ => Err(Error::Invalid(Detail::SECINFO_TYPE)),
     }
 }
 
@@ -92,11 +64,7 @@ impl<P: Platform> Engine<P> {
         let handle = self.enclaves.insert(|handle, cell| {
             let page = self.platform.allocate_epc()?;
             self.platform.write_epc(page, 0, secs.as_bytes());
-            let entry = Entry {
-                page_type: PageType::Secs,
-                rights: Rights::NONE,
-                linear: 0,
-            };
+            let entry = Entry::new(PageType::Secs, Rights::NONE, 0);
             self.epcm.set(handle, page, entry);
             cell.initialized.store(false, Relaxed);
             // Only a call with the slot's last handle can have the lock, and it is
@@ -117,20 +85,15 @@ impl<P: Platform> Engine<P> {
     pub(crate) fn eadd(&self, cpu: &mut P::Cpu, request: &mut Eadd) -> Result {
         check(request.flags & !EADD_MEASURE == 0, Detail::REQUEST_RESERVED)?;
         check(is_page_aligned(request.linear), Detail::ALIGNMENT)?;
-        let secinfo = Secinfo::parse(request.secinfo)?;
+        let (page_type, rights) = new_page(request.secinfo)?;
         let handle = Handle(request.enclave);
         let mut locked = self.lock_enclave(cpu, handle)?;
         let (enclave, cell) = locked.get()?;
         let mut content = [0; PAGE_SIZE];
-        let batch = Batch {
-            list: request.list,
-            count: request.count,
-            done: &mut request.done,
-        };
-        self.for_each(cpu, batch, |item: Item<EaddEntry>| {
+        self.for_each(cpu, batch!(request), |_, item: Item<EaddEntry>| {
             check(item.entry.reserved == 0, Detail::REQUEST_RESERVED)?;
             self.read_page(item.entry.source, &mut content)?;
-            if secinfo.page_type == PageType::Tcs {
+            if page_type == PageType::Tcs {
                 prepare_tcs(&mut content)?;
             }
             let linear = request
@@ -139,33 +102,20 @@ impl<P: Platform> Engine<P> {
             check(enclave.layout.contains(linear), Detail::OUTSIDE_ENCLAVE)?;
             cell.check_uninitialized()?;
 
-            let page = self.platform.allocate_epc()?;
-            let answer = item.address + offset_of!(EaddEntry, page) as u64;
-            self.platform
-                .write_guest(answer, page.0.as_bytes())
-                .inspect_err(|_| self.platform.free_epc(page))?;
+            let page = self.allocate_for(&item, offset_of!(EaddEntry, page))?;
 
             // A measurement cannot be undone, so nothing may fail from here on.
             self.platform.write_epc(page, 0, &content);
             let offset = linear - enclave.layout.base;
-            enclave.measurement.eadd(offset, secinfo.flags());
+            let entry = Entry::new(page_type, rights, linear);
+            enclave.measurement.eadd(offset, entry.secinfo().bits());
             if request.flags & EADD_MEASURE != 0 {
                 let offsets = (offset..).step_by(CHUNK_SIZE);
                 for (offset, chunk) in offsets.zip(content.as_chunks().0) {
                     enclave.measurement.eextend(offset, chunk);
                 }
             }
-            let Secinfo { page_type, rights } = secinfo;
-            self.epcm.set(
-                handle,
-                page,
-                Entry {
-                    page_type,
-                    rights,
-                    linear,
-                },
-            );
-            enclave.children += 1;
+            self.adopt(enclave, handle, page, entry);
             self.counters.pages_added.count();
             Ok(())
         })
@@ -216,36 +166,30 @@ impl<P: Platform> Engine<P> {
     pub(crate) fn eremove(&self, cpu: &mut P::Cpu, request: &mut Eremove) -> Result {
         let handle = Handle(request.enclave);
         let mut locked = self.lock_enclave(cpu, handle)?;
-        let batch = Batch {
-            list: request.list,
-            count: request.count,
-            done: &mut request.done,
-        };
-        self.for_each(cpu, batch, |item: Item<u32>| {
+        self.for_each(cpu, batch!(request), |_, item: Item<u32>| {
             let (enclave, cell) = locked.get()?;
             let page = EpcPage(item.entry);
-            let is_secs = self.owned(handle, page)?.page_type == PageType::Secs;
+            let entry = self.owned(handle, page)?;
+            let is_secs = entry.page_type == PageType::Secs;
             let is_parent = is_secs && enclave.children > 0;
             check_sgx(!is_parent, SgxError::CHILD_PRESENT, Detail::HAS_PAGES)?;
-            // With no address space, no thread is inside and nothing maps the page.
-            let idle = cell.spaces.load(Acquire) == 0;
-            check_sgx(idle, SgxError::ENCLAVE_ACT, Detail::HAS_SPACES)?;
+            let unreachable = match entry.page_type {
+                PageType::Va => true,
+                // The enclave could accept it only after ETRACK.
+                PageType::Trim if entry.is_accepted() => true,
+                // With no address space, no thread is inside and nothing maps the page.
+                _ => cell.spaces.is_empty(),
+            };
+            check_sgx(unreachable, SgxError::ENCLAVE_ACT, Detail::HAS_SPACES)?;
 
-            self.epcm.clear(page);
-            self.platform.free_epc(page);
             if is_secs {
+                self.epcm.clear(page);
+                self.platform.free_epc(page);
                 locked.end();
             } else {
-                enclave.children -= 1;
+                self.disown(enclave, page);
             }
             Ok(())
         })
-    }
-
-    /// The EPCM entry of a page that the guest says is this enclave's.
-    pub(crate) fn owned(&self, enclave: Handle, page: EpcPage) -> Result<Entry> {
-        self.epcm
-            .get(enclave, page)
-            .ok_or(Error::Invalid(Detail::PAGE_OWNER))
     }
 }

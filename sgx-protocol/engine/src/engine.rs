@@ -11,6 +11,7 @@ use crate::enclave::EnclaveCell;
 use crate::epcm::Epcm;
 use crate::error::{Error, Result};
 use crate::keys::Keys;
+use crate::paging::Cipher;
 use crate::platform::Platform;
 use crate::quote::Aik;
 use crate::roots::Roots;
@@ -26,10 +27,16 @@ pub struct Engine<P: Platform> {
     pub(crate) spaces: Table<SpaceCell<P>>,
     pub(crate) verifier: SpinMutex<Verifier>,
     pub(crate) keys: Keys,
+    pub(crate) cipher: Cipher,
     pub(crate) roots: SpinMutex<Roots>,
     pub(crate) aik: Aik,
     pub(crate) counters: Counters,
 }
+
+const MAX_ENCLAVES: u16 = 1024;
+/// On average: any one enclave may have them all.
+const SPACES_PER_ENCLAVE: u16 = 2;
+pub const MAX_SPACES: u16 = MAX_ENCLAVES * SPACES_PER_ENCLAVE;
 
 /// The lengths of the fixed tables.
 struct Capacity {
@@ -42,13 +49,12 @@ impl Capacity {
     fn of(epc_bytes: u64) -> Self {
         // The least that runs: a SECS, a TCS, an SSA frame, code and four tables.
         const SMALLEST_ENCLAVE_PAGES: u32 = 8;
-        const MAX_ENCLAVES: u32 = 1024;
         let pages = u32::try_from(epc_bytes / PAGE_BYTES).expect("the EPC is under 16 TiB");
-        let enclaves = (pages / SMALLEST_ENCLAVE_PAGES).min(MAX_ENCLAVES) as u16;
+        let enclaves = (pages / SMALLEST_ENCLAVE_PAGES).min(MAX_ENCLAVES.into()) as u16;
         Self {
             pages,
             enclaves,
-            spaces: 2 * enclaves,
+            spaces: SPACES_PER_ENCLAVE * enclaves,
         }
     }
 }
@@ -76,6 +82,9 @@ pub struct Counters {
     pub ereports: Counter,
     pub pages_added: Counter,
     pub pages_mapped: Counter,
+    pub pages_augmented: Counter,
+    pub pages_evicted: Counter,
+    pub pages_loaded: Counter,
 }
 
 const VERSION: [u32; 3] = {
@@ -105,6 +114,7 @@ impl<P: Platform> Engine<P> {
             keys: Keys::new(&platform),
             roots: SpinMutex::default(),
             aik: Aik::new(&platform),
+            cipher: Cipher::new(&platform),
             counters: Counters::default(),
             platform,
         }
@@ -162,6 +172,9 @@ impl<P: Platform> Engine<P> {
             ereports: counters.ereports.get(),
             pages_added: counters.pages_added.get(),
             pages_mapped: counters.pages_mapped.get(),
+            pages_augmented: counters.pages_augmented.get(),
+            pages_evicted: counters.pages_evicted.get(),
+            pages_loaded: counters.pages_loaded.get(),
             reserved: Default::default(),
         };
         Ok(())

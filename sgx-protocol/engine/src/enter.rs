@@ -12,11 +12,12 @@ use zeroize::Zeroize;
 use crate::arch::reg::{RAX, RBP, RBX, RCX, RSP};
 use crate::arch::{GprSgx, PAGE_SIZE, Tcs, XsaveArea, is_canonical, is_page_aligned, load, rflags};
 use crate::engine::Engine;
-use crate::epcm::{Rights, TcsClaim};
+use crate::epcm::Pin;
 use crate::error::{Result, check};
 use crate::exception::{Exception, Obstacle};
 use crate::memory::Memory;
 use crate::platform::{Context, EpcPage, Platform};
+use crate::secinfo::Rights;
 use crate::thread::Thread;
 
 /// A fault of the ENCLU itself. It has changed nothing.
@@ -56,7 +57,7 @@ impl<P: Platform> Engine<P> {
             };
             match Thread::start(cpu, memory, EpcPage(request.tcs_page), &caller, resume) {
                 Ok(mut thread) => {
-                    request.outcome = thread.run(cpu);
+                    request.outcome = thread.run(cpu, resume);
                     request.registers = transmute!(thread.context);
                 }
                 Err(Refusal(exception, detail)) => {
@@ -92,6 +93,8 @@ impl<'a, P: Platform> Thread<'a, P> {
         let enclave = engine.enclaves.get(space.enclave);
         let initialized = enclave.is_ok_and(|slot| slot.value.initialized.load(Acquire));
         require(initialized, Detail::NOT_INITIALIZED)?;
+        let enabled = engine.platform.caller_xcr0(cpu);
+        require(space.layout.xfrm & !enabled == 0, Detail::ENTER_XCR0)?;
 
         let frame = if resume {
             require(tcs.cssa > 0, Detail::TCS_NOTHING_TO_RESUME)?;
@@ -104,22 +107,19 @@ impl<'a, P: Platform> Thread<'a, P> {
         let frame_bytes = space.layout.ssa_frame_bytes;
         let stack = space.layout.base.wrapping_add(tcs.ossa);
         let start = stack.wrapping_add(frame_bytes.wrapping_mul(frame.into()));
-        let xsave_page = ssa_page(&memory, start)?;
-        let gpr_page = if frame_bytes == PAGE_SIZE as u64 {
-            xsave_page
-        } else {
-            ssa_page(
-                &memory,
-                start.wrapping_add(frame_bytes - size_of::<GprSgx>() as u64),
-            )?
-        };
+        let ssa_first = ssa_page(&memory, start)?;
+        let gpr_area = start.wrapping_add(frame_bytes - size_of::<GprSgx>() as u64);
+        let ssa_last = (frame_bytes > PAGE_SIZE as u64)
+            .then(|| ssa_page(&memory, gpr_area))
+            .transpose()?;
 
         let mut thread = Self {
             memory,
             tcs: claim,
+            debugged: tcs.flags & TcsFlags::DBGOPTIN.bits() != 0,
             frame,
-            xsave_page,
-            gpr_page,
+            ssa_first,
+            ssa_last,
             caller,
             context: *caller,
         };
@@ -133,10 +133,10 @@ impl<'a, P: Platform> Thread<'a, P> {
 
     fn eenter(&mut self, cpu: &mut P::Cpu, tcs: &Tcs) -> Result<(), Refusal> {
         let Memory { engine, space, .. } = self.memory;
+        self.context.rflags = self.flags_inside(self.caller.rflags & !rflags::RF);
         let context = &mut self.context;
         context.gpr[RAX] = self.frame.into();
         context.gpr[RCX] = self.caller.rip;
-        context.rflags = rflags::inside(self.caller.rflags & !rflags::RF);
         context.rip = space.layout.base.wrapping_add(tcs.oentry);
         context.fs_base = space.layout.base.wrapping_add(tcs.ofsbase);
         context.gs_base = space.layout.base.wrapping_add(tcs.ogsbase);
@@ -146,7 +146,7 @@ impl<'a, P: Platform> Thread<'a, P> {
         let offset = GprSgx::OFFSET + offset_of!(GprSgx, outside_stack);
         engine
             .platform
-            .write_epc(self.gpr_page, offset, stack.as_bytes());
+            .write_epc(self.gpr_page(), offset, stack.as_bytes());
         engine.platform.import_vectors(cpu, space.layout.xfrm);
         engine.counters.eenters.count();
         Ok(())
@@ -157,10 +157,10 @@ impl<'a, P: Platform> Thread<'a, P> {
     fn eresume(&mut self, cpu: &mut P::Cpu) -> Result<(), Refusal> {
         let Memory { engine, space, .. } = self.memory;
         // Other threads can write the frame, so only copies are checked and used.
-        let saved: GprSgx = load(&engine.platform, self.gpr_page, GprSgx::OFFSET);
+        let saved: GprSgx = load(&engine.platform, self.gpr_page(), GprSgx::OFFSET);
         self.context = Context {
             gpr: saved.gpr,
-            rflags: rflags::inside(saved.rflags),
+            rflags: self.flags_inside(saved.rflags),
             rip: saved.rip,
             fs_base: saved.fsbase,
             gs_base: saved.gsbase,
@@ -169,7 +169,7 @@ impl<'a, P: Platform> Thread<'a, P> {
 
         let mut area = XsaveArea([0; PAGE_SIZE]);
         let area = &mut area.0[..space.layout.xsave_size];
-        engine.platform.read_epc(self.xsave_page, 0, area);
+        engine.platform.read_epc(self.ssa_first.page, 0, area);
         let restored = engine
             .platform
             .restore_vectors(cpu, space.layout.xfrm, area);
@@ -187,26 +187,33 @@ fn claim_tcs<'a, P: Platform>(
     memory: &Memory<'a, P>,
     page: EpcPage,
     caller: &Context,
-) -> Result<TcsClaim<'a>, Refusal> {
+) -> Result<Pin<'a>, Refusal> {
     let linear = caller.gpr[RBX];
     let not_a_tcs = |detail| Refusal(forbidden(linear), detail);
     require(is_page_aligned(linear), Detail::ALIGNMENT)?;
-    let epcm = &memory.engine.epcm;
-    let entry = epcm
-        .get(memory.space.enclave, page)
-        .ok_or_else(|| not_a_tcs(Detail::PAGE_OWNER))?;
+    let (epcm, owner) = (&memory.engine.epcm, memory.space.enclave);
+    let Some(pin) = epcm.pin(owner, page) else {
+        let miss = Exception::page_fault(linear, Rights::WRITE, Obstacle::NotMapped);
+        return Err(match epcm.get(owner, page) {
+            Some(_) => Refusal(miss, Detail::PAGE_BLOCKED),
+            None => not_a_tcs(Detail::PAGE_OWNER),
+        });
+    };
     require(is_canonical(caller.gpr[RCX]), Detail::ENTER_AEP)?;
-    if entry.linear != linear {
+    if pin.entry.linear != linear {
         return Err(not_a_tcs(Detail::PAGE_ADDRESS));
     }
-    if entry.page_type != PageType::Tcs {
+    if pin.entry.page_type != PageType::Tcs {
         return Err(not_a_tcs(Detail::PAGE_TYPE));
     }
-    epcm.claim_tcs(page)
+    if !pin.entry.is_accepted() {
+        return Err(not_a_tcs(Detail::PAGE_UNACCEPTED));
+    }
+    pin.claim_tcs()
         .ok_or(Refusal(Exception::GP, Detail::TCS_BUSY))
 }
 
-fn ssa_page<P: Platform>(memory: &Memory<'_, P>, linear: u64) -> Result<EpcPage, Refusal> {
+fn ssa_page<'a, P: Platform>(memory: &Memory<'a, P>, linear: u64) -> Result<Pin<'a>, Refusal> {
     let page = if memory.space.layout.contains(linear) {
         memory.page(linear, Rights::WRITE)
     } else {

@@ -1,91 +1,105 @@
-//! The EPC map: what each page of the EPC is to its enclave.
+//! The EPC map: what each page of the EPC is to its enclave, and who is using it.
 //!
 //! An entry is one atomic word, so readers take no lock. It is written under its
 //! enclave's lock, after the page's content. Free pages and those that the
 //! platform uses for shadow tables have no entry.
 
 use alloc::boxed::Box;
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use nestedsgx_abi::call::{ACCESS_EXECUTE, ACCESS_READ, ACCESS_WRITE};
 use sgx_isa::PageType;
 
-use crate::arch::{LOWER_HALF_END, PAGE_BYTES};
-use crate::platform::{Access, EpcPage};
+use crate::arch::{LOWER_HALF_END, PAGE_BYTES, page_start};
+use crate::platform::EpcPage;
+use crate::secinfo::{Change, Rights, Secinfo};
 use crate::table::Handle;
-
-/// R, W and X, as in SECINFO.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rights(u32);
-
-impl Rights {
-    pub const NONE: Self = Self(0);
-    pub const READ: Self = Self(ACCESS_READ);
-    pub const WRITE: Self = Self(ACCESS_WRITE);
-    pub const EXECUTE: Self = Self(ACCESS_EXECUTE);
-    const ALL: Self = Self(ACCESS_READ | ACCESS_WRITE | ACCESS_EXECUTE);
-
-    /// The rights in the low three bits.
-    pub fn from_low_bits(bits: u64) -> Self {
-        Self(bits as u32).and(Self::ALL)
-    }
-
-    pub fn bits(self) -> u64 {
-        self.0.into()
-    }
-
-    pub fn and(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-
-    pub fn allow(self, wanted: Self) -> bool {
-        self.and(wanted) == wanted
-    }
-
-    /// The mapping that gives these rights. None exists that denies reading.
-    pub fn access(self) -> Option<Access> {
-        self.allow(Self::READ).then_some(Access {
-            write: self.allow(Self::WRITE),
-            execute: self.allow(Self::EXECUTE),
-        })
-    }
-}
-
-impl From<Access> for Rights {
-    fn from(access: Access) -> Self {
-        let bit = |set, bit| if set { bit } else { 0 };
-        Self(ACCESS_READ | bit(access.write, ACCESS_WRITE) | bit(access.execute, ACCESS_EXECUTE))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub page_type: PageType,
     /// None unless the type is REG.
     pub rights: Rights,
-    /// Page-aligned and in the lower half; zero for a SECS.
+    pub change: Change,
+    /// Page-aligned and in the lower half; zero for a SECS or a version array.
     pub linear: u64,
+    /// On its way out of the EPC.
+    pub blocked: bool,
+    /// A mapping or a pin from before the last EBLOCK, EMODPR or EMODT may still exist.
+    pub untracked: bool,
 }
 
-// The rights are in bits 2:0.
-const VALID: u64 = 1 << 3;
-const TCS_BUSY: u64 = 1 << 4;
-const TYPE_SHIFT: u32 = 8;
-const TYPE_MASK: u8 = 0xf;
+impl Entry {
+    pub fn new(page_type: PageType, rights: Rights, linear: u64) -> Self {
+        Self {
+            page_type,
+            rights,
+            change: Change::None,
+            linear,
+            blocked: false,
+            untracked: false,
+        }
+    }
+
+    pub fn from_secinfo(secinfo: Secinfo, linear: u64) -> Option<Self> {
+        Some(Self {
+            change: secinfo.change(),
+            ..Self::new(secinfo.page_type()?, secinfo.rights(), linear)
+        })
+    }
+
+    pub fn secinfo(self) -> Secinfo {
+        Secinfo::new(self.page_type, self.rights, self.change)
+    }
+
+    /// Whether it is part of the enclave's range.
+    pub fn has_address(self) -> bool {
+        !matches!(self.page_type, PageType::Secs | PageType::Va)
+    }
+
+    /// Whether it is the page that holds `linear`.
+    pub fn is_at(self, linear: u64) -> bool {
+        self.has_address() && self.linear == page_start(linear)
+    }
+
+    /// Whether the enclave has agreed to the page and to its type.
+    pub fn is_accepted(self) -> bool {
+        !matches!(self.change, Change::Added | Change::Retyped)
+    }
+
+    /// Whether the enclave's own accesses may do this.
+    pub fn allows(self, wanted: Rights) -> bool {
+        self.is_accepted() && self.rights.allow(wanted)
+    }
+}
+
+// The low twelve bits are SECINFO.FLAGS, in which bits 6 and 7 are reserved.
+const SECINFO_MASK: u64 = PAGE_BYTES - 1;
+const VALID: u64 = 1 << 6;
+const BLOCKED: u64 = 1 << 7;
 const LINEAR_MASK: u64 = LOWER_HALF_END - PAGE_BYTES;
+const UNTRACKED: u64 = LOWER_HALF_END;
 /// The enclave's slot, which is not reused while any entry names it.
 const OWNER_SHIFT: u32 = 48;
 
-pub struct Epcm(Box<[AtomicU64]>);
+/// Above any count of pins, of which a vCPU holds a handful.
+const TCS_BUSY: u32 = 1 << 31;
+
+#[derive(Default)]
+struct Record {
+    entry: AtomicU64,
+    pins: AtomicU32,
+}
+
+pub struct Epcm(Box<[Record]>);
 
 impl Epcm {
     pub fn new(pages: u32) -> Self {
-        Self((0..pages).map(|_| AtomicU64::new(0)).collect())
+        Self((0..pages).map(|_| Record::default()).collect())
     }
 
     pub fn heap_bytes(pages: u32) -> usize {
-        pages as usize * size_of::<AtomicU64>()
+        pages as usize * size_of::<Record>()
     }
 
     pub fn pages(&self) -> u32 {
@@ -93,50 +107,84 @@ impl Epcm {
     }
 
     /// The entry of any page number, if that page belongs to the live enclave `owner`.
+    /// It stays true only under the enclave's lock.
     pub fn get(&self, owner: Handle, page: EpcPage) -> Option<Entry> {
-        let word = self.0.get(page.0 as usize)?.load(Acquire);
+        let word = self.0.get(page.0 as usize)?.entry.load(SeqCst);
         if word & VALID == 0 || (word >> OWNER_SHIFT) as u16 != owner.index() {
             return None;
         }
+        let secinfo = Secinfo::from_known_bits(word & SECINFO_MASK);
         Some(Entry {
-            page_type: PageType::try_from((word >> TYPE_SHIFT) as u8 & TYPE_MASK).ok()?,
-            rights: Rights::from_low_bits(word),
-            linear: word & LINEAR_MASK,
+            blocked: word & BLOCKED != 0,
+            untracked: word & UNTRACKED != 0,
+            ..Entry::from_secinfo(secinfo, word & LINEAR_MASK)?
         })
     }
 
-    /// Gives a newly allocated page to `owner`.
+    /// Gives a newly allocated page to `owner`, or changes one that it has.
     pub fn set(&self, owner: Handle, page: EpcPage, entry: Entry) {
+        let bit = |set, bit| if set { bit } else { 0 };
         let word = u64::from(owner.index()) << OWNER_SHIFT
+            | bit(entry.untracked, UNTRACKED)
             | entry.linear
-            | (entry.page_type as u64) << TYPE_SHIFT
+            | bit(entry.blocked, BLOCKED)
             | VALID
-            | entry.rights.bits();
-        self.0[page.0 as usize].store(word, Release);
+            | entry.secinfo().bits();
+        self.0[page.0 as usize].entry.store(word, SeqCst);
     }
 
     /// Takes away a page that [`Epcm::get`] found.
     pub fn clear(&self, page: EpcPage) {
-        self.0[page.0 as usize].store(0, Release);
+        self.0[page.0 as usize].entry.store(0, Release);
     }
 
-    /// Claims a TCS that [`Epcm::get`] found, unless another thread has it.
-    pub fn claim_tcs(&self, page: EpcPage) -> Option<TcsClaim<'_>> {
-        let word = &self.0[page.0 as usize];
-        let was_idle = word.fetch_or(TCS_BUSY, Acquire) & TCS_BUSY == 0;
-        // Made only if it is ours: dropping a claim frees the TCS.
-        was_idle.then(|| TcsClaim { page, word })
+    /// Pins any page number, if that page is `owner`'s and is neither blocked nor untracked.
+    ///
+    /// This counts and then looks, while ETRACK looks at the count after the entry was
+    /// written. So either the pin fails, or ETRACK sees it.
+    pub fn pin(&self, owner: Handle, page: EpcPage) -> Option<Pin<'_>> {
+        let pins = &self.0.get(page.0 as usize)?.pins;
+        pins.fetch_add(1, SeqCst);
+        let Some(entry) = (self.get(owner, page)).filter(|it| !it.blocked && !it.untracked) else {
+            pins.fetch_sub(1, Release);
+            return None;
+        };
+        Some(Pin {
+            page,
+            entry,
+            pins,
+            share: 1,
+        })
+    }
+
+    pub fn is_pinned(&self, page: EpcPage) -> bool {
+        self.0[page.0 as usize].pins.load(SeqCst) != 0
     }
 }
 
-/// The sole right to use a TCS, until it is dropped.
-pub struct TcsClaim<'a> {
+/// The right to use a page as `entry` allows, without the enclave's lock: until it is dropped,
+/// ETRACK does not finish with that page. Pin only for a call that holds an address space.
+pub struct Pin<'a> {
     pub page: EpcPage,
-    word: &'a AtomicU64,
+    pub entry: Entry,
+    pins: &'a AtomicU32,
+    /// What it has added to `pins`.
+    share: u32,
 }
 
-impl Drop for TcsClaim<'_> {
+impl Pin<'_> {
+    /// Makes this the only thread in a TCS, unless there is another.
+    pub fn claim_tcs(mut self) -> Option<Self> {
+        if self.pins.fetch_or(TCS_BUSY, Acquire) & TCS_BUSY != 0 {
+            return None;
+        }
+        self.share |= TCS_BUSY;
+        Some(self)
+    }
+}
+
+impl Drop for Pin<'_> {
     fn drop(&mut self) {
-        self.word.fetch_and(!TCS_BUSY, Release);
+        self.pins.fetch_sub(self.share, Release);
     }
 }

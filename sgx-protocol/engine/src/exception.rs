@@ -3,7 +3,7 @@
 use nestedsgx_abi::call::{Exit, Outcome, PF_SGX};
 
 use crate::arch::page_start;
-use crate::epcm::Rights;
+use crate::secinfo::Rights;
 
 pub mod vector {
     pub const DE: u8 = 0;
@@ -43,6 +43,8 @@ pub struct Exception {
 }
 
 impl Exception {
+    pub const DB: Self = Self::new(vector::DB, 0);
+    pub const BP: Self = Self::new(vector::BP, 0);
     pub const UD: Self = Self::new(vector::UD, 0);
     pub const GP: Self = Self::new(vector::GP, 0);
 

@@ -6,26 +6,34 @@
 //!
 //! # What keeps a page alive
 //!
-//! A call that uses an address space holds it, an address space holds its
-//! enclave, and no page leaves an enclave that has an address space. So a thread
-//! pins its TCS and its SSA frame without a lock, and a mapping that was checked
-//! against the EPCM once stays right.
+//! A call that uses an address space holds it, and an address space holds its
+//! enclave. While an enclave has an address space, a page leaves it, or loses a
+//! right, in three steps:
+//!
+//! 1. EBLOCK, EMODPR or EMODT marks the page untracked. From then on it can be
+//!    neither pinned nor mapped.
+//! 2. ETRACK sees that the last pin has gone, takes the page out of every address
+//!    space and TLB, and clears the mark.
+//! 3. EWB or EACCEPT goes ahead only without that mark, and EREMOVE only after EACCEPT.
+//!
+//! Whoever touches a page without the enclave's lock pins it first: a thread its
+//! TCS, its SSA frame and a leaf's operands, and MAP the page that it maps.
 //!
 //! # Locks
 //!
 //! | Lock | Guards | Taken by | If it is held |
 //! |---|---|---|---|
 //! | Verifier | The heap's room for RSA | EINIT, before the next | Waits until the tick |
-//! | Enclave | Measurement, page count, changes to the EPCM | ENCLS leaves, creating a space | Waits until the tick |
-//! | Space, shared | The life of the shadow tables | Enter, map, unmap | Unfinished at once |
+//! | Enclave | Measurement, page count, changes to the EPCM | ENCLS leaves, the ENCLU leaves of SGX2, creating a space | Waits until the tick |
+//! | Space, shared | The life of the shadow tables | Enter, map, unmap, ETRACK | Unfinished at once |
 //! | Space, exclusive | The same | Destroying a space | Unfinished at once |
 //! | TCS | The TCS and its SSA stack | Enter | #GP at once |
 //! | Roots | The cache of sealing roots, but not a request for one | EGETKEY | Waits until the tick |
 //! | SNP report | The AIK's report, and a request for one | Quoting, refreshing | Waits until the tick |
 //!
-//! The order is that of the table, and the platform's own locks come last. Only
-//! a space's share and a TCS are held across [`Platform::run`], and no call waits
-//! for those.
+//! Locks that are waited for are taken in the order of the table, and the platform's
+//! own come last. Only a space's share, a TCS and pins are held across
+//! [`Platform::run`], and no call waits for those.
 //!
 //! [`Platform::run`]: platform::Platform::run
 
@@ -34,9 +42,14 @@
 
 extern crate alloc;
 
+#[macro_use]
+mod request;
+
+mod accept;
 mod aex;
 mod arch;
 mod cpuid;
+mod debug;
 mod egetkey;
 mod enclave;
 mod encls;
@@ -48,10 +61,12 @@ mod exception;
 mod keys;
 mod measurement;
 mod memory;
+mod modify;
+mod paging;
 mod quote;
 mod report;
-mod request;
 mod roots;
+mod secinfo;
 mod sigstruct;
 mod space;
 mod table;

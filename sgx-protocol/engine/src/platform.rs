@@ -146,6 +146,10 @@ pub trait Platform: Sync {
     /// The size of the standard-format XSAVE area for `xfrm`, at most 4,096
     /// bytes, or `None` if this processor cannot load `xfrm` into XCR0.
     fn xsave_size(&self, xfrm: u64) -> Option<usize>;
+    /// The caller's XCR0, which an enclave's XFRM may not exceed. The default allows any.
+    fn caller_xcr0(&self, _cpu: &mut Self::Cpu) -> u64 {
+        u64::MAX
+    }
     /// EENTER: sets XCR0 and gives the enclave the caller's vector registers.
     fn import_vectors(&self, cpu: &mut Self::Cpu, xfrm: u64);
     /// EEXIT: gives the caller the enclave's vector registers.

@@ -5,12 +5,13 @@ use nestedsgx_abi::call::{
     GetTargetInfo, Head, MAX_BATCH, Map, Query, RefreshReport, Unmap,
 };
 use nestedsgx_abi::code::Detail;
+use nestedsgx_abi::pages::{DebugAccess, Eaug, Epa, Modify, PageList, Paging};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::arch::{PAGE_SIZE, is_page_aligned, page_offset};
 use crate::engine::Engine;
 use crate::error::{CallError, Error, Result, check};
-use crate::platform::{NotGuestMemory, Platform};
+use crate::platform::{EpcPage, NotGuestMemory, Platform};
 
 trait Block: FromBytes + IntoBytes + Immutable {
     /// Whether the call makes something that only its answer names.
@@ -35,9 +36,9 @@ macro_rules! blocks {
     )+};
 }
 
-blocks!(allocates: true; Ecreate, Eadd, CreateSpace);
+blocks!(allocates: true; Ecreate, Eadd, CreateSpace, Eaug, Epa, Paging);
 blocks!(allocates: false; Eextend, Einit, Eremove, DestroySpace, Map, Unmap, Enter);
-blocks!(allocates: false; GetTargetInfo, GetQuote, RefreshReport);
+blocks!(allocates: false; GetTargetInfo, GetQuote, RefreshReport, Modify, PageList, DebugAccess);
 
 impl Block for Query {
     const ALLOCATES: bool = false;
@@ -59,10 +60,21 @@ pub struct Batch<'a> {
     pub done: &'a mut u32,
 }
 
+/// The [`Batch`] in a request block.
+macro_rules! batch {
+    ($request:expr) => {
+        $crate::request::Batch {
+            list: $request.list,
+            count: $request.count,
+            done: &mut $request.done,
+        }
+    };
+}
+
 /// One entry of a list.
 pub struct Item<T> {
     pub index: u32,
-    pub address: u64,
+    address: u64,
     pub entry: T,
 }
 
@@ -85,6 +97,16 @@ impl<P: Platform> Engine<P> {
             Call::GET_TARGET_INFO => self.serve(cpu, rcx, Self::get_target_info),
             Call::GET_QUOTE => self.serve(cpu, rcx, Self::get_quote),
             Call::REFRESH_REPORT => self.serve(cpu, rcx, Self::refresh_report),
+            Call::EAUG => self.serve(cpu, rcx, Self::eaug),
+            Call::EMODPR => self.serve(cpu, rcx, Self::emodpr),
+            Call::EMODT => self.serve(cpu, rcx, Self::emodt),
+            Call::EBLOCK => self.serve(cpu, rcx, Self::eblock),
+            Call::ETRACK => self.serve(cpu, rcx, Self::etrack),
+            Call::EPA => self.serve(cpu, rcx, Self::epa),
+            Call::EWB => self.serve(cpu, rcx, Self::ewb),
+            Call::ELDU => self.serve(cpu, rcx, Self::eldu),
+            Call::EDBGRD => self.serve(cpu, rcx, Self::edbgrd),
+            Call::EDBGWR => self.serve(cpu, rcx, Self::edbgwr),
             _ => Err(CallError::UnsupportedCall),
         }
     }
@@ -141,13 +163,32 @@ impl<P: Platform> Engine<P> {
         Ok(self.platform.write_guest(address, from)?)
     }
 
+    /// Fills in the field at `offset` of a list's entry.
+    pub(crate) fn answer<T>(
+        &self,
+        item: &Item<T>,
+        offset: usize,
+        value: &(impl IntoBytes + Immutable),
+    ) -> Result {
+        let address = item.address + offset as u64;
+        Ok(self.platform.write_guest(address, value.as_bytes())?)
+    }
+
+    /// Takes a page from the EPC, provided that the guest can be told its number.
+    pub(crate) fn allocate_for<T>(&self, item: &Item<T>, offset: usize) -> Result<EpcPage> {
+        let page = self.platform.allocate_epc()?;
+        self.answer(item, offset, &page.0)
+            .inspect_err(|_| self.platform.free_epc(page))?;
+        Ok(page)
+    }
+
     /// Runs `step` on the entries that are not yet done. It stops at the tick, but
     /// only after one of them, so that a repeated call always gets further.
     pub(crate) fn for_each<T: FromBytes + IntoBytes>(
         &self,
         cpu: &mut P::Cpu,
         Batch { list, count, done }: Batch<'_>,
-        mut step: impl FnMut(Item<T>) -> Result,
+        mut step: impl FnMut(&mut P::Cpu, Item<T>) -> Result,
     ) -> Result {
         const { assert!(PAGE_SIZE.is_multiple_of(size_of::<T>())) };
         let stride = size_of::<T>() as u64;
@@ -158,11 +199,14 @@ impl<P: Platform> Engine<P> {
                 .checked_add(u64::from(index) * stride)
                 .ok_or(NotGuestMemory)?;
             let entry = self.read_guest(address)?;
-            step(Item {
-                index,
-                address,
-                entry,
-            })?;
+            step(
+                cpu,
+                Item {
+                    index,
+                    address,
+                    entry,
+                },
+            )?;
             *done += 1;
             if *done < count && self.platform.tick_elapsed(cpu) {
                 return Err(Error::Unfinished);

@@ -4,20 +4,17 @@
 //! enclave's own page for that address, with no more than the EPCM's rights.
 //! Outside, it leads to guest memory and is not executable.
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
-
 use nestedsgx_abi::call::{CreateSpace, DestroySpace, FrameKind, Map, MapEntry, Unmap};
 use nestedsgx_abi::code::Detail;
-use sgx_isa::PageType;
 use spin::RwLock;
 
-use crate::arch::{LOWER_HALF_END, is_page_aligned};
+use crate::arch::{LOWER_HALF_END, PAGE_BYTES, is_page_aligned};
 use crate::enclave::Layout;
 use crate::engine::Engine;
-use crate::epcm::Rights;
 use crate::error::{Error, Result, check};
 use crate::platform::{EpcPage, Frame, Platform};
-use crate::request::{Batch, Item};
+use crate::request::Item;
+use crate::secinfo::Rights;
 use crate::table::Handle;
 
 pub struct Space<P: Platform> {
@@ -51,7 +48,7 @@ impl<P: Platform> Engine<P> {
         let owner = Handle(request.enclave);
         let mut locked = self.lock_enclave(cpu, owner)?;
         let (enclave, cell) = locked.get()?;
-        let handle = self.spaces.insert(|_, slot| {
+        let handle = self.spaces.insert(|handle, slot| {
             // A call with the slot's last handle may have it, to check that handle.
             let mut slot = slot.try_write().ok_or(Error::Unfinished)?;
             *slot = Some(Space {
@@ -61,7 +58,7 @@ impl<P: Platform> Engine<P> {
                 layout: enclave.layout,
                 dying: false,
             });
-            cell.spaces.fetch_add(1, Relaxed);
+            cell.spaces.insert(handle);
             Ok(())
         })?;
         request.space = handle.0;
@@ -82,23 +79,19 @@ impl<P: Platform> Engine<P> {
             });
             return Err(Error::Unfinished);
         }
-        slot.release();
+        // In this order, so that an enclave's set never names another's space.
         self.enclaves
             .get(space.enclave)?
             .value
             .spaces
-            .fetch_sub(1, Release);
+            .remove(handle);
+        slot.release();
         Ok(())
     }
 
     pub(crate) fn map(&self, cpu: &mut P::Cpu, request: &mut Map) -> Result {
-        let batch = Batch {
-            list: request.list,
-            count: request.count,
-            done: &mut request.done,
-        };
         self.with_space(request.space, |space| {
-            self.for_each(cpu, batch, |item: Item<MapEntry>| {
+            self.for_each(cpu, batch!(request), |_, item: Item<MapEntry>| {
                 self.map_page(space, item.entry)
             })
         })
@@ -113,25 +106,51 @@ impl<P: Platform> Engine<P> {
         let well_formed = asked.bits() == entry.access.into() && asked.allow(Rights::READ);
         check(well_formed, Detail::MAP_ACCESS)?;
 
-        let (frame, rights) = match entry.kind {
+        let map = |frame, rights: Rights| {
+            if let Some(access) = rights.access() {
+                self.platform.map(&space.tables, linear, frame, access)?;
+                self.counters.pages_mapped.count();
+            }
+            Ok(())
+        };
+        match entry.kind {
             FrameKind::EPC => {
                 let page = EpcPage(entry.frame.try_into().unwrap_or(u32::MAX));
-                let epcm = self.owned(space.enclave, page)?;
-                check(epcm.page_type != PageType::Secs, Detail::PAGE_TYPE)?;
+                let pin = self.epcm.pin(space.enclave, page);
+                let epcm = match &pin {
+                    Some(pin) => pin.entry,
+                    None => self.owned(space.enclave, page)?,
+                };
+                check(epcm.has_address(), Detail::PAGE_TYPE)?;
                 check(epcm.linear == linear, Detail::PAGE_ADDRESS)?;
-                (Frame::Epc(page), asked.and(epcm.rights))
+                if pin.is_none() || !epcm.is_accepted() {
+                    return Ok(());
+                }
+                map(Frame::Epc(page), asked.and(epcm.rights))
             }
             FrameKind::GUEST => {
                 check(is_page_aligned(entry.frame), Detail::ALIGNMENT)?;
                 check(!space.layout.contains(linear), Detail::MAP_INSIDE_ENCLAVE)?;
                 check(!asked.allow(Rights::EXECUTE), Detail::MAP_ACCESS)?;
-                (Frame::Guest(entry.frame), asked)
+                map(Frame::Guest(entry.frame), asked)
             }
-            _ => return Err(Error::Invalid(Detail::MAP_KIND)),
-        };
-        if let Some(access) = rights.access() {
-            self.platform.map(&space.tables, linear, frame, access)?;
-            self.counters.pages_mapped.count();
+            _ => Err(Error::Invalid(Detail::MAP_KIND)),
+        }
+    }
+
+    /// Takes a page out of all the address spaces of an enclave whose lock is held.
+    pub(crate) fn unmap_everywhere(&self, cpu: &mut P::Cpu, owner: Handle, linear: u64) -> Result {
+        for index in self.enclaves.get(owner)?.value.spaces.iter() {
+            let share = self.spaces.at(index).try_read().ok_or(Error::Unfinished)?;
+            // The space may have been destroyed just now, and its slot taken again.
+            let Some(space) = share.as_ref().filter(|space| space.enclave == owner) else {
+                continue;
+            };
+            if space.dying {
+                return Err(Error::Unfinished);
+            }
+            self.platform
+                .unmap(cpu, &space.tables, linear..linear + PAGE_BYTES)?;
         }
         Ok(())
     }

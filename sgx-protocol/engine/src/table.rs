@@ -88,6 +88,11 @@ impl<T: Default> Table<T> {
         slot.check(handle).map(|()| slot)
     }
 
+    /// The slot that a handle with this index named.
+    pub fn at(&self, index: u16) -> &T {
+        &self.slots[usize::from(index)].value
+    }
+
     pub fn capacity(&self) -> u32 {
         self.slots.len() as u32
     }
@@ -95,5 +100,47 @@ impl<T: Default> Table<T> {
     pub fn live(&self) -> u32 {
         let taken = |slot: &&Slot<T>| slot.handle.load(Relaxed) != FREE;
         self.slots.iter().filter(taken).count() as u32
+    }
+}
+
+/// A set of slots among the first `64 * WORDS`.
+pub struct SlotSet<const WORDS: usize>([AtomicU64; WORDS]);
+
+impl<const WORDS: usize> Default for SlotSet<WORDS> {
+    fn default() -> Self {
+        Self([const { AtomicU64::new(0) }; WORDS])
+    }
+}
+
+impl<const WORDS: usize> SlotSet<WORDS> {
+    fn bit(&self, handle: Handle) -> (&AtomicU64, u64) {
+        let index = usize::from(handle.index());
+        (&self.0[index / 64], 1 << (index % 64))
+    }
+
+    pub fn insert(&self, handle: Handle) {
+        let (word, bit) = self.bit(handle);
+        word.fetch_or(bit, Release);
+    }
+
+    pub fn remove(&self, handle: Handle) {
+        let (word, bit) = self.bit(handle);
+        word.fetch_and(!bit, Release);
+    }
+
+    /// The slots' indices.
+    pub fn iter(&self) -> impl Iterator<Item = u16> {
+        (0..).step_by(64).zip(&self.0).flat_map(|(first, word)| {
+            let mut rest = word.load(Acquire);
+            core::iter::from_fn(move || {
+                let bit = (rest != 0).then(|| rest.trailing_zeros() as u16)?;
+                rest &= rest - 1;
+                Some(first + bit)
+            })
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
     }
 }

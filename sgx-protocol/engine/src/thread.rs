@@ -4,18 +4,20 @@ use core::mem::offset_of;
 use core::ops::ControlFlow::{self, Break, Continue};
 
 use nestedsgx_abi::call::{Exit, Outcome};
+use nestedsgx_abi::code::SgxError;
 use sgx_isa::Enclu;
 use zerocopy::IntoBytes;
 
 use crate::arch::reg::{RAX, RBX, RCX};
 use crate::arch::{Tcs, is_canonical, rflags};
-use crate::egetkey::Progress;
-use crate::epcm::{Rights, TcsClaim};
+use crate::epcm::Pin;
 use crate::exception::{Exception, Obstacle, vector};
 use crate::memory::Memory;
 use crate::platform::{Context, EpcPage, Event, Platform};
+use crate::secinfo::Rights;
 
 const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
+const INT3: u8 = 0xcc;
 const MAX_INSTRUCTION_BYTES: u64 = 15;
 
 /// The exit code of a #VC for a page that is not validated.
@@ -23,15 +25,24 @@ const VC_NOT_VALIDATED: u64 = 0x404;
 
 pub struct Thread<'a, P: Platform> {
     pub memory: Memory<'a, P>,
-    pub tcs: TcsClaim<'a>,
-    /// The SSA frame that an AEX would fill, and its first and last pages.
+    pub tcs: Pin<'a>,
+    /// Whether a debugger has set the TCS's DBGOPTIN, which lets INT3 and TF work.
+    pub debugged: bool,
+    /// The SSA frame that an AEX would fill, its first page, and its last if that is another.
     pub frame: u32,
-    pub xsave_page: EpcPage,
-    pub gpr_page: EpcPage,
+    pub ssa_first: Pin<'a>,
+    pub ssa_last: Option<Pin<'a>>,
     /// The registers at the ENCLU that entered.
     pub caller: &'a Context,
     /// The enclave's registers; after [`Thread::run`], the caller's.
     pub context: Context,
+}
+
+/// How far an ENCLU leaf came.
+pub enum Progress {
+    Done,
+    /// It has changed nothing, and must run again once the guest has had its turn.
+    Later,
 }
 
 /// Why a thread leaves.
@@ -43,18 +54,13 @@ enum Stop {
 
 impl<P: Platform> Thread<'_, P> {
     /// Runs the enclave until it exits, in whichever way.
-    pub fn run(&mut self, cpu: &mut P::Cpu) -> Outcome {
-        let Memory { engine, space, .. } = self.memory;
-        let stop = loop {
-            let event = engine
-                .platform
-                .run(cpu, &space.tables, space.enclave.0, &mut self.context);
-            match self.handle(cpu, event) {
-                Ok(Continue(())) if engine.platform.tick_elapsed(cpu) => break Stop::Tick,
-                Ok(Continue(())) => {}
-                Ok(Break(stop)) => break stop,
-                Err(exception) => break Stop::Exception(exception),
-            }
+    pub fn run(&mut self, cpu: &mut P::Cpu, resumed: bool) -> Outcome {
+        let engine = self.memory.engine;
+        // A single step over EENTER ends here; one over ERESUME includes an instruction.
+        let stop = if self.is_stepping() && !resumed {
+            Stop::Exception(Exception::DB)
+        } else {
+            self.execute(cpu)
         };
         let plain = |exit| Outcome {
             exit,
@@ -79,6 +85,21 @@ impl<P: Platform> Thread<'_, P> {
         }
     }
 
+    fn execute(&mut self, cpu: &mut P::Cpu) -> Stop {
+        let Memory { engine, space, .. } = self.memory;
+        loop {
+            let event = engine
+                .platform
+                .run(cpu, &space.tables, space.enclave.0, &mut self.context);
+            match self.handle(cpu, event) {
+                Ok(Continue(())) if engine.platform.tick_elapsed(cpu) => return Stop::Tick,
+                Ok(Continue(())) => {}
+                Ok(Break(stop)) => return stop,
+                Err(exception) => return Stop::Exception(exception),
+            }
+        }
+    }
+
     fn handle(&mut self, cpu: &mut P::Cpu, event: Event) -> Result<ControlFlow<Stop>, Exception> {
         let Event::Exception {
             vector,
@@ -90,19 +111,22 @@ impl<P: Platform> Thread<'_, P> {
         };
         Err(match vector {
             vector::UD if self.memory.is_code(self.context.rip, ENCLU)? => return self.enclu(cpu),
-            vector::GP if self.at_illegal_instruction()? => Exception::UD,
+            vector::GP => self.explain_gp(error_code as u32)?,
             vector::PF => self
                 .memory
                 .fault(address, Exception::attempted(error_code as u32)),
             // On SGX, POPF cannot set TF unless a debugger has opted in.
-            vector::DB if self.context.rflags & rflags::TF != 0 => {
+            vector::DB if !self.debugged && self.context.rflags & rflags::TF != 0 => {
                 self.context.rflags &= !rflags::TF;
                 return Ok(Continue(()));
             }
-            // Without that opt-in, INT3 is illegal too. The trap has passed it.
+            // The trap has passed the instruction, which is INT3 or INT 3.
             vector::BP => {
                 let last = self.context.rip.wrapping_sub(1);
                 let is_int_n = matches!(self.memory.fetch(last), Ok(0x03));
+                if self.debugged && !is_int_n {
+                    return Err(Exception::BP);
+                }
                 self.context.rip = last.wrapping_sub(is_int_n.into());
                 Exception::UD
             }
@@ -116,48 +140,110 @@ impl<P: Platform> Thread<'_, P> {
         })
     }
 
-    /// Whether a #GP came from an instruction for which SGX raises #UD.
-    fn at_illegal_instruction(&self) -> Result<bool, Exception> {
+    /// What SGX raises for the instruction that gave a #GP here.
+    fn explain_gp(&mut self, error_code: u32) -> Result<Exception, Exception> {
         for index in 0..MAX_INSTRUCTION_BYTES {
             match self.memory.fetch(self.context.rip.wrapping_add(index))? {
                 // Prefixes: segments, REX, sizes and repetition.
                 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf2 | 0xf3 => {}
+                INT3 if self.debugged => {
+                    self.retire(index + 1);
+                    return Ok(Exception::BP);
+                }
                 // INS and OUTS; INT3 and INT n; IN and OUT.
-                0x6c..=0x6f | 0xcc | 0xcd | 0xe4..=0xe7 | 0xec..=0xef => return Ok(true),
+                0x6c..=0x6f | 0xcc | 0xcd | 0xe4..=0xe7 | 0xec..=0xef => return Ok(Exception::UD),
                 _ => break,
             }
         }
-        Ok(false)
+        Ok(Exception::new(vector::GP, error_code))
     }
 
     /// A leaf that faults leaves RIP on the ENCLU and the registers as they were.
     fn enclu(&mut self, cpu: &mut P::Cpu) -> Result<ControlFlow<Stop>, Exception> {
-        match Enclu::try_from(self.context.gpr[RAX] as u32) {
+        let progress = match Enclu::try_from(self.context.gpr[RAX] as u32) {
             Ok(Enclu::EExit) if is_canonical(self.context.gpr[RBX]) => {
                 return Ok(Break(Stop::Eexit));
             }
-            Ok(Enclu::EReport) => self.ereport()?,
-            Ok(Enclu::EGetkey) => match self.egetkey(cpu)? {
-                Progress::Done => {}
-                // RIP stays on the ENCLU, so ERESUME runs it again.
-                Progress::Later => return Ok(Break(Stop::Tick)),
-            },
+            Ok(Enclu::EReport) => self.ereport().map(|()| Progress::Done)?,
+            Ok(Enclu::EGetkey) => self.egetkey(cpu)?,
+            Ok(Enclu::EAccept) => self.locked(cpu, Self::eaccept)?,
+            Ok(Enclu::EModpe) => self.locked(cpu, Self::emodpe)?,
+            Ok(Enclu::EAcceptcopy) => self.locked(cpu, Self::eacceptcopy)?,
             _ => return Err(Exception::GP),
+        };
+        if let Progress::Later = progress {
+            // RIP stays on the ENCLU, so ERESUME runs it again.
+            return Ok(Break(Stop::Tick));
         }
-        self.context.rip += ENCLU.len() as u64;
-        self.context.rflags &= !rflags::RF;
+        self.retire(ENCLU.len() as u64);
+        if self.is_stepping() {
+            return Err(Exception::DB);
+        }
         Ok(Continue(()))
+    }
+
+    /// Runs a leaf under the enclave's lock, unless the tick comes first.
+    fn locked(
+        &mut self,
+        cpu: &mut P::Cpu,
+        leaf: fn(&mut Self) -> Result<(), Exception>,
+    ) -> Result<Progress, Exception> {
+        let Memory { engine, space, .. } = self.memory;
+        match engine.lock_enclave(cpu, space.enclave) {
+            Ok(_lock) => leaf(self).map(|()| Progress::Done),
+            Err(_) => Ok(Progress::Later),
+        }
+    }
+
+    /// Moves on from an instruction of `length` bytes that the engine has carried out.
+    fn retire(&mut self, length: u64) {
+        self.context.rip += length;
+        self.context.rflags &= !rflags::RF;
+    }
+
+    /// Returns a leaf's code in RAX, with ZF set for an error.
+    pub fn set_result(&mut self, code: SgxError) {
+        self.context.gpr[RAX] = code.0.into();
+        self.context.rflags &= !rflags::STATUS;
+        if code != SgxError::NONE {
+            self.context.rflags |= rflags::ZF;
+        }
     }
 
     /// As on SGX, it is for the enclave to clear its registers first.
     fn eexit(&mut self, cpu: &mut P::Cpu) {
+        self.context.rflags = self.flags_outside(self.context.rflags & !rflags::RF);
         let context = &mut self.context;
         context.rip = context.gpr[RBX];
         context.gpr[RCX] = self.caller.gpr[RCX];
-        context.rflags = rflags::outside(self.caller.rflags, context.rflags & !rflags::RF);
         context.fs_base = self.caller.fs_base;
         context.gs_base = self.caller.gs_base;
         self.memory.engine.platform.export_vectors(cpu);
+    }
+
+    fn is_stepping(&self) -> bool {
+        self.debugged && self.context.rflags & rflags::TF != 0
+    }
+
+    /// TF, if it passes into and out of the enclave.
+    fn passed_trap_flag(&self) -> u64 {
+        if self.debugged { rflags::TF } else { 0 }
+    }
+
+    /// RFLAGS at entry, given flags from the caller or an SSA frame.
+    pub fn flags_inside(&self, flags: u64) -> u64 {
+        rflags::inside(flags) | self.caller.rflags & self.passed_trap_flag()
+    }
+
+    /// RFLAGS as the caller gets it back, given the enclave's.
+    pub fn flags_outside(&self, flags: u64) -> u64 {
+        let trap = self.passed_trap_flag();
+        rflags::outside(self.caller.rflags & !trap, flags) | flags & trap
+    }
+
+    /// The page of the SSA frame that holds the general registers.
+    pub fn gpr_page(&self) -> EpcPage {
+        self.ssa_last.as_ref().unwrap_or(&self.ssa_first).page
     }
 
     pub fn set_cssa(&self, cssa: u32) {

@@ -212,6 +212,7 @@ pub enum Register {
     Rcx = offset_of!(Vmsa, rcx) as isize,
     Rdx = offset_of!(Vmsa, rdx) as isize,
     R8 = offset_of!(Vmsa, r8) as isize,
+    Xcr0 = offset_of!(Vmsa, xcr0) as isize,
 }
 
 /// A call in progress. Until it is dropped, the caller's VMSA can neither run nor be deleted.

@@ -28,13 +28,30 @@ pub fn xsave_size(xcr0: u64) -> Option<usize> {
     if xcr0 & !offered != 0 || !vector_sets.contains(&(xcr0 & !XCR0_PKRU)) {
         return None;
     }
-    // A host that leaves a component's leaf out must not get that component cut off.
-    let mut components = (2..=XCR0_PKRU.ilog2()).filter(|component| xcr0 >> component & 1 != 0);
-    components.try_fold(LEGACY_SIZE, |size, component| {
-        let leaf = launch::cpuid().get(LEAF_XSAVE, component);
-        let end = leaf.ebx as usize + leaf.eax as usize;
-        (leaf.eax != 0 && end <= size_of::<XsaveArea>()).then(|| size.max(end))
-    })
+    // `check_layout` has seen that each component ends after the one before.
+    let last = launch::cpuid().get(LEAF_XSAVE, xcr0.ilog2());
+    Some((last.ebx + last.eax) as usize)
+}
+
+/// Stops unless the CPUID table describes a possible XSAVE area. The host writes that table,
+/// and an area that it made too short would lose part of an enclave's registers at each AEX.
+pub fn check_layout() {
+    // Each component's number, its size, and its offset on AMD's and on Intel's processors.
+    const COMPONENTS: [(u32, u32, [u32; 2]); 5] = [
+        (2, 256, [576, 576]),
+        (5, 64, [832, 1088]),
+        (6, 512, [896, 1152]),
+        (7, 1024, [1408, 1664]),
+        (9, 8, [2432, 2688]),
+    ];
+    let leaf = |number| launch::cpuid().get(LEAF_XSAVE, number);
+    let fits = |vendor: usize| {
+        COMPONENTS.iter().all(|&(number, size, offsets)| {
+            leaf(0).eax >> number & 1 == 0
+                || (leaf(number).eax, leaf(number).ebx) == (size, offsets[vendor])
+        })
+    };
+    assert!(fits(0) || fits(1), "CPUID gives an impossible XSAVE area");
 }
 
 /// One vCPU's vector registers.
