@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* /dev/nestedsgx: what SGX has no interface for. */
 #include <linux/module.h>
+#include <linux/ptrace.h>
+#include <linux/sched/task_stack.h>
 #include <linux/string.h>
 #include <linux/uaccess.h>
 
@@ -8,6 +10,7 @@
 
 #include "entry.h"
 #include "monitor.h"
+#include "page.h"
 #include "quote.h"
 
 static void sum_counters(struct nestedsgx_driver_status *sum)
@@ -24,6 +27,8 @@ static void sum_counters(struct nestedsgx_driver_status *sum)
 		sum->host_faults += READ_ONCE(part->host_faults);
 		sum->invalidations += READ_ONCE(part->invalidations);
 		sum->exceptions += READ_ONCE(part->exceptions);
+		sum->reclaims += READ_ONCE(part->reclaims);
+		sum->tables_reclaimed += READ_ONCE(part->tables_reclaimed);
 	}
 }
 
@@ -32,6 +37,8 @@ static int report_status(struct nestedsgx_ioc_status __user *status)
 	struct nestedsgx_driver_status driver = {
 		.ioctl_version = NESTEDSGX_IOCTL_VERSION,
 		.vmpl = snp_vmpl,
+		.resident_pages = atomic_long_read(&nsgx_usage.resident),
+		.evicted_pages = atomic_long_read(&nsgx_usage.evicted),
 	};
 	struct nestedsgx_query query = {};
 	int err = nsgx_call(QUERY, &query);
@@ -53,7 +60,7 @@ static int enter(struct nestedsgx_ioc_enter __user *user_argument)
 
 	if (copy_from_user(&argument, user_argument, sizeof(argument)))
 		return -EFAULT;
-	must_be_zero = argument.flags;
+	must_be_zero = argument.flags & ~(u64)NESTEDSGX_ENTER_FOLLOW_STACK;
 	for (size_t i = 0; i < ARRAY_SIZE(argument.reserved); i++)
 		must_be_zero |= argument.reserved[i];
 	if (must_be_zero || !nsgx_is_entry_leaf(argument.registers.rax))
@@ -72,6 +79,8 @@ static int enter(struct nestedsgx_ioc_enter __user *user_argument)
 	argument.outcome = entry.request.outcome;
 	if (copy_to_user(user_argument, &argument, offsetofend(typeof(argument), outcome)))
 		return -EFAULT;
+	if (argument.flags & NESTEDSGX_ENTER_FOLLOW_STACK)
+		current_pt_regs()->sp = argument.registers.rsp;
 	return 0;
 }
 

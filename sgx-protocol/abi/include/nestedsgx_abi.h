@@ -953,8 +953,16 @@ struct nestedsgx_driver_status {
 	__u64 invalidations;
 	/* Exceptions passed on to applications. */
 	__u64 exceptions;
+	/* Times that pages were evicted because a call found the EPC full. */
+	__u64 reclaims;
+	/* Times that an address space's shadow tables were taken back for that reason. */
+	__u64 tables_reclaimed;
+	/* Enclave pages that are in the EPC now, without SECSs and version arrays. */
+	__u64 resident_pages;
+	/* Enclave pages that are in guest memory or swap now. */
+	__u64 evicted_pages;
 	/* Zero. */
-	__u64 reserved[24];
+	__u64 reserved[20];
 };
 
 /* The argument of `IOC_STATUS`, all of it output. */
@@ -964,6 +972,13 @@ struct nestedsgx_ioc_status {
 	/* The driver's state. */
 	struct nestedsgx_driver_status driver;
 };
+
+/*
+ * A flag of `IOC_ENTER`. On success the caller's real RSP becomes `registers.rsp`,
+ * as after an ENCLU, so a signal's frame goes below what the enclave has put
+ * on the stack.
+ */
+#define NESTEDSGX_ENTER_FOLLOW_STACK 0x2U
 
 /* The argument of `IOC_ENTER`. */
 struct nestedsgx_ioc_enter {
@@ -975,7 +990,7 @@ struct nestedsgx_ioc_enter {
 	struct nestedsgx_registers registers;
 	/* Out: how the entry ended. An exception raises no signal. */
 	struct nestedsgx_outcome outcome;
-	/* Zero. */
+	/* Zero, or `ENTER_FOLLOW_STACK`. */
 	__u64 flags;
 	/* Zero. */
 	__u64 reserved[8];
@@ -1566,7 +1581,11 @@ NESTEDSGX_OFFSET(nestedsgx_driver_status, epc_faults, 32);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, host_faults, 40);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, invalidations, 48);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, exceptions, 56);
-NESTEDSGX_OFFSET(nestedsgx_driver_status, reserved, 64);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, reclaims, 64);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, tables_reclaimed, 72);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, resident_pages, 80);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, evicted_pages, 88);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, reserved, 96);
 
 NESTEDSGX_SIZE(nestedsgx_ioc_status, 512);
 NESTEDSGX_OFFSET(nestedsgx_ioc_status, monitor, 0);

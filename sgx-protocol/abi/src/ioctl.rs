@@ -35,8 +35,16 @@ declare! {
         invalidations: u64,
         /// Exceptions passed on to applications.
         exceptions: u64,
+        /// Times that pages were evicted because a call found the EPC full.
+        reclaims: u64,
+        /// Times that an address space's shadow tables were taken back for that reason.
+        tables_reclaimed: u64,
+        /// Enclave pages that are in the EPC now, without SECSs and version arrays.
+        resident_pages: u64,
+        /// Enclave pages that are in guest memory or swap now.
+        evicted_pages: u64,
         /// Zero.
-        reserved: [u64; 24],
+        reserved: [u64; 20],
     }
 
     /// The argument of `IOC_STATUS`, all of it output.
@@ -47,6 +55,11 @@ declare! {
         driver: DriverStatus,
     }
 
+    /// A flag of `IOC_ENTER`. On success the caller's real RSP becomes `registers.rsp`,
+    /// as after an ENCLU, so a signal's frame goes below what the enclave has put
+    /// on the stack.
+    constant ENTER_FOLLOW_STACK(2)
+
     /// The argument of `IOC_ENTER`.
     struct IocEnter {
         /// In and out: the registers, as around an ENCLU. The enclave is the one
@@ -55,7 +68,7 @@ declare! {
         registers: Registers,
         /// Out: how the entry ended. An exception raises no signal.
         outcome: Outcome,
-        /// Zero.
+        /// Zero, or `ENTER_FOLLOW_STACK`.
         flags: u64,
         /// Zero.
         reserved: [u64; 8],
