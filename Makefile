@@ -60,5 +60,7 @@ setup-linux-source:
 include mk/cli.mk
 include mk/firmware.mk
 include mk/driver.mk
+include mk/isolation.mk
+include mk/libraries.mk
 include mk/samples.mk
 include mk/check.mk

@@ -1,5 +1,4 @@
-# Enclaves: compiled, converted to SGXS and signed, with Fortanix's stock tools. Also the client
-# library and the quoting service, which give them quotes.
+# Enclaves: compiled, converted to SGXS and signed, with Fortanix's stock tools.
 
 SAMPLES := $(addprefix $(BUILD)/samples/,hello tcp-echo quote local-attestation seal attested-tls)
 TEST_ENCLAVE := $(BUILD)/tests/exerciser
@@ -21,29 +20,13 @@ cargo_tls_client = CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true \
 	cargo $1 --locked --release --manifest-path samples/Cargo.toml --package $(TLS_CLIENT)
 ONLY_ENCLAVES := --workspace --exclude $(TLS_CLIENT)
 
-CLIENT := sgx-sdk-patches/client
-
-.PHONY: client samples test-enclave test-channel setup-sgx compile-samples compile-test-enclave lint-enclaves
-
-# Naming the command too gives the dependencies the features with which they are built already.
-client: setup ## Build nestedsgx-quote and the C library for quotes
-	cargo build --locked --release --package nestedsgx --package nestedsgx-client --package nestedsgx-quote
-	install -C -D -t $(BUILD)/bin $(TARGET_DIR)/release/nestedsgx-quote
-	install -C -D -t $(BUILD)/lib $(TARGET_DIR)/release/libnestedsgx_client.so
-	install -C -D -m 644 -t $(BUILD)/include $(CLIENT)/include/nestedsgx_client.h
+.PHONY: samples test-enclave test-channel setup-sgx compile-samples compile-test-enclave lint-enclaves
 
 samples: client $(SAMPLES:=.sig) ## Build and sign the sample enclaves
 	$(call cargo_tls_client,build)
 	install -C -t $(BUILD)/samples $(TARGET_DIR)/release/$(TLS_CLIENT)
 	install -C $(SGX_ELF)/key-transfer $(BUILD)/samples/key-transfer.elf
 	ln -sf $(addprefix $(SGX_TOOLS)/,ftxsgx-runner ftxsgx-elf2sgxs sgxs-sign) $(BUILD)/bin
-
-guest-tests: $(BUILD)/tests/client-cases
-
-$(BUILD)/tests/client-cases: $(CLIENT)/tests/guest.c $(CLIENT)/include/nestedsgx_client.h $(ABI_HEADER) | client
-	@mkdir -p $(@D)
-	$(CC) -O2 -Wall -Wextra -Werror -I$(BUILD)/include -I$(dir $(ABI_HEADER)) -o $@ $< \
-		-L$(BUILD)/lib -lnestedsgx_client -Wl,-rpath,'$$ORIGIN/../lib'
 
 test-enclave: $(TEST_ENCLAVE).sig compile-samples
 	install -C $(SGX_ELF)/seal $(BUILD)/tests/seal.elf

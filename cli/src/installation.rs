@@ -4,8 +4,20 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use nestedsgx_link::Sgx;
 
 use crate::vm::Qemu;
+
+pub(crate) const ENTRY_LIBRARY: &str = "libnestedsgx_entry.so";
+
+/// Some programs open Intel's libraries by the names that are meant for the linker.
+const LIBRARIES: [&str; 5] = [
+    ENTRY_LIBRARY,
+    "libsgx_dcap_ql.so.1",
+    "libsgx_dcap_ql.so",
+    "libsgx_dcap_quoteverify.so.1",
+    "libsgx_dcap_quoteverify.so",
+];
 
 /// The folder `PREFIX/lib/nestedsgx`, which goes with `PREFIX/bin/nestedsgx`.
 pub struct Installation {
@@ -59,6 +71,16 @@ impl Installation {
     /// The SGX driver for that kernel.
     pub fn driver(&self) -> Result<PathBuf> {
         self.file("the SGX driver", "nestedsgx.ko")
+    }
+
+    /// The driver, and the service and libraries that stand in for Intel's.
+    pub fn sgx(&self) -> Result<Sgx> {
+        let library = |name| Ok(self.file("a library", &format!("sdk/{name}"))?.into());
+        Ok(Sgx {
+            driver: self.driver()?.into(),
+            aesm: self.file("the AESM service", "nestedsgx-aesm")?.into(),
+            libraries: LIBRARIES.into_iter().map(library).collect::<Result<_>>()?,
+        })
     }
 
     fn file(&self, what: &str, name: &str) -> Result<PathBuf> {

@@ -6,11 +6,14 @@ use std::os::unix::fs::{PermissionsExt, chroot, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nestedsgx_link::{ROOT_TAG, System, writable_tag};
+use nestedsgx_link::{LIBRARY_FOLDER, ROOT_TAG, System, writable_tag};
 use rustix::mount::{MountFlags, mount_bind, mount_move};
 
 /// Where the new root is put together, in the initramfs.
 const ROOT: &str = "/host";
+
+/// Where AESM's clients look for its socket, through the link `/var/run`.
+pub const AESM_FOLDER: &str = "/run/aesmd";
 
 /// Files that cannot change from this side are cached for the whole run.
 const READ_ONLY: &str = "trans=virtio,version=9p2000.L,msize=512000,noxattr,cache=loose";
@@ -31,7 +34,7 @@ pub fn enter_host_root(system: &System) -> Result<()> {
     }
     mount_kernel_trees()?;
     mount_tmp()?;
-    add_certificates(&system.certificates)?;
+    mount_run(system)?;
     for (index, folder) in shares {
         mount_writable(index, folder)?;
     }
@@ -103,13 +106,24 @@ fn mount_tmp() -> Result<()> {
     )
 }
 
-/// Adds `nestedsgx/certs` to the host's `/run`, which stays read-only.
-fn add_certificates(certificates: &[(String, Vec<u8>)]) -> Result<()> {
-    let folder = Path::new("/scratch/run/nestedsgx/certs");
-    fs::create_dir_all(folder)?;
-    for (name, contents) in certificates {
+/// Adds `nestedsgx` and `aesmd` to the host's `/run`, which stays read-only.
+fn mount_run(system: &System) -> Result<()> {
+    let add_folder = |path: &str| {
+        let folder = PathBuf::from(format!("/scratch{path}"));
+        fs::create_dir_all(&folder).map(|()| folder)
+    };
+    let folder = add_folder("/run/nestedsgx/certs")?;
+    for (name, contents) in &system.certificates {
         fs::write(folder.join(name), contents)?;
     }
+    // Every program searches this folder, so it is the guest's own: a miss costs no trip over 9p.
+    let folder = add_folder(LIBRARY_FOLDER)?;
+    for library in system.sgx.iter().flat_map(|sgx| &sgx.libraries) {
+        let name = Path::new(library).file_name();
+        symlink(library, folder.join(name.context("a library has no name")?))?;
+    }
+    add_folder(AESM_FOLDER)?;
+
     let layers = format!("lowerdir=/scratch/run:{ROOT}/run");
     mount(
         "run",
@@ -117,7 +131,9 @@ fn add_certificates(certificates: &[(String, Vec<u8>)]) -> Result<()> {
         "overlay",
         MountFlags::RDONLY,
         &layers,
-    )
+    )?;
+    let flags = MountFlags::empty();
+    mount("aesmd", inside(AESM_FOLDER), "tmpfs", flags, "mode=755")
 }
 
 /// Where the absolute `path` is before the change of root.

@@ -1,6 +1,7 @@
 //! The first process of the guest. It gives one program the host's files and standard streams,
 //! reports how the program ended, and powers off.
 
+mod aesm;
 mod files;
 mod modules;
 mod network;
@@ -13,7 +14,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use nestedsgx_link::{Exit, INIT_FATAL, Inbox, Link, System, ToGuest, ToHost, Tunnel};
+use nestedsgx_link::{Exit, INIT_FATAL, Inbox, Link, Program, System, ToGuest, ToHost, Tunnel};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::system::{RebootCommand, reboot, sethostname};
 use rustix::time::{ClockId, Timespec, clock_settime};
@@ -49,7 +50,8 @@ fn serve() -> Result<()> {
     else {
         bail!("the host did not say what to run");
     };
-    let process = match prepare(&system, now).and_then(|()| Process::start(&program, &link)) {
+    let started = prepare(&system, &program, now).and_then(|()| Process::start(&program, &link));
+    let process = match started {
         Ok(process) => Arc::new(process),
         Err(error) => {
             link.send(ToHost::Failed(format!("{error:#}")));
@@ -95,7 +97,7 @@ fn open_port() -> Result<File> {
     bail!("no virtio-serial port leads to the host")
 }
 
-fn prepare(system: &System, now: SystemTime) -> Result<()> {
+fn prepare(system: &System, program: &Program, now: SystemTime) -> Result<()> {
     // The emulated real-time clock gives whole seconds, which upsets tools such as make.
     let now = Timespec::try_from(now.duration_since(SystemTime::UNIX_EPOCH)?)?;
     clock_settime(ClockId::Realtime, now).context("cannot set the clock")?;
@@ -112,10 +114,11 @@ fn prepare(system: &System, now: SystemTime) -> Result<()> {
     if system.network {
         network::start_card()?;
     }
-    system
-        .driver
-        .as_deref()
-        .map_or(Ok(()), modules::load_driver)
+    if let Some(sgx) = &system.sgx {
+        modules::load_driver(&sgx.driver)?;
+        aesm::start(&sgx.aesm, program)?;
+    }
+    Ok(())
 }
 
 fn obey(inbox: &mut Inbox<ToGuest>, link: &Link<ToHost>, process: &Process) -> Result<()> {

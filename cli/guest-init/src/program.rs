@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use nestedsgx_link::{Link, Program, Signal, ToHost};
+use nestedsgx_link::{Link, Program, Signal, ToHost, User};
 use rustix::fs::{Gid, Mode, Uid};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, WaitOptions, kill_process, kill_process_group};
@@ -79,29 +79,30 @@ fn spawn(program: &Program, streams: stdio::Theirs, has_keyboard: bool) -> Resul
         .stderr(streams.stderr);
 
     let umask = Mode::from_bits_truncate(program.umask);
-    let (uid, gid) = (
-        Uid::from_raw(program.user.uid),
-        Gid::from_raw(program.user.gid),
-    );
-    let groups: Vec<_> = program
-        .user
-        .groups
-        .iter()
-        .copied()
-        .map(Gid::from_raw)
-        .collect();
     let become_program = move || {
         process::setsid()?;
         if has_keyboard {
             process::ioctl_tiocsctty(rustix::stdio::stdin())?;
         }
         process::umask(umask);
+        Ok(())
+    };
+    // SAFETY: The closure only makes system calls: it neither allocates nor takes a lock.
+    unsafe { command.pre_exec(become_program) };
+    let child = run_as(&mut command, &program.user).spawn()?;
+    Ok(Pid::from_child(&child))
+}
+
+/// Gives the command's process the credentials of `user`, as its last step before the program.
+pub fn run_as<'a>(command: &'a mut Command, user: &User) -> &'a mut Command {
+    let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
+    let groups: Vec<_> = user.groups.iter().copied().map(Gid::from_raw).collect();
+    let become_user = move || {
         // The child has one thread, so these change the whole process.
         set_thread_groups(&groups)?;
         set_thread_gid(gid)?;
         Ok(set_thread_uid(uid)?)
     };
     // SAFETY: The closure only makes system calls: it neither allocates nor takes a lock.
-    unsafe { command.pre_exec(become_program) };
-    Ok(Pid::from_child(&command.spawn()?))
+    unsafe { command.pre_exec(become_user) }
 }

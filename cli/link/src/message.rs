@@ -24,6 +24,10 @@ pub fn writable_tag(index: usize) -> String {
     format!("write{index}")
 }
 
+/// Where the guest has [`Sgx::libraries`]. Unlike the installation's, this path is sure to hold
+/// none of the characters at which the dynamic loader splits its variables.
+pub const LIBRARY_FOLDER: &str = "/run/nestedsgx/lib";
+
 /// What starts init's line on the serial console when it fails with no link to report on.
 pub const INIT_FATAL: &str = "nestedsgx-init: fatal: ";
 
@@ -74,14 +78,25 @@ pub struct System {
     pub hostname: OsString,
     /// The folders that the program may change: absolute, without symbolic links, parents first.
     pub writable: Vec<OsString>,
-    /// The path of the SGX driver. Only a guest with no monitor goes without.
-    pub driver: Option<OsString>,
+    /// What SGX programs need. Only a guest with no monitor goes without.
+    pub sgx: Option<Sgx>,
     /// Whether there is a network card, behind QEMU's user-mode network.
     pub network: bool,
     /// Whether to load Linux's `sev-guest` driver.
     pub sev_guest: bool,
     /// The names and contents of the files in `/run/nestedsgx/certs`.
     pub certificates: Vec<(String, Vec<u8>)>,
+}
+
+/// The paths of the parts that give a guest SGX.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sgx {
+    /// The driver.
+    pub driver: OsString,
+    /// The service behind AESM's socket.
+    pub aesm: OsString,
+    /// The libraries that get links in [`LIBRARY_FOLDER`].
+    pub libraries: Vec<OsString>,
 }
 
 /// A process to start.

@@ -52,6 +52,8 @@ fn describe(Status { monitor, driver }: &Status) -> Value {
             "bytes": u64::from(monitor.epc_pages) * PAGE_SIZE,
             "pages": monitor.epc_pages,
             "free_pages": monitor.free_epc_pages,
+            "resident_pages": driver.resident_pages,
+            "evicted_pages": driver.evicted_pages,
         },
         "enclaves": monitor.enclaves,
         "max_enclaves": monitor.max_enclaves,
@@ -66,6 +68,9 @@ fn describe(Status { monitor, driver }: &Status) -> Value {
             "ereports": monitor.ereports,
             "pages_added": monitor.pages_added,
             "pages_mapped": monitor.pages_mapped,
+            "pages_augmented": monitor.pages_augmented,
+            "pages_evicted": monitor.pages_evicted,
+            "pages_loaded": monitor.pages_loaded,
         },
         "driver": {
             "ioctl_entries": driver.ioctl_entries,
@@ -75,6 +80,8 @@ fn describe(Status { monitor, driver }: &Status) -> Value {
             "host_faults": driver.host_faults,
             "invalidations": driver.invalidations,
             "exceptions": driver.exceptions,
+            "reclaims": driver.reclaims,
+            "tables_reclaimed": driver.tables_reclaimed,
         },
     })
 }

@@ -2,18 +2,19 @@
 
 mod forward;
 mod host;
+mod libraries;
 mod progress;
 mod stdio;
 mod supervisor;
 
 use std::fs::File;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 pub use forward::{Forward, Listener};
 pub use host::{current_user, program, writable_folders};
-use nestedsgx_link::{Exit, Program, System};
+pub use libraries::{Entry, use_libraries};
+use nestedsgx_link::{Exit, Program, Sgx, System};
 
 use self::supervisor::{Fault, Supervisor};
 use crate::vm::{Linux, Machine, Remains};
@@ -28,8 +29,8 @@ pub struct Session {
     pub machine: Machine,
     /// Its kernel and devices.
     pub linux: Linux,
-    /// The SGX driver, which only a machine without the monitor lacks.
-    pub driver: Option<PathBuf>,
+    /// The driver and what goes with it, which only a machine without the monitor lacks.
+    pub sgx: Option<Sgx>,
     /// What to run.
     pub program: Program,
     /// The forwarded ports.
@@ -70,7 +71,7 @@ impl Session {
         let system = System {
             hostname: host::name(),
             writable: self.linux.writable.into_iter().map(Into::into).collect(),
-            driver: self.driver.map(Into::into),
+            sgx: self.sgx,
             network: self.linux.network,
             sev_guest: self.linux.sev_guest,
             certificates: self.linux.certificates,

@@ -10,6 +10,10 @@ use nestedsgx_verifier::{Certificate, input};
 
 const DEFAULT_FOLDER: &str = "/run/nestedsgx/certs";
 
+/// The names of the leaf and of the intermediate, for each kind of signer.
+const VCEK_FILES: [&str; 2] = ["vcek", "ask"];
+const VLEK_FILES: [&str; 2] = ["vlek", "asvk"];
+
 /// A folder with `vcek` and `ask`, or `vlek` and `asvk`, each ending in `.der` or `.pem`.
 ///
 /// A certificate that is not there is left out, and the verifier must then be given it.
@@ -46,18 +50,34 @@ impl Certificates {
     pub fn append_to(&self, quote: &[u8]) -> io::Result<Vec<u8>> {
         let (quote, _) = Quote::parse(quote).map_err(io::Error::other)?;
         let report = input::report(&quote.snp_report).map_err(io::Error::other)?;
-        if self.must_exist && !self.folder.is_dir() {
-            return Err(invalid(&self.folder, "no such folder of certificates"));
-        }
-        let names = match report.signer().map(|signer| signer.name()) {
-            Some("VLEK") => ["vlek", "asvk"],
-            _ => ["vcek", "ask"],
-        };
-        let found = [self.find(names[0])?, self.find(names[1])?];
-        let found: Vec<_> = found.iter().flatten().map(Vec::as_slice).collect();
+        let found = self.chain(match report.signer().map(|signer| signer.name()) {
+            Some("VLEK") => VLEK_FILES,
+            _ => VCEK_FILES,
+        })?;
+        let found: Vec<_> = found.iter().map(Vec::as_slice).collect();
         append_certificates(quote, &found, &mut [0; MAX_SIZE])
             .map(<[u8]>::to_vec)
             .map_err(|error| invalid(&self.folder, error))
+    }
+
+    /// The size of a quote with these certificates, for callers that must know it beforehand.
+    ///
+    /// Only a quote tells which kind of key signs. So if the folder has certificates for the
+    /// other kind too, the quote may be smaller.
+    ///
+    /// # Errors
+    /// As for [`Certificates::append_to`].
+    pub fn quote_size(&self) -> io::Result<usize> {
+        let size = |names| io::Result::Ok(self.chain(names)?.iter().map(Vec::len).sum::<usize>());
+        Ok(MAX_SIZE.min(Quote::SIZE + size(VCEK_FILES)?.max(size(VLEK_FILES)?)))
+    }
+
+    fn chain(&self, names: [&str; 2]) -> io::Result<Vec<Vec<u8>>> {
+        if self.must_exist && !self.folder.is_dir() {
+            return Err(invalid(&self.folder, "no such folder of certificates"));
+        }
+        let found = names.iter().filter_map(|name| self.find(name).transpose());
+        found.collect()
     }
 
     fn find(&self, name: &str) -> io::Result<Option<Vec<u8>>> {

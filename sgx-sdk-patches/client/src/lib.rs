@@ -34,6 +34,20 @@ pub type TargetInfo = [u8; TARGET_INFO_SIZE as usize];
 /// Intel's REPORT.
 pub type Report = [u8; REPORT_SIZE as usize];
 
+/// Says in words what the driver means by the errno of a failed request.
+pub fn explain(error: io::Error) -> String {
+    match error.raw_os_error() {
+        Some(libc::EBADMSG) => {
+            "the report is damaged, from another boot, or not aimed at the monitor"
+        }
+        Some(libc::ETIMEDOUT) => "the host has throttled the SNP firmware for a minute",
+        Some(libc::EIO) => "the SNP firmware refused the request, or cannot be reached",
+        Some(libc::EPERM) => "only root may refresh the report",
+        _ => return error.to_string(),
+    }
+    .to_owned()
+}
+
 /// The open device.
 #[derive(Debug)]
 pub struct Device(File);

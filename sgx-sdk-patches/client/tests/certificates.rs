@@ -51,6 +51,19 @@ fn only_the_files_for_the_reports_signer_are_used() {
 }
 
 #[test]
+fn the_size_of_a_quote_is_known_before_it_is_made() {
+    let folder = tempfile::tempdir().unwrap();
+    let size = || Certificates::in_folder(folder.path()).quote_size().unwrap();
+    let add = |name, der: &[u8]| fs::write(folder.path().join(name), der).unwrap();
+    assert_eq!(size(), quote(0, &[]).len());
+    add("vlek.der", &VCEK);
+    assert_eq!(size(), quote(KEY_INFO_VLEK, &[&VCEK]).len());
+    add("vcek.der", &VCEK);
+    add("ask.pem", certificate_pem(AUTHORITY.ask()).as_bytes());
+    assert_eq!(size(), quote(0, &[&VCEK, AUTHORITY.ask()]).len());
+}
+
+#[test]
 fn a_wrong_file_is_an_error_that_names_it() {
     let two = [&VCEK, AUTHORITY.ask()].concat();
     for contents in [

@@ -61,16 +61,8 @@ fn execute(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Says what the driver means by an errno.
 fn explain(error: io::Error) -> anyhow::Error {
-    anyhow!(match error.raw_os_error() {
-        Some(libc::EBADMSG) =>
-            "the report is damaged, from another boot, or not aimed at the monitor",
-        Some(libc::ETIMEDOUT) => "the host has throttled the SNP firmware for a minute",
-        Some(libc::EIO) => "the SNP firmware refused the request, or cannot be reached",
-        Some(libc::EPERM) => "only root may refresh the report",
-        _ => return error.into(),
-    })
+    anyhow!(nestedsgx_client::explain(error))
 }
 
 /// Unlike `eprintln!`, this survives a closed standard error.

@@ -33,7 +33,7 @@ fn main() -> Result<ExitCode> {
             sev_guest: false,
             certificates: Vec::new(),
         },
-        driver: None,
+        sgx: None,
         program: session::program(&command, Default::default())?,
         listeners: Vec::new(),
         timeout: None,

@@ -90,7 +90,7 @@ fn each_missing_part_of_the_installation_is_named() {
         prefix.path().join("lib/nestedsgx"),
     );
     fs::create_dir(command.parent().unwrap()).unwrap();
-    fs::create_dir_all(&lib).unwrap();
+    fs::create_dir_all(lib.join("sdk")).unwrap();
     fs::hard_link(build("bin/nestedsgx"), &command).unwrap();
 
     let parts = [
@@ -100,6 +100,12 @@ fn each_missing_part_of_the_installation_is_named() {
         ("vmlinuz", "the guest's kernel"),
         ("initramfs.cpio", "the guest's initramfs"),
         ("nestedsgx.ko", "the SGX driver"),
+        ("nestedsgx-aesm", "the AESM service"),
+        ("sdk/libnestedsgx_entry.so", "a library"),
+        ("sdk/libsgx_dcap_ql.so.1", "a library"),
+        ("sdk/libsgx_dcap_ql.so", "a library"),
+        ("sdk/libsgx_dcap_quoteverify.so.1", "a library"),
+        ("sdk/libsgx_dcap_quoteverify.so", "a library"),
     ];
     let install = |name| symlink(build("lib/nestedsgx").join(name), lib.join(name)).unwrap();
     parts.iter().for_each(|&(name, _)| install(name));
