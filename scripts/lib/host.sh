@@ -12,6 +12,8 @@ BUILD_PACKAGES=(
 )
 # shellcheck disable=SC2034 # Used by scripts/setup.
 LINT_PACKAGES=(shellcheck sparse)
+# shellcheck disable=SC2034 # Used by scripts/setup.
+TEST_PACKAGES=(gdb mount)                   # debugging an enclave; swap in the guest
 
 # Prints those of the named packages that are neither installed nor provided by one that is.
 missing_packages() {
