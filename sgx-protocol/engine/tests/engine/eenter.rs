@@ -176,6 +176,18 @@ fn end_of_a_long_ssa_frame_is_not_mapped() {
 }
 
 #[test]
+fn xfrm_exceeds_the_callers_xcr0() {
+    let mut app = Image::new().secs(secs::XFRM, 7u64).launch();
+    let suspended = app.run(tick);
+    app.driver.cpu.disabled = 4;
+    for request in [suspended, app.eenter(TCS0)] {
+        assert_faults(&mut app, request, GP, Detail::ENTER_XCR0);
+    }
+    app.driver.cpu.disabled = !7;
+    assert_eq!(app.run(eexit).outcome.exit, Exit::EEXIT);
+}
+
+#[test]
 fn enclave_is_not_initialized() {
     let mut old = App::new();
     old.destroy();

@@ -49,7 +49,7 @@ impl Random {
 
     fn step(&mut self) -> Step {
         let mut words = [(); 20].map(|()| self.value());
-        words[0] %= 6;
+        words[0] %= 9;
         let vector = [1, 3, 6, 6, 6, 13, 14, 29, 255][self.below(9)];
         let raised = event(vector, self.value(), self.value());
         let at_enclu = self.below(2) == 0;

@@ -17,6 +17,8 @@ macro_rules! cases {
 }
 
 mod aex;
+mod debug;
+mod eaccept;
 mod eadd;
 mod ecreate;
 mod eenter;
@@ -28,6 +30,12 @@ mod exceptions;
 mod hostile;
 mod image;
 mod keys;
+mod live;
+mod model;
+mod modify;
+mod operands;
+mod paging;
+mod properties;
 mod protocol;
 mod quote;
 mod roots;
@@ -37,9 +45,11 @@ mod threads;
 mod prelude {
     pub use nestedsgx_abi::call::*;
     pub use nestedsgx_abi::code::{Detail, SgxError, Status};
+    pub use nestedsgx_abi::pages::*;
     pub use sgx_protocol::platform::{Access, Context, EpcPage, Event, FirmwareError, Frame};
 
     pub use crate::image::*;
+    pub use crate::live::*;
     pub use crate::support::driver::*;
     pub use crate::support::fake::*;
 }

@@ -17,7 +17,7 @@ fn raw(driver: &mut Driver, call: Call, rcx: u64) -> Result<(), u32> {
 fn unknown_call() {
     let mut driver = Driver::new();
     let block = driver.block;
-    assert_eq!(raw(&mut driver, Call(14), block), Err(0x8000_0002));
+    assert_eq!(raw(&mut driver, Call(24), block), Err(0x8000_0002));
 }
 
 fn bad_address(address: fn(u64) -> u64) {
@@ -76,6 +76,12 @@ fn reserved_fields_must_be_zero() {
     check::<GetTargetInfo>();
     check::<GetQuote>();
     check::<RefreshReport>();
+    check::<Eaug>();
+    check::<Modify>();
+    check::<PageList>();
+    check::<Epa>();
+    check::<Paging>();
+    check::<DebugAccess>();
 }
 
 #[test]
@@ -107,7 +113,7 @@ fn status_follows_the_work() {
     );
     let expected = MonitorStatus {
         version: status.version,
-        protocol_version: 1,
+        protocol_version: 2,
         epc_base: EPC_BASE,
         epc_pages: EPC_PAGES,
         // Besides its pages, the enclave has a SECS and a page table.
@@ -125,18 +131,18 @@ fn status_follows_the_work() {
         pages_added: pages.into(),
         // Neither the TCSs nor the guard page can be mapped.
         pages_mapped: u64::from(pages) - THREADS - 1,
-        reserved: [0; 18],
+        ..MonitorStatus::default()
     };
     assert_eq!(status, expected);
 }
 
 #[test]
-fn cpuid_shows_sgx1_and_the_epc() {
+fn cpuid_shows_sgx2_and_the_epc() {
     let leaves = cpuid_leaves(0x12_3456_7000..0x14_3466_7000);
     assert_eq!(
         leaves.map(|CpuidLeaf { eax, ebx, ecx, edx }| [eax, ebx, ecx, edx]),
         [
-            [1, 1, 0, 0x2f00],
+            [3, 1, 0, 0x2f00],
             [0xb6, 0, 7, 0],
             [0x3456_7001, 0x12, 0x10_0001, 2]
         ]

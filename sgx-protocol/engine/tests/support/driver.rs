@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nestedsgx_abi::call::*;
 use nestedsgx_abi::code::{Detail, SgxError, Status};
+use nestedsgx_abi::pages::*;
 use sgx_protocol::Engine;
 use sgx_protocol::platform::{EpcPage, Platform};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -18,8 +19,13 @@ pub const SIZE: u64 = 0x40_0000;
 pub const R: u64 = 1;
 pub const W: u64 = 2;
 pub const X: u64 = 4;
+pub const PENDING: u64 = 0x8;
+pub const MODIFIED: u64 = 0x10;
+pub const PR: u64 = 0x20;
 pub const TCS: u64 = 0x100;
 pub const REG: u64 = 0x200;
+pub const VA: u64 = 0x300;
+pub const TRIM: u64 = 0x400;
 
 /// Offsets in a SECS, from Intel's manual.
 pub mod secs {
@@ -62,6 +68,7 @@ impl Page {
 }
 
 pub trait Request: FromBytes + IntoBytes + Immutable + Copy {
+    /// The first of the calls that take this block.
     const CALL: Call;
 
     fn head(&self) -> Head {
@@ -107,7 +114,8 @@ macro_rules! requests {
 requests!(
     Query QUERY, Ecreate ECREATE, Eadd EADD, Eextend EEXTEND, Einit EINIT, Eremove EREMOVE,
     CreateSpace CREATE_SPACE, DestroySpace DESTROY_SPACE, Map MAP, Unmap UNMAP, Enter ENTER,
-    GetTargetInfo GET_TARGET_INFO, GetQuote GET_QUOTE, RefreshReport REFRESH_REPORT
+    GetTargetInfo GET_TARGET_INFO, GetQuote GET_QUOTE, RefreshReport REFRESH_REPORT, Eaug EAUG,
+    Modify EMODPR, PageList EBLOCK, Epa EPA, Paging EWB, DebugAccess EDBGRD
 );
 
 pub struct Driver {
@@ -167,17 +175,19 @@ impl Driver {
             .write_epc(EpcPage(page), offset, value.as_bytes());
     }
 
+    pub fn call<T: Request>(&mut self, request: T) -> T {
+        self.call_as(T::CALL, request)
+    }
+
     /// Fills in the block's size, makes the call once and returns the answer.
-    pub fn call<T: Request>(&mut self, mut request: T) -> T {
+    pub fn call_as<T: Request>(&mut self, call: Call, mut request: T) -> T {
         (size_of::<T>() as u32)
             .write_to_prefix(request.as_mut_bytes())
             .unwrap();
         self.fake()
             .write_guest(self.block, request.as_bytes())
             .unwrap();
-        self.engine
-            .call(&mut self.cpu, T::CALL.0, self.block)
-            .unwrap();
+        self.engine.call(&mut self.cpu, call.0, self.block).unwrap();
         self.read_guest(self.block)
     }
 

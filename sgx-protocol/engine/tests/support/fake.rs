@@ -26,6 +26,8 @@ pub struct Cpu {
     pub caller_vectors: u64,
     pub vectors: u64,
     pub xcr0: u64,
+    /// The components that the caller's XCR0 lacks.
+    pub disabled: u64,
     pub last_enclave: u64,
 }
 
@@ -121,6 +123,15 @@ impl Fake {
         let addresses = (start..).step_by(PAGE as usize);
         guest.extend(addresses.zip(content.chunks(PAGE as usize).map(Vec::from)));
         start
+    }
+
+    /// Every mapping of every space, with the EPC page that the space took.
+    pub fn all_mappings(&self) -> Vec<(u32, u64, Frame, Access)> {
+        let spaces = &self.state().spaces;
+        let of_space = |(&root, tables): (&u32, &BTreeMap<_, _>)| {
+            Vec::from_iter((tables.iter()).map(|(&at, &(frame, access))| (root, at, frame, access)))
+        };
+        spaces.iter().flat_map(of_space).collect()
     }
 
     /// What the spaces map at `linear`.
@@ -257,6 +268,10 @@ impl Platform for Fake {
             LARGE_XFRM => Some(4096),
             _ => None,
         }
+    }
+
+    fn caller_xcr0(&self, cpu: &mut Cpu) -> u64 {
+        !cpu.disabled
     }
 
     fn import_vectors(&self, cpu: &mut Cpu, xfrm: u64) {
