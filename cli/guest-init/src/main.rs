@@ -5,6 +5,7 @@ mod aesm;
 mod files;
 mod modules;
 mod network;
+mod notices;
 mod program;
 mod stdio;
 
@@ -147,5 +148,9 @@ fn finish(process: &Process) -> Result<Exit> {
     Ok(Exit {
         status,
         out_of_memory: kills.is_some_and(|count| count != "0"),
+        notices: match status {
+            0 => Vec::new(),
+            _ => notices::latest(),
+        },
     })
 }

@@ -163,10 +163,12 @@ pub enum Signal {
 }
 
 /// How the program ended.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Exit {
     /// Its exit status, or 128 plus the number of the signal that ended it.
     pub status: u8,
     /// Whether the guest's kernel killed any process for lack of memory.
     pub out_of_memory: bool,
+    /// After a failure, the last of the driver's lines on refusals and crashes.
+    pub notices: Vec<String>,
 }

@@ -170,6 +170,9 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let status = match outcome.ending? {
         Ending::Exited(exit) => {
             stats_result?;
+            for notice in &exit.notices {
+                report(notice);
+            }
             if exit.out_of_memory {
                 report(format_args!(
                     "the guest ran out of memory and killed a process; raise --memory from {memory}"

@@ -50,7 +50,7 @@ pub struct Outcome {
 }
 
 /// The ends of a session that are no fault of the VM.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Ending {
     /// The program ended.
     Exited(Exit),

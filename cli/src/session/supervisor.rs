@@ -219,7 +219,7 @@ impl Supervisor {
     }
 
     fn check_done(&mut self) -> Verdict {
-        let Phase::Draining(exit, ended) = self.phase else {
+        let Phase::Draining(ref exit, ended) = self.phase else {
             return None;
         };
         let is_overdue = ended.elapsed() > GRACE;
@@ -228,6 +228,7 @@ impl Supervisor {
         if output_pending || (self.connections.are_replying() && !is_overdue) {
             return None;
         }
+        let exit = exit.clone();
         self.power_off();
         Some(match self.output_ended.take() {
             _ if self.timed_out.is_some() => Ok(Ending::TimedOut),

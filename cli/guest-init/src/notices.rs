@@ -1,0 +1,45 @@
+//! The driver's explanations. They are in the kernel's log, which the program may not read.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
+
+const MAX_LINES: usize = 10;
+
+/// The last lines that the driver has logged at level notice.
+pub fn latest() -> Vec<String> {
+    let mut options = File::options();
+    let options = options.read(true).custom_flags(libc::O_NONBLOCK);
+    let Ok(mut log) = options.open("/dev/kmsg") else {
+        return Vec::new();
+    };
+    let (mut lines, mut record) = (Vec::new(), [0; 8192]);
+    loop {
+        match log.read(&mut record) {
+            Ok(size @ 1..) => lines.extend(notice(&record[..size]).map(str::to_owned)),
+            // Older records have been overwritten.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            _ => return lines.split_off(lines.len().saturating_sub(MAX_LINES)),
+        }
+    }
+}
+
+/// A record is `LEVEL,SEQUENCE,TIME,FLAGS;TEXT`. The kernel has escaped all but printable ASCII.
+fn notice(record: &[u8]) -> Option<&str> {
+    let line = str::from_utf8(record).ok()?.lines().next()?;
+    let (_, text) = line.strip_prefix("5,")?.split_once(';')?;
+    text.strip_prefix("nestedsgx: ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_drivers_notices_count() {
+        let record = b"5,700,123,-;nestedsgx: app[9]: EINIT refused; see why\n KEY=value\n";
+        assert_eq!(notice(record), Some("app[9]: EINIT refused; see why"));
+        assert_eq!(notice(b"6,701,124,-;nestedsgx: monitor 0.1.0\n"), None);
+        assert_eq!(notice(b"5,702,125,-;audit: nestedsgx: x\n"), None);
+    }
+}
