@@ -19,12 +19,17 @@ const KIND_NMI: u64 = 2 << 8;
 const KIND_EXCEPTION: u64 = 3 << 8;
 const KIND_SOFTWARE: u64 = 4 << 8;
 const NMI: u64 = VALID | KIND_NMI | 2;
+/// The bit of V_INTR that says that a virtual interrupt waits.
+const VIRTUAL_PENDING: u64 = 1 << 8;
 
 /// The exceptions that the emulator raises through EVENTINJ.
 #[derive(Clone, Copy)]
 pub enum Exception {
     InvalidOpcode,
-    GeneralProtection,
+    DoubleFault,
+    /// With its error code.
+    GeneralProtection(u32),
+    /// Of a read from this address.
     PageFault(u64),
 }
 
@@ -33,18 +38,33 @@ impl Vcpu {
     pub(super) fn raise(&mut self, exception: Exception) {
         let event = match exception {
             Exception::InvalidOpcode => 6,
-            Exception::GeneralProtection => 13 | HAS_ERROR_CODE,
+            Exception::DoubleFault => 8 | HAS_ERROR_CODE,
+            Exception::GeneralProtection(code) => 13 | HAS_ERROR_CODE | u64::from(code) << 32,
             Exception::PageFault(address) => {
                 self.state().cr2 = address;
-                14 | HAS_ERROR_CODE
+                let by_user = u64::from(self.state().cpl == 3) << 2;
+                14 | HAS_ERROR_CODE | by_user << 32
             }
         };
         self.work.vmcb.control.injection = VALID | KIND_EXCEPTION | event;
     }
 
+    /// Does what the processor would with a #GP that came while it was delivering an event.
+    pub(super) fn protection_fault_in_delivery(&mut self) {
+        let control = &mut self.work.vmcb.control;
+        let (event, code) = (control.interrupted_event, control.exit_info1 as u32);
+        // The #GP takes the place of an interrupt that was queued again.
+        control.virtual_interrupt &= !VIRTUAL_PENDING;
+        let exception = match (event & KIND, event & 0xFF) {
+            (KIND_EXCEPTION, 8) => self.stop_at("triple fault"),
+            (KIND_EXCEPTION, 0 | 10..=14) => Exception::DoubleFault,
+            _ => Exception::GeneralProtection(code),
+        };
+        self.raise(exception);
+    }
+
     /// Queues again the event whose delivery the exit cut short, if there was one.
     pub(super) fn requeue_interrupted_event(&mut self) -> bool {
-        const VIRTUAL_PENDING: u64 = 1 << 8;
         const IGNORE_PRIORITY: u64 = 1 << 20;
         let control = &mut self.work.vmcb.control;
         let event = control.interrupted_event;

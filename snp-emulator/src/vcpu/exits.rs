@@ -21,6 +21,8 @@ impl Vcpu {
         match code {
             exit::NESTED_PAGE_FAULT => self.nested_page_fault(in_delivery),
             exit::INVALID_OPCODE => self.invalid_opcode(),
+            exit::GENERAL_PROTECTION if in_delivery => self.protection_fault_in_delivery(),
+            exit::GENERAL_PROTECTION => self.general_protection(),
             exit::NMI => self.nmi(),
             exit::HLT => {
                 stats::HOST_EXITS.count();
@@ -135,7 +137,7 @@ impl Vcpu {
                 let active = EferFlags::LONG_MODE_ACTIVE.bits();
                 self.state().efer = written & !active | efer & active | EFER_SVME;
             }
-            (MSR_SEV_STATUS, true) => return self.raise(Exception::GeneralProtection),
+            (MSR_SEV_STATUS, true) => return self.raise(Exception::GeneralProtection(0)),
             (msr @ (MSR_GHCB | MSR_SEV_STATUS), false) => {
                 let status = sev_features << 2 | SEV_AND_ES_ENABLED;
                 let value = if msr == MSR_GHCB {

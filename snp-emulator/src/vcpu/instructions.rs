@@ -29,7 +29,7 @@ impl Vcpu {
                     return self.skip(3);
                 }
                 Some(PVALIDATE | RMPADJUST | [0x0F, 0x01, 0xFE | 0xFF, _]) => {
-                    return self.raise(Exception::GeneralProtection);
+                    return self.raise(Exception::GeneralProtection(0));
                 }
                 _ => return self.raise(Exception::InvalidOpcode),
             };

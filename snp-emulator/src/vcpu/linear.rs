@@ -55,6 +55,11 @@ pub struct Linear<'a> {
 impl Linear<'_> {
     /// The guest physical address of a private access. Fetches are private without a C-bit.
     pub fn translate(&mut self, linear: u64, fetch: bool) -> Result<u64, Fault> {
+        self.walk(linear, fetch, Flags::PRESENT)
+    }
+
+    /// Translates through entries that all have the flags `needed`.
+    fn walk(&mut self, linear: u64, fetch: bool, needed: Flags) -> Result<u64, Fault> {
         const ADDRESS: u64 = C_BIT - PAGE_SIZE;
         if !is_paging(self.state) {
             return Ok(linear);
@@ -71,7 +76,7 @@ impl Linear<'_> {
                 .private(self.state.vmpl, slot, Permissions::READ)?;
             // SAFETY: `private` gives a pointer into guest memory, and the slot is aligned.
             entry = unsafe { slot.cast::<u64>().read_volatile() };
-            if entry & Flags::PRESENT.bits() == 0 {
+            if entry & needed.bits() != needed.bits() {
                 return Err(Fault::NotMapped(linear));
             }
         }
@@ -100,16 +105,20 @@ impl Linear<'_> {
         Ok(())
     }
 
+    fn copy(&mut self, linear: u64, into: &mut [u8], access: Permissions) -> Result<(), Fault> {
+        // SAFETY: `each_part` gives as many bytes of guest memory as the part has.
+        self.each_part(linear, into, access, |part, guest| unsafe {
+            guest.copy_to_nonoverlapping(part.as_mut_ptr(), part.len());
+        })
+    }
+
     fn load<T: FromBytes + IntoBytes>(
         &mut self,
         linear: u64,
         access: Permissions,
     ) -> Result<T, Fault> {
         let mut value = T::new_zeroed();
-        // SAFETY: `each_part` gives as many bytes of guest memory as the part has.
-        self.each_part(linear, value.as_mut_bytes(), access, |part, guest| unsafe {
-            guest.copy_to_nonoverlapping(part.as_mut_ptr(), part.len());
-        })?;
+        self.copy(linear, value.as_mut_bytes(), access)?;
         Ok(value)
     }
 
@@ -118,13 +127,26 @@ impl Linear<'_> {
         self.load(linear, Permissions::READ)
     }
 
+    /// Reads at most a page of bytes, which ring 3 must be able to read.
+    pub fn read_as_user(&mut self, linear: u64, into: &mut [u8]) -> Result<(), Fault> {
+        for end in [linear, linear.wrapping_add(into.len() as u64 - 1)] {
+            self.walk(end, false, Flags::PRESENT | Flags::USER_ACCESSIBLE)?;
+        }
+        self.copy(linear, into, Permissions::READ)
+    }
+
+    /// One byte of an instruction, in 64-bit mode.
+    pub fn code_byte(&mut self, linear: u64) -> Option<u8> {
+        self.load(linear, Permissions::EXECUTE).ok()
+    }
+
     /// Writes a value.
     pub fn write<T: FromBytes + IntoBytes>(
         &mut self,
         linear: u64,
         mut value: T,
     ) -> Result<(), Fault> {
-        // SAFETY: as in `load`.
+        // SAFETY: as in `copy`.
         self.each_part(
             linear,
             value.as_mut_bytes(),
@@ -135,8 +157,8 @@ impl Linear<'_> {
         )
     }
 
-    /// The four bytes at the instruction pointer, which is as long as any instruction that the
-    /// emulator decodes.
+    /// The four bytes at the instruction pointer, which hold all of VMGEXIT or of an instruction
+    /// that QEMU does not know.
     pub fn instruction(&mut self) -> Option<[u8; 4]> {
         let flat = is_long_mode(self.state) && self.state.cs.attributes & Segment::LONG != 0;
         let base = if flat { 0 } else { self.state.cs.base };

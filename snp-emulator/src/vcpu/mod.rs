@@ -9,6 +9,7 @@ pub mod mailbox;
 pub mod planes;
 mod switch;
 pub mod vmcb;
+mod xrstor;
 
 use core::hint::spin_loop;
 

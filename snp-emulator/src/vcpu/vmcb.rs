@@ -14,6 +14,7 @@ use crate::host::arena::Arena;
 /// Exit codes that a guest never sees.
 pub mod exit {
     pub const INVALID_OPCODE: u64 = 0x46;
+    pub const GENERAL_PROTECTION: u64 = 0x4D;
     pub const NMI: u64 = 0x61;
     pub const RDTSC: u64 = 0x6E;
     pub const IRET: u64 = 0x74;
@@ -124,7 +125,8 @@ impl Workspace {
         // SAFETY: the page is ours for good, and only the processor uses it.
         unsafe { Msr::new(MSR_HOST_SAVE_AREA).write(self.host_save_area.as_ptr() as u64) };
         let control = &mut self.vmcb.control;
-        control.exception_intercepts = 1 << (exit::INVALID_OPCODE - 0x40);
+        control.exception_intercepts =
+            1 << (exit::INVALID_OPCODE - 0x40) | 1 << (exit::GENERAL_PROTECTION - 0x40);
         let intercepted = [
             exit::NMI,
             snp::ghcb::exit::CPUID,

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use nestedsgx::vm::Remains;
-use system_tests::{build, emulate, scratch};
+use system_tests::{Guest, build, emulate, scratch};
 
 fn boot(image: &Path) -> Remains {
     emulate(image, 2, "1G".parse().unwrap())
@@ -135,4 +135,14 @@ fn a_damaged_image_is_refused() {
             Some("the image is not a whole IGVM file")
         );
     }
+}
+
+#[test]
+fn a_compacted_xsave_area_loads_unless_it_is_invalid() {
+    const KILLED_BY_SIGSEGV: i32 = 128 + 11;
+    let program = env!("CARGO_BIN_EXE_compacted-xrstor");
+    let mut guest = Guest::shared(2);
+    guest.succeed(program);
+    let refused = guest.run(&format!("{program} invalid || exit"));
+    refused.expect_status(KILLED_BY_SIGSEGV);
 }
