@@ -73,7 +73,7 @@ static int enter(struct nestedsgx_ioc_enter __user *user_argument)
 		nsgx_entry_attempt(&entry);
 	nsgx_entry_complete(&entry);
 	if (entry.request.outcome.exit == NESTEDSGX_EXIT_NONE)
-		return -EINTR;
+		return -ERESTARTNOINTR;
 
 	argument.registers = entry.request.registers;
 	argument.outcome = entry.request.outcome;

@@ -1,29 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* /dev/sgx_enclave as a file: opening, mapping and the enclave's end. */
+#include <linux/file.h>
+#include <linux/memcontrol.h>
 #include <linux/mman.h>
 #include <linux/module.h>
 #include <linux/personality.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "enclave.h"
-#include "monitor.h"
+#include "page.h"
 #include "space.h"
 
 static int check_mapping(struct nsgx_enclave *enclave, unsigned long start, unsigned long end,
 			 vm_flags_t flags)
 {
+	struct nsgx_page *page;
 	unsigned long index;
-	void *page;
 
-	/* Pairs with the release in enclave_init(). Before that, loaders map anything. */
-	if (smp_load_acquire(&enclave->stage) == NSGX_INITIALIZED &&
+	/* Before that, loaders map anything. */
+	if (nsgx_enclave_stage(enclave) == NSGX_INITIALIZED &&
 	    !(nsgx_enclave_contains(enclave, start) && nsgx_enclave_contains(enclave, end - 1)))
 		return -EACCES;
 
 	if (current->personality & READ_IMPLIES_EXEC)
 		return -EACCES;
 
+	guard(mutex)(&enclave->lock);
 	xa_for_each_range(&enclave->pages, index, page, PFN_DOWN(start), PFN_DOWN(end - 1)) {
 		if (!nsgx_page_allows(page, flags))
 			return -EACCES;
@@ -53,15 +55,25 @@ static int enclave_vma_mprotect(struct vm_area_struct *vma, unsigned long start,
 	if (err)
 		return err;
 
+	guard(mutex)(&enclave->lock);
 	space = nsgx_space_find(enclave, vma->vm_mm);
 	if (space && (flags ^ vma->vm_flags) & VM_ACCESS_FLAGS)
 		nsgx_space_invalidate(space, start, end);
 	return 0;
 }
 
+/* Serves ptrace and /proc/PID/mem. Linux calls it again for the next page. */
+static int enclave_vma_access(struct vm_area_struct *vma, unsigned long address, void *buffer,
+			      int length, int write)
+{
+	return nsgx_debug_access(nsgx_vma_enclave(vma), address, buffer, length, write,
+				 vma->vm_flags);
+}
+
 static const struct vm_operations_struct enclave_vm_ops = {
 	.fault		= enclave_vma_fault,
 	.mprotect	= enclave_vma_mprotect,
+	.access		= enclave_vma_access,
 };
 
 /* Returns the enclave that @vma maps, or NULL. It lives while mmap_lock is held. */
@@ -97,55 +109,36 @@ static int enclave_open(struct inode *inode, struct file *file)
 	if (!enclave)
 		return -ENOMEM;
 	mutex_init(&enclave->ioctl_lock);
+	enclave->memcg = get_mem_cgroup_from_mm(current->mm);
+	ida_init(&enclave->versions);
+	xa_init_flags(&enclave->faults, XA_FLAGS_ACCOUNT);
+	mutex_init(&enclave->lock);
 	xa_init_flags(&enclave->pages, XA_FLAGS_ACCOUNT);
-	spin_lock_init(&enclave->spaces_lock);
+	INIT_LIST_HEAD(&enclave->queue);
+	enclave->oldest = U64_MAX;
+	xa_init_flags(&enclave->version_arrays, XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&enclave->spaces);
 	file->private_data = enclave;
 	return 0;
-}
-
-static void eremove(struct nsgx_enclave *enclave, const u32 *list, u32 count)
-{
-	struct nestedsgx_eremove request = {
-		.enclave = enclave->handle,
-		.list = __pa(list),
-		.count = count,
-	};
-
-	if (nsgx_call(EREMOVE, &request))
-		pr_err_ratelimited("EREMOVE failed and EPC pages are lost: %s; %s\n",
-				   nestedsgx_status_text(request.head.status),
-				   nestedsgx_detail_text(request.head.detail));
-}
-
-static void remove_pages(struct nsgx_enclave *enclave)
-{
-	u32 *list = kmalloc_array(NESTEDSGX_MAX_BATCH, sizeof(*list), GFP_KERNEL | __GFP_NOFAIL);
-	unsigned long index;
-	u32 count = 0;
-	void *page;
-
-	xa_for_each(&enclave->pages, index, page) {
-		list[count++] = nsgx_page_number(page);
-		if (count == NESTEDSGX_MAX_BATCH) {
-			eremove(enclave, list, count);
-			count = 0;
-			cond_resched();
-		}
-	}
-	list[count++] = enclave->secs_page;
-	eremove(enclave, list, count);
-	kfree(list);
 }
 
 static int enclave_release(struct inode *inode, struct file *file)
 {
 	struct nsgx_enclave *enclave = file->private_data;
 
-	nsgx_space_destroy_all(enclave);
-	if (enclave->stage != NSGX_OPENED)
-		remove_pages(enclave);
+	if (enclave->stage != NSGX_OPENED) {
+		nsgx_crash_report(enclave);
+		nsgx_space_destroy_all(enclave);
+		nsgx_pages_destroy(enclave);
+		/* Only now, so that whoever is short of EPC waits for these pages. */
+		nsgx_reclaim_remove(enclave);
+		fput(enclave->backing);
+	}
+	xa_destroy(&enclave->version_arrays);
 	xa_destroy(&enclave->pages);
+	mutex_destroy(&enclave->lock);
+	ida_destroy(&enclave->versions);
+	mem_cgroup_put(enclave->memcg);
 	mutex_destroy(&enclave->ioctl_lock);
 	kfree(enclave);
 	return 0;

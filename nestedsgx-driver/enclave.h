@@ -1,11 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* An enclave: what one open /dev/sgx_enclave stands for. */
+/*
+ * An enclave: what one open /dev/sgx_enclave stands for.
+ *
+ * Lock order:
+ *   nsgx_enclave.ioctl_lock
+ *     mm->mmap_lock
+ *       reclaim_lock
+ *         nsgx_enclave.lock	one at a time; user memory is not touched under it
+ *           nsgx_space.lock	Linux's reclaim takes it, so nothing is allocated under it
+ *             bindings_lock
+ */
 #ifndef NSGX_ENCLAVE_H
 #define NSGX_ENCLAVE_H
 
 #include <linux/fs.h>
+#include <linux/idr.h>
 #include <linux/mm.h>
 #include <linux/xarray.h>
+
+struct nestedsgx_outcome;
 
 enum nsgx_stage {
 	NSGX_OPENED,
@@ -16,17 +29,28 @@ enum nsgx_stage {
 /**
  * struct nsgx_enclave - Lives as long as its file, which each mapping holds open
  * @ioctl_lock:		held by the one ioctl in progress, which alone writes
- *			the fields up to and including @pages
+ *			the fields up to and including @backing
  * @stage:		how far the enclave is built; stored with release semantics
  * @handle:		the monitor's name for the enclave
  * @secs_page:		the EPC page of its SECS
  * @base:		the start of its linear range
  * @size:		the size of that range
+ * @ssa_frame_size:	SECS.SSAFRAMESIZE, in bytes
  * @attributes:		SECS.ATTRIBUTES
  * @allowed_attributes:	those with which it may be initialized
- * @pages:		by linear page number, what nsgx_page_entry() makes
- * @spaces_lock:	protects @spaces
+ * @backing:		the shmem file that holds its evicted pages
+ * @memcg:		the opener's control group, which pays for those
+ * @versions:		the version slots that pages have
+ * @faults:		by TCS, an exception from which its thread has not resumed
+ * @lock:		protects the pages, and the fields up to and including @spaces
+ * @pages:		by linear page number, each struct nsgx_page
+ * @queue:		the resident pages, oldest first
+ * @oldest:		the arrival of the first of those, or U64_MAX; read without the lock
+ * @version_arrays:	by number, the EPC page of each
+ * @version_array_count: how many those are
  * @spaces:		a struct nsgx_space for each process that has entered it
+ * @link:		in the list of all enclaves, under reclaim_lock
+ * @passed_over:	the last search for a victim in which it could not be one
  */
 struct nsgx_enclave {
 	struct mutex ioctl_lock;
@@ -35,27 +59,30 @@ struct nsgx_enclave {
 	u32 secs_page;
 	unsigned long base;
 	unsigned long size;
+	unsigned long ssa_frame_size;
 	u64 attributes;
 	u64 allowed_attributes;
+	struct file *backing;
+	struct mem_cgroup *memcg;
+	struct ida versions;
+	struct xarray faults;
+
+	struct mutex lock;
 	struct xarray pages;
-	spinlock_t spaces_lock;
+	struct list_head queue;
+	u64 oldest;
+	struct xarray version_arrays;
+	u32 version_array_count;
 	struct list_head spaces;
+
+	struct list_head link;
+	u64 passed_over;
 };
 
-/* A page is known by its number in the EPC and the VM_ACCESS_FLAGS that it may be mapped with. */
-static inline void *nsgx_page_entry(u32 epc_page, vm_flags_t max_access)
+static inline enum nsgx_stage nsgx_enclave_stage(const struct nsgx_enclave *enclave)
 {
-	return xa_mk_value(max_access << 32 | epc_page);
-}
-
-static inline u32 nsgx_page_number(const void *entry)
-{
-	return lower_32_bits(xa_to_value(entry));
-}
-
-static inline bool nsgx_page_allows(const void *entry, vm_flags_t flags)
-{
-	return !(flags & VM_ACCESS_FLAGS & ~upper_32_bits(xa_to_value(entry)));
+	/* Pairs with the releases in build.c, which publish the fields that CREATE sets. */
+	return smp_load_acquire(&enclave->stage);
 }
 
 static inline bool nsgx_enclave_contains(const struct nsgx_enclave *enclave, unsigned long address)
@@ -63,13 +90,41 @@ static inline bool nsgx_enclave_contains(const struct nsgx_enclave *enclave, uns
 	return address - enclave->base < enclave->size;
 }
 
+/* Whether an ioctl's offset and length name some whole pages of the enclave. */
+static inline bool nsgx_enclave_has_range(const struct nsgx_enclave *enclave, u64 offset,
+					  u64 length)
+{
+	return PAGE_ALIGNED(offset | length) && length && offset < enclave->size &&
+	       length <= enclave->size - offset;
+}
+
 /* enclave.c */
 extern const struct file_operations nsgx_enclave_fops;
 struct nsgx_enclave *nsgx_vma_enclave(const struct vm_area_struct *vma);
 
+/* features.c */
+int nsgx_read_features(void);
+bool nsgx_offers(const char *leaf, u64 attributes, u64 xfrm, u32 miscselect);
+
 /* build.c */
 extern const struct file_operations nsgx_provision_fops;
-int nsgx_read_capabilities(void);
 long nsgx_enclave_ioctl(struct file *file, unsigned int command, unsigned long argument);
+
+/* add.c */
+int nsgx_add_pages(struct nsgx_enclave *enclave, void __user *user_argument);
+
+/* modify.c */
+int nsgx_restrict_permissions(struct nsgx_enclave *enclave, void __user *user_argument);
+int nsgx_modify_types(struct nsgx_enclave *enclave, void __user *user_argument);
+int nsgx_remove_pages(struct nsgx_enclave *enclave, void __user *user_argument);
+
+/* debug.c */
+int nsgx_debug_access(struct nsgx_enclave *enclave, unsigned long address, void *buffer,
+		      size_t length, bool write, vm_flags_t flags);
+
+/* crash.c */
+void nsgx_crash_note(unsigned long tcs, const struct nestedsgx_outcome *exception);
+void nsgx_crash_forget(struct nsgx_enclave *enclave, unsigned long tcs);
+void nsgx_crash_report(struct nsgx_enclave *enclave);
 
 #endif

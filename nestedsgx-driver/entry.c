@@ -8,6 +8,7 @@
 #include <asm/fpu/api.h>
 #include <asm/trapnr.h>
 
+#include "enclave.h"
 #include "entry.h"
 #include "monitor.h"
 #include "space.h"
@@ -31,7 +32,10 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 	struct nestedsgx_enter *request = &entry->request;
 
 	request->outcome = (struct nestedsgx_outcome){ .exit = NESTEDSGX_EXIT_NONE };
-	if (!nsgx_tcs_lookup(request))
+	/* The application's own ERESUME is rare, and crash.c wants to hear of it. */
+	if (request->registers.rax == ERESUME && !entry->entered && !entry->examined)
+		return;
+	if (!nsgx_tcs_lookup(entry))
 		return;
 
 	/* The monitor passes on, and replaces, the vector registers of this vCPU. */
@@ -50,7 +54,7 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 		break;
 	case NESTEDSGX_STATUS_BAD_HANDLE:
 	case NESTEDSGX_STATUS_UNFINISHED:
-		/* The enclave has begun to end since the lookup. */
+		/* The tables have begun to go since the lookup. */
 		break;
 	default:
 		nsgx_entry_fail(entry, X86_TRAP_GP);
@@ -84,19 +88,16 @@ static bool can_continue(struct nsgx_entry *entry)
 		if (request->outcome.vector == X86_TRAP_PF && nsgx_resolve_miss(entry))
 			return true;
 	}
+	if (request->outcome.exit == NESTEDSGX_EXIT_EXCEPTION)
+		nsgx_crash_note(request->registers.rbx, &request->outcome);
 	nsgx_count(exceptions);
 	return false;
 }
 
-/*
- * Task work counts as well as signals, since CPU-time timers fire from it.
- * Before the enclave has run there is no AEX state to show, and little to wait for.
- */
+/* Task work counts as well as signals, since CPU-time timers fire from it. */
 static bool must_return(const struct nsgx_entry *entry)
 {
-	if (!entry->entered)
-		return fatal_signal_pending(current);
-	return signal_pending(current) || task_work_pending(current);
+	return signal_pending(current) || (entry->entered && task_work_pending(current));
 }
 
 /**
@@ -105,7 +106,8 @@ static bool must_return(const struct nsgx_entry *entry)
  *
  * The outcome ends as an EEXIT, as an exception or fault for the application,
  * as an interrupt if Linux has work on the way to user mode, or as
- * NESTEDSGX_EXIT_NONE if the thread was killed before it entered.
+ * NESTEDSGX_EXIT_NONE if a signal came before the thread had entered. Nothing
+ * has changed then, and the entry starts again after the signal.
  *
  * Context: May sleep. Holds nothing while the enclave runs.
  */

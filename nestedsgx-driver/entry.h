@@ -22,11 +22,15 @@ enum nsgx_fault {
  * struct nsgx_entry - The state of an entry between round trips
  * @request:	the registers, and the outcome of the last attempt
  * @entered:	whether the enclave has run, so that the registers have changed
+ * @examined:	whether the TCS's mapping has been looked at
+ * @tcs_arrival: tells apart the pages that request.tcs_page has held
  * @fault:	the kind of a final #PF
  */
 struct nsgx_entry {
 	struct nestedsgx_enter request;
 	bool entered;
+	bool examined;
+	u64 tcs_arrival;
 	enum nsgx_fault fault;
 };
 

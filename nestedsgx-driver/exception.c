@@ -5,6 +5,7 @@
  */
 #include <linux/sched/signal.h>
 
+#include <asm/debugreg.h>
 #include <asm/trapnr.h>
 #include <asm/vdso.h>
 
@@ -111,6 +112,7 @@ void nsgx_raise(struct pt_regs *regs, const struct nestedsgx_outcome *exception,
 		send_fault(SIGILL, ILL_ILLOPN, regs->ip);
 		break;
 	case X86_TRAP_DB:
+		current->thread.virtual_dr6 = DR_STEP;
 		send_fault(SIGTRAP, TRAP_TRACE, regs->ip);
 		break;
 	case X86_TRAP_AC:

@@ -42,7 +42,7 @@ static int __init check_machine(struct nestedsgx_query *query)
 		pr_err("Linux's own SGX driver is active: boot with nosgx\n");
 		return -EBUSY;
 	}
-	return nsgx_read_capabilities() ?: nsgx_call(QUERY, query);
+	return nsgx_read_features() ?: nsgx_call(QUERY, query);
 }
 
 static int __init nsgx_init(void)
@@ -57,6 +57,7 @@ static int __init nsgx_init(void)
 	err = check_machine(&query);
 	if (err)
 		goto exit_svsm;
+	nsgx_limits = *monitor;
 	err = add_devices();
 	if (err)
 		goto exit_svsm;

@@ -4,8 +4,8 @@
  * process's mappings would give it on SGX, and the same faults where they would not.
  *
  * Everything here runs under mmap_lock, held for reading. A step that had to
- * let go of it returns -EAGAIN, and the handler starts over. Otherwise a step
- * returns an enum nsgx_fault.
+ * let go of it, or to make room in the EPC, returns -EAGAIN, and the handler
+ * starts over. Otherwise a step returns an enum nsgx_fault.
  */
 #include <linux/file.h>
 #include <linux/hmm.h>
@@ -14,12 +14,13 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include <asm/enclu.h>
 #include <asm/trap_pf.h>
 #include <asm/trapnr.h>
 
-#include "enclave.h"
 #include "entry.h"
 #include "monitor.h"
+#include "page.h"
 #include "space.h"
 
 /**
@@ -76,12 +77,20 @@ static int check_vma(struct access *access)
 	return vma->vm_flags & any_of ? NSGX_FAULT_NONE : NSGX_FAULT_FORBIDDEN;
 }
 
-/* As under Linux, a mapping made before its pages gets none that allow less than it does. */
-static void *page_in_vma(struct vm_area_struct *vma, unsigned long address)
+/* Turns an errno into the result of a step. No enclave's lock is held. */
+static int conclude(struct nsgx_enclave *enclave, int err)
 {
-	void *page = xa_load(&nsgx_vma_enclave(vma)->pages, PFN_DOWN(address));
+	err = nsgx_make_room(enclave, err);
+	if (err == -EAGAIN || err == -EINTR)
+		return -EAGAIN;
+	return err ? NSGX_FAULT_NO_PAGE : NSGX_FAULT_NONE;
+}
 
-	return page && nsgx_page_allows(page, vma->vm_flags) ? page : NULL;
+/* Loads the enclave's page for an access, or adds one as Linux would on a fault. */
+static struct nsgx_page *get_page_for(const struct access *access)
+{
+	return nsgx_page_get(nsgx_vma_enclave(access->vma), access->address,
+			     access->vma->vm_flags, true);
 }
 
 static int create_space(struct vm_area_struct *vma)
@@ -94,61 +103,79 @@ static int create_space(struct vm_area_struct *vma)
 	err = nsgx_space_create(enclave);
 	fput(file);
 	mmap_read_lock(current->mm);
-	return err ? NSGX_FAULT_NO_PAGE : -EAGAIN;
+	/* Any pending signal keeps a process from getting its first notifier. */
+	return err && err != -EINTR ? NSGX_FAULT_NO_PAGE : -EAGAIN;
 }
 
 /* ENCLU writes to its TCS. The mapping there says which enclave is meant. */
-static int bind_tcs(struct access *tcs, struct nsgx_space **space)
+static int bind_tcs(struct access *tcs, struct nsgx_space **space, u64 *arrival)
 {
 	struct nsgx_enclave *enclave;
-	int fault = check_vma(tcs);
-	void *page;
+	int err, fault = check_vma(tcs);
+	struct nsgx_page *page;
 
 	if (fault)
 		return fault;
 	enclave = nsgx_vma_enclave(tcs->vma);
 	if (!enclave)
 		return NSGX_FAULT_EPCM;
-	page = page_in_vma(tcs->vma, tcs->address);
-	if (!page)
-		return NSGX_FAULT_NO_PAGE;
+
+	mutex_lock(&enclave->lock);
 	*space = nsgx_space_find(enclave, current->mm);
-	if (!*space)
-		return create_space(tcs->vma);
-	if (nsgx_tcs_bind(*space, tcs->address, nsgx_page_number(page)))
-		return NSGX_FAULT_NO_PAGE;
-	return NSGX_FAULT_NONE;
+	page = get_page_for(tcs);
+	err = PTR_ERR_OR_ZERO(page);
+	if (!err && *space) {
+		*arrival = page->arrival;
+		err = nsgx_tcs_bind(*space, page);
+	}
+	mutex_unlock(&enclave->lock);
+
+	return err || *space ? conclude(enclave, err) : create_space(tcs->vma);
 }
 
 /* Changes to an enclave's mappings begin under mmap_lock, so none can race with this. */
-static int fill_from_enclave(struct nsgx_space *space, const struct access *access, u32 *epc_page)
+static int map_enclave_window(struct nsgx_space *space, const struct access *access)
 {
 	struct nestedsgx_map_entry mapping = {
 		.kind = NESTEDSGX_FRAME_KIND_EPC,
 		.access = NESTEDSGX_ACCESS_READ | (access->vma->vm_flags & VM_ACCESS_FLAGS),
 	};
-	void *page = page_in_vma(access->vma, access->address);
-	unsigned long end = window_end(access);
-	struct nsgx_window *window;
+	struct nsgx_window *window = nsgx_fill_begin(space, access->address);
+	struct nsgx_page *page;
+	unsigned long index;
 
 	static_assert(NESTEDSGX_ACCESS_WRITE == VM_WRITE && NESTEDSGX_ACCESS_EXECUTE == VM_EXEC);
-	if (!page)
-		return NSGX_FAULT_NO_PAGE;
-	*epc_page = nsgx_page_number(page);
-
-	window = nsgx_fill_begin(space, access->address);
 	if (!window)
-		return NSGX_FAULT_NO_PAGE;
-	for (mapping.linear = window_start(access); mapping.linear < end;
-	     mapping.linear += PAGE_SIZE) {
-		page = page_in_vma(access->vma, mapping.linear);
-		if (page) {
-			mapping.frame = nsgx_page_number(page);
-			nsgx_fill_stage(space, window, &mapping);
-		}
+		return -ENOMEM;
+	xa_for_each_range(&space->enclave->pages, index, page, PFN_DOWN(window_start(access)),
+			  PFN_DOWN(window_end(access)) - 1) {
+		if (!page->resident || page->type != SGX_PAGE_TYPE_REG ||
+		    !nsgx_page_allows(page, access->vma->vm_flags))
+			continue;
+		mapping.linear = page->address;
+		mapping.frame = page->epc_page;
+		nsgx_fill_stage(space, window, &mapping, page->address == access->address);
 	}
+	return nsgx_fill_end(space, window, access->address);
+}
+
+/* Returns an errno. */
+static int fill_from_enclave(struct nsgx_space *space, const struct access *access, u32 *epc_page)
+{
+	struct nsgx_page *page;
+	bool is_new;
+
+	guard(mutex)(&space->enclave->lock);
+	is_new = !nsgx_page_at(space->enclave, access->address);
+	page = get_page_for(access);
+	if (IS_ERR(page))
+		return PTR_ERR(page);
+	*epc_page = page->epc_page;
 	nsgx_count(epc_faults);
-	return nsgx_fill_end(space, window, access->address) ? NSGX_FAULT_NO_PAGE : NSGX_FAULT_NONE;
+	/* These cannot be mapped. EACCEPT, or the final fault, needs only their number. */
+	if (is_new || page->type != SGX_PAGE_TYPE_REG)
+		return 0;
+	return map_enclave_window(space, access);
 }
 
 /* The space's lock holds invalidations off, which keeps the frames in @snapshot in place. */
@@ -169,7 +196,7 @@ static void stage_snapshot(struct nsgx_space *space, struct nsgx_window *window,
 		mapping.frame = page_to_phys(page);
 		mapping.access = NESTEDSGX_ACCESS_READ | (write ? NESTEDSGX_ACCESS_WRITE : 0);
 		/* Linux will not see the enclave's stores, and invalidates before it cleans. */
-		if (nsgx_fill_stage(space, window, &mapping) && write &&
+		if (nsgx_fill_stage(space, window, &mapping, false) && write &&
 		    !folio_test_dirty(page_folio(page)))
 			folio_mark_dirty(page_folio(page));
 	}
@@ -207,8 +234,9 @@ static int mirror_window(struct nsgx_space *space, const struct access *access)
 	stale = mmu_interval_read_retry(&space->notifier, snapshot.notifier_seq);
 	if (!stale)
 		stage_snapshot(space, window, &snapshot);
-	if (nsgx_fill_end(space, window, access->address))
-		return NSGX_FAULT_NO_PAGE;
+	err = nsgx_fill_end(space, window, access->address);
+	if (err)
+		return conclude(space->enclave, err);
 	if (stale)
 		return -EAGAIN;
 	nsgx_count(host_faults);
@@ -241,9 +269,11 @@ static int fill(struct nsgx_space *space, struct access *access, u32 *epc_page)
 		return NSGX_FAULT_EPCM;
 
 	owner = nsgx_vma_enclave(access->vma);
-	if (nsgx_enclave_contains(space->enclave, access->address))
-		return owner == space->enclave ? fill_from_enclave(space, access, epc_page) :
-						 NSGX_FAULT_EPCM;
+	if (nsgx_enclave_contains(space->enclave, access->address)) {
+		if (owner != space->enclave)
+			return NSGX_FAULT_EPCM;
+		return conclude(owner, fill_from_enclave(space, access, epc_page));
+	}
 	if (owner || access->error_code & X86_PF_INSTR)
 		return NSGX_FAULT_EPCM;
 	return fill_from_process(space, access);
@@ -271,15 +301,25 @@ static int resolve_locked(struct nsgx_entry *entry)
 	struct access tcs = { request->registers.rbx, X86_PF_WRITE };
 	struct access missed = { request->outcome.address, request->outcome.error_code };
 	struct nsgx_space *space = NULL;
+	u64 arrival = 0;
 	int fault;
 
-	fault = bind_tcs(&tcs, &space);
+	fault = bind_tcs(&tcs, &space, &arrival);
 	if (fault > 0) {
 		nsgx_entry_fail(entry, X86_TRAP_PF);
 		set_fault(entry, &tcs, fault);
 	}
-	if (fault || request->outcome.exit == NESTEDSGX_EXIT_NONE)
+	if (fault)
 		return fault;
+
+	if (!entry->examined && !entry->entered && request->registers.rax == ERESUME)
+		nsgx_crash_forget(space->enclave, tcs.address);
+	entry->examined = true;
+	if (request->outcome.exit == NESTEDSGX_EXIT_NONE)
+		return NSGX_FAULT_NONE;
+	/* An ENCLU that was given a TCS which has since been evicted proves nothing. */
+	if (request->outcome.exit == NESTEDSGX_EXIT_FAULT && arrival != entry->tcs_arrival)
+		return NSGX_FAULT_NONE;
 
 	request->fault_page = NESTEDSGX_NO_PAGE;
 	fault = fill(space, &missed, &request->fault_page);
@@ -304,7 +344,7 @@ bool nsgx_resolve_miss(struct nsgx_entry *entry)
 		fault = resolve_locked(entry);
 		mmap_read_unlock(current->mm);
 		cond_resched();
-	} while (fault == -EAGAIN && !fatal_signal_pending(current));
+	} while (fault == -EAGAIN && !signal_pending(current));
 
 	return fault <= 0;
 }

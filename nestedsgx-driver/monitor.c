@@ -8,6 +8,7 @@
 #include "monitor.h"
 
 DEFINE_PER_CPU(struct nestedsgx_driver_status, nsgx_counters);
+struct nestedsgx_monitor_status nsgx_limits __ro_after_init;
 
 static int status_to_errno(u32 status)
 {
@@ -19,8 +20,9 @@ static int status_to_errno(u32 status)
 	case NESTEDSGX_STATUS_NOT_GUEST_MEMORY:
 		return -EFAULT;
 	case NESTEDSGX_STATUS_OUT_OF_EPC:
+		return -ENOSPC;
 	case NESTEDSGX_STATUS_OUT_OF_HANDLES:
-		return -ENOMEM;
+		return -EMFILE;
 	default:
 		return -EIO;
 	}
@@ -34,7 +36,7 @@ static int status_to_errno(u32 status)
  *
  * Context: May reschedule. Allocates nothing.
  * Return: 0, -EPERM for an SGX error code, -EFAULT for memory that the monitor
- * will not use, -ENOMEM for a full EPC or table, or else -EIO.
+ * will not use, -ENOSPC for a full EPC, -EMFILE for a full table, or else -EIO.
  */
 int __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size)
 {
@@ -71,6 +73,9 @@ void nsgx_log(const char *format, ...)
 /* Logs why the monitor refused @request, if it did, and returns @err. */
 int nsgx_refused(const char *what, const struct nestedsgx_head *request, int err)
 {
+	/* These are not final: see nsgx_make_room(). */
+	if (err == -ENOSPC || err == -EMFILE)
+		return err;
 	if (request->sgx_error)
 		nsgx_log("%s refused with %s: %s", what,
 			 nestedsgx_sgx_error_text(request->sgx_error),

@@ -12,6 +12,9 @@ DECLARE_PER_CPU(struct nestedsgx_driver_status, nsgx_counters);
 
 #define nsgx_count(counter) this_cpu_inc(nsgx_counters.counter)
 
+/* The monitor's state when the module was loaded. Only its sizes and limits are used. */
+extern struct nestedsgx_monitor_status nsgx_limits;
+
 /* svsm.c */
 int nsgx_svsm_init(void);
 void nsgx_svsm_exit(void);
@@ -24,5 +27,9 @@ __printf(1, 2) void nsgx_log(const char *format, ...);
 
 #define nsgx_call(call, request) \
 	__nsgx_call(NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)))
+
+/* Logs the driver's own reason for a refusal and evaluates to its errno. */
+#define nsgx_refuse(err, leaf, format, ...) \
+	(nsgx_log(leaf " refused: " format, ##__VA_ARGS__), (err))
 
 #endif

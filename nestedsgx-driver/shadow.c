@@ -7,6 +7,7 @@
 #include <linux/delay.h>
 #include <linux/slab.h>
 
+#include "enclave.h"
 #include "monitor.h"
 #include "space.h"
 
@@ -48,13 +49,18 @@ struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long addr
 	return window;
 }
 
-/* Adds one page of the window to the fill. Returns false if the tables have it already. */
+/*
+ * Adds one page of the window to the fill, or returns false if it was added before.
+ * The tables may hold less than that asked for, since the enclave can widen its
+ * pages' rights unseen. So an enclave page that has @missed is always added.
+ */
 bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
-		     const struct nestedsgx_map_entry *mapping)
+		     const struct nestedsgx_map_entry *mapping, bool missed)
 {
 	bool write = mapping->access & NESTEDSGX_ACCESS_WRITE;
 
-	if (test_bit(slot_of(mapping->linear), write ? window->writable : window->mapped))
+	if (!missed &&
+	    test_bit(slot_of(mapping->linear), write ? window->writable : window->mapped))
 		return false;
 	space->list[space->staged++] = *mapping;
 	return true;
@@ -66,7 +72,8 @@ bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
  * @window:	what nsgx_fill_begin() returned
  * @needed:	the page that missed. The monitor is free to refuse the others
  *
- * Return: 0, or the errno with which @needed was refused.
+ * Return: 0, -EAGAIN if the tables were taken back, or the errno with which
+ * @needed was refused.
  */
 int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed)
 {
@@ -75,9 +82,9 @@ int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned
 		.list = __pa(space->list),
 		.count = space->staged,
 	};
-	int result = 0;
+	int result = space->handle ? 0 : -EAGAIN;
 
-	while (request.done < request.count) {
+	while (!result && request.done < request.count) {
 		u32 i = request.done;
 		int err = nsgx_call(MAP, &request);
 
@@ -91,7 +98,7 @@ int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned
 		if (!err)
 			break;
 		/* The window's pages share their table: if one finds no room, none will. */
-		if (err == -ENOMEM || space->list[i].linear == needed) {
+		if (err == -ENOSPC || space->list[i].linear == needed) {
 			result = nsgx_refused("Mapping a page", &request.head, err);
 			break;
 		}
@@ -99,6 +106,21 @@ int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned
 	}
 	mutex_unlock(&space->lock);
 	return result;
+}
+
+/* Gives the space tables if it has none. */
+int nsgx_shadow_create(struct nsgx_space *space)
+{
+	struct nestedsgx_create_space request = { .enclave = space->enclave->handle };
+	int err;
+
+	guard(mutex)(&space->lock);
+	if (space->handle)
+		return 0;
+	err = nsgx_call(CREATE_SPACE, &request);
+	if (!err)
+		WRITE_ONCE(space->handle, request.space);
+	return nsgx_refused("Making shadow page tables", &request.head, err);
 }
 
 /* Linux is about to reuse the frames, so this cannot give up. */
@@ -156,7 +178,6 @@ void nsgx_shadow_destroy(struct nsgx_space *space)
 
 	call_until_done(DESTROY_SPACE, &request);
 	xa_for_each(&space->windows, number, window)
-		kfree(window);
-	xa_destroy(&space->windows);
+		*window = (struct nsgx_window){};
 	WRITE_ONCE(space->handle, 0);
 }

@@ -2,21 +2,23 @@
 /* The life of a shadow address space, and the way from a TCS to it. */
 #include <linux/hashtable.h>
 #include <linux/slab.h>
+#include <linux/timekeeping.h>
 
-#include "enclave.h"
-#include "monitor.h"
+#include "entry.h"
+#include "page.h"
 #include "space.h"
 
 /*
  * Caches that a process has a TCS mapped for writing, with all that an entry
  * needs. Readers copy it under RCU and take no reference: the monitor never
- * reuses a handle, so a stale one is merely refused.
+ * reuses a handle, and checks the page, so a stale copy is merely refused.
  */
 struct binding {
 	struct hlist_node node;
 	struct mm_struct *mm;
 	unsigned long tcs;
 	u64 handle;
+	u64 arrival;
 	u32 epc_page;
 	struct list_head link;
 	struct rcu_head rcu;
@@ -40,9 +42,10 @@ static struct binding *find_binding(unsigned long tcs)
 	return NULL;
 }
 
-/* Completes @request for the caller's TCS at RBX. Returns false if that is not bound. */
-bool nsgx_tcs_lookup(struct nestedsgx_enter *request)
+/* Completes the request for the caller's TCS at RBX. Returns false if that is not bound. */
+bool nsgx_tcs_lookup(struct nsgx_entry *entry)
 {
+	struct nestedsgx_enter *request = &entry->request;
 	struct binding *binding;
 
 	rcu_read_lock();
@@ -50,37 +53,46 @@ bool nsgx_tcs_lookup(struct nestedsgx_enter *request)
 	if (binding) {
 		request->space = binding->handle;
 		request->tcs_page = binding->epc_page;
+		entry->tcs_arrival = binding->arrival;
 	}
 	rcu_read_unlock();
 	return binding;
 }
 
 /*
- * The caller has seen the mapping under mmap_lock, and holds that still. So
- * whatever ends the mapping comes later, and its invalidation unbinds.
+ * The caller has seen the mapping under mmap_lock and the page under the
+ * enclave's lock, and holds both still. So whatever ends the mapping or takes the
+ * page away comes later, and its invalidation unbinds.
  */
-int nsgx_tcs_bind(struct nsgx_space *space, unsigned long tcs, u32 epc_page)
+int nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page)
 {
+	unsigned long tcs = page->address;
 	struct binding *binding;
+	int err;
 
 	mmap_assert_locked(current->mm);
+	lockdep_assert_held(&space->enclave->lock);
+	space->last_miss = ktime_get_coarse_ns();
 	rcu_read_lock();
 	binding = find_binding(tcs);
 	rcu_read_unlock();
 	if (binding)
 		return 0;
 
+	err = nsgx_shadow_create(space);
+	if (err)
+		return err;
 	binding = kmalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
 	if (!binding)
 		return -ENOMEM;
 
-	/* Threads that race for one TCS may bind it twice, which does no harm. */
 	guard(mutex)(&space->lock);
 	*binding = (struct binding){
 		.mm = current->mm,
 		.tcs = tcs,
 		.handle = space->handle,
-		.epc_page = epc_page,
+		.arrival = page->arrival,
+		.epc_page = page->epc_page,
 	};
 	list_add(&binding->link, &space->bindings);
 	spin_lock(&bindings_lock);
@@ -115,6 +127,25 @@ void nsgx_space_invalidate(struct nsgx_space *space, unsigned long start, unsign
 	nsgx_shadow_unmap(space, start, end);
 }
 
+/* Takes pages of the enclave away from every process. */
+void nsgx_space_invalidate_all(struct nsgx_enclave *enclave, unsigned long start,
+			       unsigned long end)
+{
+	struct nsgx_space *space;
+
+	lockdep_assert_held(&enclave->lock);
+	list_for_each_entry(space, &enclave->spaces, link)
+		nsgx_space_invalidate(space, start, end);
+}
+
+/* Unbound, the space's threads stay out of it after their next tick. */
+void nsgx_space_drop_tables(struct nsgx_space *space)
+{
+	guard(mutex)(&space->lock);
+	unbind(space, 0, ULONG_MAX);
+	nsgx_shadow_destroy(space);
+}
+
 static bool notify(struct mmu_interval_notifier *notifier, const struct mmu_notifier_range *range,
 		   unsigned long sequence)
 {
@@ -127,10 +158,12 @@ static bool notify(struct mmu_interval_notifier *notifier, const struct mmu_noti
 	guard(mutex)(&space->lock);
 	mmu_interval_set_seq(notifier, sequence);
 	unbind(space, range->start, range->end);
-	if (range->event == MMU_NOTIFY_RELEASE)
+	if (range->event == MMU_NOTIFY_RELEASE) {
 		nsgx_shadow_destroy(space);
-	else
+		WRITE_ONCE(space->ended, true);
+	} else {
 		nsgx_shadow_unmap(space, range->start, range->end);
+	}
 	return true;
 }
 
@@ -140,13 +173,16 @@ static const struct mmu_interval_notifier_ops notifier_ops = {
 
 static void destroy(struct nsgx_space *space)
 {
+	struct nsgx_window *window;
+	unsigned long number;
+
 	/* The notifier must listen for as long as anything is mapped. */
-	scoped_guard(mutex, &space->lock) {
-		unbind(space, 0, ULONG_MAX);
-		nsgx_shadow_destroy(space);
-	}
+	nsgx_space_drop_tables(space);
 	if (space->notifier.mm)
 		mmu_interval_notifier_remove(&space->notifier);
+	xa_for_each(&space->windows, number, window)
+		kfree(window);
+	xa_destroy(&space->windows);
 	mutex_destroy(&space->lock);
 	kfree(space->list);
 	kfree(space);
@@ -163,27 +199,38 @@ static void destroy_list(struct list_head *spaces)
 /* For the enclave's end, when no mapping is left through which to find a space. */
 void nsgx_space_destroy_all(struct nsgx_enclave *enclave)
 {
-	destroy_list(&enclave->spaces);
-}
-
-static struct nsgx_space *find_locked(struct nsgx_enclave *enclave, struct mm_struct *mm)
-{
 	struct nsgx_space *space;
+	LIST_HEAD(spaces);
 
-	list_for_each_entry(space, &enclave->spaces, link)
-		if (space->notifier.mm == mm)
-			return space;
-	return NULL;
+	scoped_guard(mutex, &enclave->lock) {
+		list_for_each_entry(space, &enclave->spaces, link)
+			nsgx_space_drop_tables(space);
+		list_splice_init(&enclave->spaces, &spaces);
+	}
+	destroy_list(&spaces);
 }
 
 struct nsgx_space *nsgx_space_find(struct nsgx_enclave *enclave, struct mm_struct *mm)
 {
 	struct nsgx_space *space;
 
-	spin_lock(&enclave->spaces_lock);
-	space = find_locked(enclave, mm);
-	spin_unlock(&enclave->spaces_lock);
-	return space;
+	lockdep_assert_held(&enclave->lock);
+	list_for_each_entry(space, &enclave->spaces, link)
+		if (space->notifier.mm == mm)
+			return space;
+	return NULL;
+}
+
+/* Of the enclave's spaces that have tables, returns the one whose last miss is oldest. */
+struct nsgx_space *nsgx_space_idlest(struct nsgx_enclave *enclave)
+{
+	struct nsgx_space *space, *idlest = NULL;
+
+	lockdep_assert_held(&enclave->lock);
+	list_for_each_entry(space, &enclave->spaces, link)
+		if (READ_ONCE(space->handle) && (!idlest || space->last_miss < idlest->last_miss))
+			idlest = space;
+	return idlest;
 }
 
 /*
@@ -195,20 +242,19 @@ static void publish(struct nsgx_enclave *enclave, struct nsgx_space *new)
 	struct nsgx_space *space, *next;
 	LIST_HEAD(unwanted);
 
-	spin_lock(&enclave->spaces_lock);
+	mutex_lock(&enclave->lock);
 	list_for_each_entry_safe(space, next, &enclave->spaces, link)
-		if (!READ_ONCE(space->handle))
+		if (READ_ONCE(space->ended))
 			list_move(&space->link, &unwanted);
-	list_add(&new->link, find_locked(enclave, current->mm) ? &unwanted : &enclave->spaces);
-	spin_unlock(&enclave->spaces_lock);
+	list_add(&new->link, nsgx_space_find(enclave, current->mm) ? &unwanted : &enclave->spaces);
+	mutex_unlock(&enclave->lock);
 
 	destroy_list(&unwanted);
 }
 
-/* Gives the calling process a space for @enclave. mmap_lock must not be held. */
+/* Gives the calling process a space, as yet without tables. mmap_lock must not be held. */
 int nsgx_space_create(struct nsgx_enclave *enclave)
 {
-	struct nestedsgx_create_space request = { .enclave = enclave->handle };
 	struct nsgx_space *space = kzalloc(sizeof(*space), GFP_KERNEL_ACCOUNT);
 	int err = -ENOMEM;
 
@@ -222,13 +268,6 @@ int nsgx_space_create(struct nsgx_enclave *enclave)
 	space->list = kmalloc_array(NSGX_WINDOW_PAGES, sizeof(*space->list), GFP_KERNEL_ACCOUNT);
 	if (!space->list)
 		goto fail;
-
-	err = nsgx_call(CREATE_SPACE, &request);
-	if (err) {
-		nsgx_refused("Making shadow page tables", &request.head, err);
-		goto fail;
-	}
-	space->handle = request.space;
 
 	err = mmu_interval_notifier_insert(&space->notifier, current->mm, 0, NSGX_ADDRESS_LIMIT,
 					   &notifier_ops);

@@ -2,12 +2,7 @@
 /*
  * An enclave runs on shadow page tables that the monitor keeps. To the driver
  * they are a TLB: filled on a miss and emptied before Linux changes a mapping.
- *
- * Lock order:
- *   mm->mmap_lock
- *     nsgx_enclave.spaces_lock
- *     nsgx_space.lock		reclaim takes it, so nothing is allocated under it
- *       bindings_lock
+ * enclave.h gives the lock order.
  */
 #ifndef NSGX_SPACE_H
 #define NSGX_SPACE_H
@@ -19,6 +14,8 @@
 #include "nestedsgx_abi.h"
 
 struct nsgx_enclave;
+struct nsgx_entry;
+struct nsgx_page;
 struct nsgx_window;
 
 /* The shadow tables have four levels, whatever Linux uses. */
@@ -32,23 +29,28 @@ struct nsgx_window;
  * struct nsgx_space - The shadow tables of one enclave in one process
  * @notifier:	watches all of the process's memory
  * @enclave:	the enclave, which outlives the space
- * @link:	in the enclave's list
+ * @link:	in the enclave's list, under the enclave's lock
+ * @last_miss:	when the process last needed the driver's help, under that lock too
  * @lock:	orders filling against invalidation, and protects what follows
- * @handle:	the monitor's name for the tables, or 0 once they are gone
+ * @handle:	the monitor's name for the tables, or 0 while there are none
+ * @ended:	whether the process has ended
  * @bindings:	the TCSs that may be entered without a look at their mapping
  * @windows:	by window number, which pages are mapped; only ever grows
  * @list:	the mappings of the fill in progress
  * @staged:	how many those are
  *
- * The tables go when the process or the enclave ends. So the caller's own
- * space is alive while it holds mmap_lock and sees a mapping of the enclave.
+ * A space goes when the process or the enclave ends. So the caller's own is
+ * alive while it holds mmap_lock and sees a mapping of the enclave. Its tables
+ * can go whenever the enclave's lock is free, and the next miss makes new ones.
  */
 struct nsgx_space {
 	struct mmu_interval_notifier notifier;
 	struct nsgx_enclave *enclave;
 	struct list_head link;
+	u64 last_miss;
 	struct mutex lock;
 	u64 handle;
+	bool ended;
 	struct list_head bindings;
 	struct xarray windows;
 	struct nestedsgx_map_entry *list;
@@ -57,17 +59,22 @@ struct nsgx_space {
 
 /* space.c */
 struct nsgx_space *nsgx_space_find(struct nsgx_enclave *enclave, struct mm_struct *mm);
+struct nsgx_space *nsgx_space_idlest(struct nsgx_enclave *enclave);
 int nsgx_space_create(struct nsgx_enclave *enclave);
 void nsgx_space_destroy_all(struct nsgx_enclave *enclave);
+void nsgx_space_drop_tables(struct nsgx_space *space);
 void nsgx_space_invalidate(struct nsgx_space *space, unsigned long start, unsigned long end);
-int nsgx_tcs_bind(struct nsgx_space *space, unsigned long tcs, u32 epc_page);
-bool nsgx_tcs_lookup(struct nestedsgx_enter *request);
+void nsgx_space_invalidate_all(struct nsgx_enclave *enclave, unsigned long start,
+			       unsigned long end);
+int nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page);
+bool nsgx_tcs_lookup(struct nsgx_entry *entry);
 
 /* shadow.c */
 struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long address);
 bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
-		     const struct nestedsgx_map_entry *mapping);
+		     const struct nestedsgx_map_entry *mapping, bool missed);
 int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed);
+int nsgx_shadow_create(struct nsgx_space *space);
 void nsgx_shadow_unmap(struct nsgx_space *space, unsigned long start, unsigned long end);
 void nsgx_shadow_destroy(struct nsgx_space *space);
 

@@ -95,6 +95,13 @@ static bool is_enclu_at(unsigned long address)
 	       sizeof(opcode) && !memcmp(opcode, enclu_opcode, sizeof(opcode));
 }
 
+/* The processor owes a debugger a trap after the instruction that the driver has stood in for. */
+static bool is_single_step(const struct nsgx_entry *entry)
+{
+	return entry->request.outcome.exit == NESTEDSGX_EXIT_EEXIT &&
+	       entry->request.registers.rflags & X86_EFLAGS_TF;
+}
+
 static void finish(struct continuation *continuation, struct pt_regs *regs)
 {
 	struct nsgx_entry *entry = &continuation->entry;
@@ -112,6 +119,9 @@ static void finish(struct continuation *continuation, struct pt_regs *regs)
 	show_registers(entry, regs);
 	if (outcome->exit == NESTEDSGX_EXIT_EXCEPTION || outcome->exit == NESTEDSGX_EXIT_FAULT)
 		nsgx_raise(regs, outcome, entry->fault);
+	else if (is_single_step(entry))
+		nsgx_raise(regs, &(struct nestedsgx_outcome){ .vector = X86_TRAP_DB },
+			   NSGX_FAULT_NONE);
 }
 
 static void run_continuation(struct callback_head *work)
@@ -150,7 +160,7 @@ static int on_trap(struct notifier_block *block, unsigned long event, void *data
 	u8 opcode[sizeof(enclu_opcode)];
 	struct pt_regs *regs = trap->regs;
 	struct nsgx_entry entry;
-	bool readable;
+	bool readable, done;
 
 	if (event != DIE_TRAP || trap->trapnr != X86_TRAP_UD || !user_mode(regs) ||
 	    !user_64bit_mode(regs))
@@ -166,8 +176,9 @@ static int on_trap(struct notifier_block *block, unsigned long event, void *data
 		nsgx_entry_attempt(&entry);
 	}
 
+	done = entry.request.outcome.exit == NESTEDSGX_EXIT_EEXIT && !is_single_step(&entry);
 	/* If it cannot be deferred, the application runs its ENCLU again, as after an AEX. */
-	if (entry.request.outcome.exit == NESTEDSGX_EXIT_EEXIT || !defer(&entry, readable))
+	if (done || !defer(&entry, readable))
 		show_registers(&entry, regs);
 	return NOTIFY_STOP;
 }

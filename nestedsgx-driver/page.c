@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The life of an enclave's pages, and the limits on their number. */
+#include <linux/slab.h>
+#include <linux/swap.h>
+
+#include "monitor.h"
+#include "page.h"
+
+#define GFP_RECORD		(GFP_KERNEL_ACCOUNT | NSGX_GFP_MAY_FAIL)
+
+/* Enclaves leave this fraction of the guest's memory to everything else. */
+#define MEMORY_RESERVE_SHARE	16
+
+/* A page counts as just arrived until this many have followed it. */
+#define RECENT_ARRIVALS		128
+#define READ_AHEAD_PAGES	16
+
+struct nsgx_usage nsgx_usage;
+
+/*
+ * Evicted pages are in no process's resident set, so the OOM killer would not
+ * know whom to blame. Growth stops before it comes to that. Loading a page frees
+ * as much as it takes, and so the enclaves that exist go on.
+ */
+static bool may_grow(void)
+{
+	long pages = atomic_long_read(&nsgx_usage.resident) + atomic_long_read(&nsgx_usage.evicted);
+
+	return pages < nsgx_limits.epc_pages ||
+	       si_mem_available() + get_nr_swap_pages() > totalram_pages() / MEMORY_RESERVE_SHARE;
+}
+
+/**
+ * nsgx_page_new() - Make the record of a page that is about to be added
+ * @enclave:	the enclave, whose lock need not be held
+ * @address:	the page's address, which this reserves
+ * @type:	its type
+ * @max_access:	the most that it may be mapped with
+ *
+ * Nobody finds the page until nsgx_page_arrived(), which then cannot fail.
+ *
+ * Return: the page, -EBUSY if there is one at @address, or -ENOMEM.
+ */
+struct nsgx_page *nsgx_page_new(struct nsgx_enclave *enclave, unsigned long address,
+				enum sgx_page_type type, vm_flags_t max_access)
+{
+	struct nsgx_page *page __free(kfree) = NULL;
+	int version, err;
+
+	if (!may_grow()) {
+		nsgx_log("No page can be added: the EPC is full, and the guest has no memory or swap left for evicted pages");
+		return ERR_PTR(-ENOMEM);
+	}
+	page = kmalloc(sizeof(*page), GFP_RECORD);
+	if (!page)
+		return ERR_PTR(-ENOMEM);
+	version = ida_alloc(&enclave->versions, GFP_RECORD);
+	if (version < 0)
+		return ERR_PTR(-ENOMEM);
+	err = xa_insert(&enclave->pages, PFN_DOWN(address), NULL, GFP_RECORD);
+	if (err) {
+		ida_free(&enclave->versions, version);
+		return ERR_PTR(err);
+	}
+	*page = (struct nsgx_page){
+		.address = address,
+		.version = version,
+		.type = type,
+		.max_access = max_access,
+	};
+	return_ptr(page);
+}
+
+/* For a page that never arrived, or that EREMOVE has taken. Its version slot is empty. */
+void nsgx_page_free(struct nsgx_enclave *enclave, struct nsgx_page *page)
+{
+	if (page->resident)
+		nsgx_page_left(enclave, page);
+	xa_erase(&enclave->pages, PFN_DOWN(page->address));
+	ida_free(&enclave->versions, page->version);
+	kfree(page);
+}
+
+static int add_version_array(struct nsgx_enclave *enclave)
+{
+	struct nestedsgx_epa request = { .enclave = enclave->handle };
+	u32 number = enclave->version_array_count;
+	int err;
+
+	if (atomic_long_read(&nsgx_usage.fixed) >= nsgx_limits.epc_pages / 2) {
+		nsgx_log("No page can be added: all enclaves together have reached 256 times the size of the EPC");
+		return -ENOMEM;
+	}
+	err = xa_reserve(&enclave->version_arrays, number, GFP_RECORD);
+	if (err)
+		return err;
+	err = nsgx_call(EPA, &request);
+	if (err)
+		return nsgx_refused("EPA", &request.head, err);
+
+	xa_store(&enclave->version_arrays, number, xa_mk_value(request.page), GFP_KERNEL);
+	enclave->version_array_count++;
+	atomic_long_inc(&nsgx_usage.fixed);
+	return 0;
+}
+
+/* Makes a new page's version slot now. When it is evicted, there is no room to make one. */
+int nsgx_page_prepare(struct nsgx_enclave *enclave, const struct nsgx_page *page)
+{
+	int err = 0;
+
+	lockdep_assert_held(&enclave->lock);
+	while (!err && enclave->version_array_count <= page->version / NESTEDSGX_VERSION_SLOTS)
+		err = add_version_array(enclave);
+	return err;
+}
+
+static void note_oldest(struct nsgx_enclave *enclave)
+{
+	struct nsgx_page *page = list_first_entry_or_null(&enclave->queue, struct nsgx_page, link);
+
+	WRITE_ONCE(enclave->oldest, page ? page->arrival : U64_MAX);
+}
+
+/* Records that EADD, EAUG or ELDU has put @page into the EPC. */
+void nsgx_page_arrived(struct nsgx_enclave *enclave, struct nsgx_page *page, u32 epc_page)
+{
+	lockdep_assert_held(&enclave->lock);
+	page->resident = true;
+	page->epc_page = epc_page;
+	page->arrival = atomic64_fetch_inc(&nsgx_usage.arrivals);
+	list_add_tail(&page->link, &enclave->queue);
+	note_oldest(enclave);
+	atomic_long_inc(&nsgx_usage.resident);
+	xa_store(&enclave->pages, PFN_DOWN(page->address), page, GFP_KERNEL);
+}
+
+/* Records that EWB or EREMOVE has taken @page out of the EPC. */
+void nsgx_page_left(struct nsgx_enclave *enclave, struct nsgx_page *page)
+{
+	lockdep_assert_held(&enclave->lock);
+	page->resident = false;
+	list_del(&page->link);
+	note_oldest(enclave);
+	atomic_long_dec(&nsgx_usage.resident);
+}
+
+static int eaug(struct nsgx_enclave *enclave, struct nsgx_page *page)
+{
+	struct nestedsgx_eaug request = { .enclave = enclave->handle, .linear = page->address };
+	int err = nsgx_call(EAUG, &request);
+
+	if (err)
+		return nsgx_refused("EAUG", &request.head, err);
+	page->augmented = true;
+	nsgx_page_arrived(enclave, page, request.page);
+	return 0;
+}
+
+/* As under Linux, any mapping may have such a page: the enclave decides its rights. */
+static struct nsgx_page *augment_at(struct nsgx_enclave *enclave, unsigned long address)
+{
+	struct nsgx_page *page;
+	int err;
+
+	if (nsgx_enclave_stage(enclave) != NSGX_INITIALIZED ||
+	    !nsgx_enclave_contains(enclave, address))
+		return ERR_PTR(-ENOENT);
+	page = nsgx_page_new(enclave, address, SGX_PAGE_TYPE_REG, VM_ACCESS_FLAGS);
+	if (IS_ERR(page))
+		return page;
+	err = nsgx_page_prepare(enclave, page) ?: eaug(enclave, page);
+	if (!err)
+		return page;
+	nsgx_page_free(enclave, page);
+	return ERR_PTR(err);
+}
+
+/* Reading ahead pays only for a thread that works its way upwards. */
+static bool follows_recent_page(struct nsgx_enclave *enclave, unsigned long address)
+{
+	const struct nsgx_page *below = nsgx_page_at(enclave, address - PAGE_SIZE);
+
+	return below && below->resident &&
+	       atomic64_read(&nsgx_usage.arrivals) - below->arrival <= RECENT_ARRIVALS;
+}
+
+/**
+ * nsgx_page_get() - Bring a page into the EPC, where it stays while the lock is held
+ * @enclave:	the enclave
+ * @address:	the page's address
+ * @flags:	those of the mapping. As under Linux, one that was made before its
+ *		pages gets none that allow less than it does
+ * @augment:	whether to add a page if there is none
+ *
+ * Return: the page, -ENOENT if there is none to give, -ENOSPC, or another errno.
+ */
+struct nsgx_page *nsgx_page_get(struct nsgx_enclave *enclave, unsigned long address,
+				vm_flags_t flags, bool augment)
+{
+	struct nsgx_page *page = nsgx_page_at(enclave, address);
+	int err;
+
+	lockdep_assert_held(&enclave->lock);
+	if (!page && augment)
+		return augment_at(enclave, address);
+	if (!page || !nsgx_page_allows(page, flags))
+		return ERR_PTR(-ENOENT);
+	if (page->resident)
+		return page;
+	err = nsgx_load(enclave, page, follows_recent_page(enclave, address) ? READ_AHEAD_PAGES : 1);
+	return err ? ERR_PTR(err) : page;
+}
+
+/* EREMOVE, for EPC pages that the monitor has no reason to keep. Returns how many went. */
+u32 nsgx_pages_remove(struct nsgx_enclave *enclave, const u32 *list, u32 count)
+{
+	struct nestedsgx_eremove request = {
+		.enclave = enclave->handle,
+		.list = __pa(list),
+		.count = count,
+	};
+
+	if (nsgx_call(EREMOVE, &request))
+		pr_err_ratelimited("EREMOVE failed and EPC pages are lost: %s; %s\n",
+				   nestedsgx_status_text(request.head.status),
+				   nestedsgx_detail_text(request.head.detail));
+	return request.done;
+}
+
+/* Appends to a list that has room for a batch, and leaves room in it. Returns its length. */
+static u32 remove_later(struct nsgx_enclave *enclave, u32 *list, u32 count, u32 epc_page)
+{
+	list[count++] = epc_page;
+	if (count < NESTEDSGX_MAX_BATCH)
+		return count;
+	nsgx_pages_remove(enclave, list, count);
+	return 0;
+}
+
+/* Ends an enclave that has no address space left. */
+void nsgx_pages_destroy(struct nsgx_enclave *enclave)
+{
+	u32 *list = kmalloc_array(NESTEDSGX_MAX_BATCH, sizeof(*list), GFP_KERNEL | __GFP_NOFAIL);
+	struct nsgx_page *page;
+	unsigned long index;
+	u32 count = 0;
+	void *array;
+
+	guard(mutex)(&enclave->lock);
+	xa_for_each(&enclave->pages, index, page) {
+		if (page->resident)
+			count = remove_later(enclave, list, count, page->epc_page);
+		else
+			atomic_long_dec(&nsgx_usage.evicted);
+		nsgx_page_free(enclave, page);
+		cond_resched();
+	}
+	xa_for_each(&enclave->version_arrays, index, array)
+		count = remove_later(enclave, list, count, xa_to_value(array));
+	list[count++] = enclave->secs_page;
+	nsgx_pages_remove(enclave, list, count);
+	atomic_long_sub(enclave->version_array_count + 1, &nsgx_usage.fixed);
+	kfree(list);
+}

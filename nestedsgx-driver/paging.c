@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Moves one enclave's pages between the EPC and its backing file, which Linux can swap. */
+#include <linux/io.h>
+#include <linux/pagemap.h>
+#include <linux/sched/mm.h>
+#include <linux/shmem_fs.h>
+#include <linux/slab.h>
+
+#include "monitor.h"
+#include "page.h"
+#include "space.h"
+
+/**
+ * struct transfer - The pages of one EWB or ELDU
+ * @entries:	the call's list
+ * @epc_pages:	the list of the EBLOCK and ETRACK before an EWB
+ * @pages:	the pages
+ * @contents:	their places in the backing file, each with a reference
+ * @count:	how many there are
+ */
+struct transfer {
+	struct nestedsgx_paging_entry entries[NSGX_PAGING_BATCH];
+	u32 epc_pages[NSGX_PAGING_BATCH];
+	struct nsgx_page *pages[NSGX_PAGING_BATCH];
+	struct page *contents[NSGX_PAGING_BATCH];
+	u32 count;
+} __aligned(sizeof(struct nestedsgx_paging_entry));
+
+/* Finds the page's place in the backing file. If that takes memory, @payer is charged. */
+static int append(struct nsgx_enclave *enclave, struct transfer *transfer, struct nsgx_page *page,
+		  struct mem_cgroup *payer, gfp_t gfp)
+{
+	void *array = xa_load(&enclave->version_arrays, page->version / NESTEDSGX_VERSION_SLOTS);
+	struct address_space *mapping = enclave->backing->f_mapping;
+	struct mem_cgroup *previous = set_active_memcg(payer);
+	struct page *content;
+
+	content = shmem_read_mapping_page_gfp(mapping, PFN_DOWN(nsgx_page_offset(enclave, page)),
+					      mapping_gfp_mask(mapping) | gfp);
+	set_active_memcg(previous);
+	if (IS_ERR(content))
+		return PTR_ERR(content) == -EIO ? -EIO : -ENOMEM;
+
+	transfer->pages[transfer->count] = page;
+	transfer->contents[transfer->count] = content;
+	transfer->entries[transfer->count++] = (struct nestedsgx_paging_entry){
+		.content = page_to_phys(content),
+		.version_page = xa_to_value(array),
+		.version_slot = page->version % NESTEDSGX_VERSION_SLOTS,
+	};
+	return 0;
+}
+
+/* ETRACK: waits until no thread can use the listed pages as they were. That is up to a tick. */
+int nsgx_track(struct nsgx_enclave *enclave, const u32 *list, u32 count)
+{
+	struct nestedsgx_page_list request = {
+		.enclave = enclave->handle,
+		.list = __pa(list),
+		.count = count,
+	};
+
+	return nsgx_refused("ETRACK", &request.head, nsgx_call(ETRACK, &request));
+}
+
+/* Closes the pages to every thread. Neighbours leave the shadow tables in one shootdown. */
+static int block(struct nsgx_enclave *enclave, struct transfer *transfer)
+{
+	struct nestedsgx_page_list request = {
+		.enclave = enclave->handle,
+		.list = __pa(transfer->epc_pages),
+		.count = transfer->count,
+	};
+	u32 first = 0;
+	int err;
+
+	for (u32 i = 0; i < transfer->count; i++) {
+		unsigned long end = transfer->pages[i]->address + PAGE_SIZE;
+
+		transfer->epc_pages[i] = transfer->pages[i]->epc_page;
+		transfer->entries[i].page = transfer->pages[i]->epc_page;
+		if (i + 1 < transfer->count && transfer->pages[i + 1]->address == end)
+			continue;
+		nsgx_space_invalidate_all(enclave, transfer->pages[first]->address, end);
+		first = i + 1;
+	}
+	err = nsgx_call(EBLOCK, &request);
+	if (err)
+		return nsgx_refused("EBLOCK", &request.head, err);
+	return nsgx_track(enclave, transfer->epc_pages, transfer->count);
+}
+
+static int write_back(struct nsgx_enclave *enclave, struct transfer *transfer)
+{
+	struct nestedsgx_paging request = {
+		.enclave = enclave->handle,
+		.list = __pa(transfer->entries),
+		.count = transfer->count,
+	};
+	int err = nsgx_call(EWB, &request);
+
+	for (u32 i = 0; i < request.done; i++) {
+		set_page_dirty(transfer->contents[i]);
+		nsgx_page_left(enclave, transfer->pages[i]);
+		transfer->pages[i]->pcmd = transfer->entries[i].pcmd;
+	}
+	atomic_long_add(request.done, &nsgx_usage.evicted);
+	return nsgx_refused("EWB", &request.head, err);
+}
+
+/**
+ * nsgx_evict() - Evict a batch of an enclave's oldest pages
+ * @enclave:		the enclave, locked
+ * @latest:		the last arrival that is old enough
+ * @second_payer:	who pays if the enclave's own control group is full. Without
+ *			one, such an enclave could keep the whole EPC
+ *
+ * Return: 0 if any page was evicted, or an errno.
+ */
+int nsgx_evict(struct nsgx_enclave *enclave, u64 latest, struct mem_cgroup *second_payer)
+{
+	struct transfer *transfer __free(kfree) = kzalloc(sizeof(*transfer), GFP_KERNEL);
+	struct mem_cgroup *payer = enclave->memcg;
+	struct nsgx_page *page;
+	int err = -ENOENT;
+
+	lockdep_assert_held(&enclave->lock);
+	if (!transfer)
+		return -ENOMEM;
+
+	/* A blocked page has no way back but through EWB, so the memory is found first. */
+	list_for_each_entry(page, &enclave->queue, link) {
+		if (transfer->count == NSGX_PAGING_BATCH || page->arrival > latest)
+			break;
+		err = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
+		if (err && payer != second_payer) {
+			payer = second_payer;
+			err = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
+		}
+		if (err)
+			break;
+	}
+	if (!transfer->count)
+		return err;
+
+	err = block(enclave, transfer) ?: write_back(enclave, transfer);
+	release_pages(transfer->contents, transfer->count);
+	WARN_ONCE(err, "the monitor refused to evict pages, which may stay blocked");
+	return err;
+}
+
+/**
+ * nsgx_load() - Bring an evicted page back
+ * @enclave:	the enclave, locked
+ * @page:	the page
+ * @wanted:	how many pages from there on to try, for as long as they are evicted too
+ *
+ * A page that the monitor refuses stays evicted.
+ *
+ * Return: 0 if @page is resident, or an errno.
+ */
+int nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, unsigned long wanted)
+{
+	struct transfer *transfer __free(kfree) = kzalloc(sizeof(*transfer), GFP_KERNEL);
+	struct nestedsgx_paging request = { .enclave = enclave->handle };
+	loff_t offset = nsgx_page_offset(enclave, page);
+	int err;
+
+	lockdep_assert_held(&enclave->lock);
+	if (!transfer)
+		return -ENOMEM;
+
+	do {
+		err = append(enclave, transfer, page, enclave->memcg, 0);
+		if (err)
+			break;
+		transfer->entries[transfer->count - 1].pcmd = page->pcmd;
+		page = nsgx_page_at(enclave, page->address + PAGE_SIZE);
+	} while (page && !page->resident && transfer->count < umin(wanted, NSGX_PAGING_BATCH));
+	if (!transfer->count) {
+		nsgx_log("An evicted page cannot be read from swap: %pe", ERR_PTR(err));
+		return err;
+	}
+
+	request.list = __pa(transfer->entries);
+	request.count = transfer->count;
+	err = nsgx_call(ELDU, &request);
+	release_pages(transfer->contents, transfer->count);
+	if (!request.done)
+		return nsgx_refused("ELDU", &request.head, err);
+
+	for (u32 i = 0; i < request.done; i++)
+		nsgx_page_arrived(enclave, transfer->pages[i], transfer->entries[i].page);
+	atomic_long_sub(request.done, &nsgx_usage.evicted);
+	shmem_truncate_range(file_inode(enclave->backing), offset,
+			     offset + PFN_PHYS(request.done) - 1);
+	return 0;
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Makes room in a full EPC, at the cost of any enclave.
+ *
+ * The monitor keeps no accessed bits, so pages leave in the order in which they
+ * came. What a thread has just loaded therefore stays until the whole EPC has
+ * turned over, and one eviction frees more than any instruction needs: threads
+ * that compete for the EPC slow each other down, but they all get on.
+ */
+#include <linux/sched/signal.h>
+
+#include "monitor.h"
+#include "page.h"
+#include "space.h"
+
+/* Enough for any one step: a page, a version array, or the tables above a page. */
+#define ROOM_PAGES	8
+
+/* One thread evicts at a time. The lock also keeps the listed enclaves alive. */
+static DEFINE_MUTEX(reclaim_lock);
+static LIST_HEAD(enclaves);
+
+void nsgx_reclaim_add(struct nsgx_enclave *enclave)
+{
+	guard(mutex)(&reclaim_lock);
+	list_add(&enclave->link, &enclaves);
+}
+
+void nsgx_reclaim_remove(struct nsgx_enclave *enclave)
+{
+	guard(mutex)(&reclaim_lock);
+	list_del(&enclave->link);
+}
+
+static bool has_room(void)
+{
+	struct nestedsgx_query query = {};
+
+	return !nsgx_call(QUERY, &query) && query.monitor.free_epc_pages >= ROOM_PAGES;
+}
+
+static struct nsgx_enclave *find_victim(u64 search)
+{
+	struct nsgx_enclave *enclave, *victim = NULL;
+	u64 earliest = U64_MAX;
+
+	list_for_each_entry(enclave, &enclaves, link) {
+		u64 oldest = READ_ONCE(enclave->oldest);
+
+		if (enclave->passed_over != search && oldest < earliest) {
+			earliest = oldest;
+			victim = enclave;
+		}
+	}
+	return victim;
+}
+
+static bool evict_oldest_pages(struct nsgx_enclave *needy)
+{
+	static u64 searches;
+	struct nsgx_enclave *victim;
+
+	searches++;
+	while ((victim = find_victim(searches))) {
+		guard(mutex)(&victim->lock);
+		/* An old page does not take the enclave's young ones with it. */
+		if (victim->oldest != U64_MAX &&
+		    !nsgx_evict(victim, (victim->oldest + atomic64_read(&nsgx_usage.arrivals)) / 2,
+				needy->memcg)) {
+			nsgx_count(reclaims);
+			return true;
+		}
+		victim->passed_over = searches;
+	}
+	return false;
+}
+
+/* Takes back the shadow tables that have gone longest without a miss. */
+static bool drop_idlest_tables(void)
+{
+	struct nsgx_enclave *enclave, *victim = NULL;
+	struct nsgx_space *space;
+	u64 earliest = U64_MAX;
+
+	list_for_each_entry(enclave, &enclaves, link) {
+		guard(mutex)(&enclave->lock);
+		space = nsgx_space_idlest(enclave);
+		if (space && space->last_miss < earliest) {
+			earliest = space->last_miss;
+			victim = enclave;
+		}
+	}
+	if (!victim)
+		return false;
+
+	guard(mutex)(&victim->lock);
+	space = nsgx_space_idlest(victim);
+	if (space) {
+		nsgx_space_drop_tables(space);
+		nsgx_count(tables_reclaimed);
+	}
+	return true;
+}
+
+static bool free_epc(struct nsgx_enclave *needy)
+{
+	/* Whoever had the lock before may have done the work. */
+	if (has_room())
+		return true;
+	/* Little more than half of the EPC can be fixed, so here tables crowd the pages out. */
+	if (atomic_long_read(&nsgx_usage.resident) < nsgx_limits.epc_pages / 4 &&
+	    drop_idlest_tables())
+		return true;
+	/* The search waits for enclaves that are ending, and finds nothing in them. */
+	return evict_oldest_pages(needy) || has_room();
+}
+
+/**
+ * nsgx_make_room() - Deal with a step's result
+ * @enclave:	the enclave that the step was for. No enclave's lock is held
+ * @err:	the result: -ENOSPC if the EPC is full, -EMFILE if the table of
+ *		address spaces is
+ *
+ * Return: for those two, -EAGAIN to repeat the step, -ENOMEM, or -EINTR if the
+ * thread was killed. Otherwise @err.
+ */
+int nsgx_make_room(struct nsgx_enclave *enclave, int err)
+{
+	bool again = true;
+
+	if (err != -ENOSPC && err != -EMFILE)
+		return err;
+	if (fatal_signal_pending(current) || mutex_lock_killable(&reclaim_lock))
+		return -EINTR;
+	if (err == -ENOSPC)
+		again = free_epc(enclave);
+	else
+		drop_idlest_tables();
+	mutex_unlock(&reclaim_lock);
+
+	cond_resched();
+	if (again)
+		return -EAGAIN;
+	nsgx_log("The EPC is full, and the guest or the control group has no memory for evicted pages");
+	return -ENOMEM;
+}
