@@ -12,9 +12,9 @@ use svsm_core::memory::GuestMemory;
 use svsm_core::plan::Plan;
 use svsm_machine::ghcb::Ghcb;
 use svsm_machine::{Cpu, console, fw_cfg, launch, paging, private, vectors};
+use svsm_shadow::{Epc, Shared};
 use zerocopy::FromBytes;
 
-use crate::epc::Epc;
 use crate::hardware::{Guest, Snp};
 use crate::platform::Monitor;
 use crate::psp::Psp;
@@ -56,12 +56,18 @@ pub fn boot(cpu: &mut Cpu) {
         plan.assign_roles(frames);
         (
             GuestMemory::new(Snp::new(), frames),
-            Box::leak(Box::new(Epc::new(plan.epc.clone()))),
+            Epc::new(plan.epc.clone(), paging::direct(plan.epc.start)),
         )
     };
     let guest = GUEST.call_once(|| Guest::new(memory, apic_ids));
+    let memory = Box::leak(Box::new(Shared {
+        epc,
+        frames: guest.memory.frames,
+        c_bit: paging::c_bit(),
+        monitor_entry: paging::user_root_entry(),
+    }));
     let psp = Box::leak(Box::new(Psp::connect(cpu)));
-    ENGINE.call_once(|| Engine::new(Monitor { guest, epc, psp }));
+    ENGINE.call_once(|| Engine::new(Monitor { guest, memory, psp }));
 
     firmware::prepare(cpu, guest, &plan)
         .unwrap_or_else(|error| panic!("cannot prepare OVMF's memory: {error:x?}"));

@@ -6,12 +6,10 @@
 extern crate alloc;
 
 mod boot;
-mod epc;
 mod firmware;
 mod hardware;
 mod platform;
 mod psp;
-mod space;
 
 use sgx_protocol::Engine;
 use snp::svsm::{CORE_PROTOCOL, Error};

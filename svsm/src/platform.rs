@@ -11,18 +11,17 @@ use snp::ghcb::exit;
 use snp::svsm::Error;
 use snp::vectors::VectorState;
 use svsm_core::vcpus::Register;
-use svsm_machine::{Cpu, Trap, vectors};
+use svsm_machine::{Cpu, Trap, guarded, vectors};
+use svsm_shadow::{Shared, Space, Vcpu};
 use zerocopy::transmute_mut;
 
-use crate::epc::Epc;
 use crate::hardware::{Call, Guest};
 use crate::psp::Psp;
-use crate::space::Space;
 
 /// What all vCPUs share.
 pub struct Monitor {
     pub guest: &'static Guest,
-    pub epc: &'static Epc,
+    pub memory: &'static Shared,
     pub psp: &'static Psp,
 }
 
@@ -55,6 +54,22 @@ impl Caller {
     }
 }
 
+impl Vcpu for Caller {
+    fn tick_elapsed(&mut self) -> bool {
+        self.cpu.tick_elapsed()
+    }
+
+    fn flush_user(&mut self, root: u64) -> bool {
+        self.cpu.flush_user(root)
+    }
+}
+
+/// Whether a page of the EPC has lost its validation.
+fn is_lost(address: u64) -> bool {
+    // SAFETY: the byte is discarded.
+    unsafe { guarded::read(address, &mut [0]) }.is_err()
+}
+
 impl Platform for Monitor {
     type Cpu = Caller;
     type Space = Space;
@@ -74,31 +89,31 @@ impl Platform for Monitor {
     }
 
     fn epc(&self) -> Range<u64> {
-        self.epc.range.clone()
+        self.memory.epc.range.clone()
     }
 
     fn free_epc_pages(&self) -> u32 {
-        self.epc.free_pages()
+        self.memory.epc.free_pages()
     }
 
     fn allocate_epc(&self) -> Result<EpcPage, OutOfEpc> {
-        self.epc.allocate()
+        self.memory.epc.allocate()
     }
 
     fn free_epc(&self, page: EpcPage) {
-        self.epc.release(page);
+        self.memory.epc.release(page);
     }
 
     fn read_epc(&self, page: EpcPage, offset: usize, into: &mut [u8]) {
-        self.epc.read(page, offset, into);
+        self.memory.epc.read(page, offset, into);
     }
 
     fn write_epc(&self, page: EpcPage, offset: usize, from: &[u8]) {
-        self.epc.write(page, offset, from);
+        self.memory.epc.write(page, offset, from);
     }
 
     fn create_space(&self) -> Result<Space, OutOfEpc> {
-        Space::new(self.epc, self.guest.memory.frames)
+        Space::new(self.memory)
     }
 
     fn map(
@@ -121,11 +136,11 @@ impl Platform for Monitor {
         space: &Space,
         linear: Range<u64>,
     ) -> Result<(), Unfinished> {
-        space.unmap(&mut caller.cpu, linear)
+        space.unmap(caller, linear)
     }
 
     fn destroy_space(&self, caller: &mut Caller, space: Space) -> Result<(), Space> {
-        space.destroy(&mut caller.cpu)
+        space.destroy(caller)
     }
 
     fn xsave_size(&self, xfrm: u64) -> Option<usize> {
@@ -163,7 +178,7 @@ impl Platform for Monitor {
         enclave: u64,
         context: &mut Context,
     ) -> Event {
-        // SAFETY: `Space::new` prepared the root, the borrow keeps it alive, and it maps what the
+        // SAFETY: the root has `paging::user_root_entry`, the borrow keeps it alive, and it maps what the
         // engine chose for this enclave.
         match unsafe {
             caller
@@ -179,7 +194,7 @@ impl Platform for Monitor {
                 // The exception does not say which page it was.
                 let lost_a_page = (vector, error_code) == (VC_VECTOR, exit::PAGE_NOT_VALIDATED);
                 assert!(
-                    !(lost_a_page && space.has_lost_epc()),
+                    !(lost_a_page && space.any_epc_page(is_lost)),
                     "the host has taken a page of the EPC"
                 );
                 Event::Exception {

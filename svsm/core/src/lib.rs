@@ -18,6 +18,7 @@ pub mod frames;
 pub mod image;
 pub mod memory;
 pub mod plan;
+pub mod presence;
 pub mod protocol;
 pub mod sealing;
 pub mod vcpus;

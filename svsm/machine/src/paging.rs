@@ -92,9 +92,14 @@ static DIRECT: [Table; (ADDRESS_LIMIT >> 39) as usize] = [const { Table::new() }
 static MONITOR: Top = Top::new();
 static ENCLAVE: Top = Top::new();
 
+/// The bit of an entry that makes its mapping private.
+pub fn c_bit() -> u64 {
+    C_BIT.load(Relaxed)
+}
+
 /// An entry that maps private memory.
 pub fn private(address: u64, flags: Flags) -> u64 {
-    address | C_BIT.load(Relaxed) | flags.bits()
+    address | c_bit() | flags.bits()
 }
 
 /// The physical address in an entry that [`private`] made.
@@ -115,7 +120,13 @@ pub(crate) fn monitor_root() -> u64 {
 
 /// Makes an empty root fit to run ring 3 on: it gets what a trap needs, and no secret.
 pub fn prepare_user_root(root: &Table) {
-    root.link(IMAGE_OFFSET, 3, ENCLAVE.pointers.address());
+    root.entry(IMAGE_OFFSET, 3)
+        .store(user_root_entry(), Relaxed);
+}
+
+/// The last entry of a root that ring 3 runs on, which is all that it has of the monitor.
+pub fn user_root_entry() -> u64 {
+    private(ENCLAVE.pointers.address(), PRESENT | Flags::WRITABLE)
 }
 
 /// Puts the tables of a vCPU's slot in place, by their physical addresses.

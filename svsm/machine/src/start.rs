@@ -36,16 +36,22 @@ unsafe extern "Rust" {
     safe fn vmpl0_main(cpu: Cpu) -> !;
 }
 
-/// Neither global pages nor PCIDs: every write to CR3 flushes the whole TLB.
+const CR4: Cr4Flags = Cr4Flags::PHYSICAL_ADDRESS_EXTENSION
+    .union(Cr4Flags::OSFXSR)
+    .union(Cr4Flags::OSXMMEXCPT_ENABLE)
+    .union(Cr4Flags::OSXSAVE)
+    .union(Cr4Flags::FSGSBASE)
+    .union(Cr4Flags::SUPERVISOR_MODE_EXECUTION_PROTECTION)
+    .union(Cr4Flags::SUPERVISOR_MODE_ACCESS_PREVENTION);
+
+const _: () = assert!(
+    !CR4.intersects(Cr4Flags::PAGE_GLOBAL.union(Cr4Flags::PCID)),
+    "shootdown needs every write to CR3 to flush the whole TLB"
+);
+
 fn cr4() -> Cr4Flags {
     const UMIP: u32 = 1 << 2;
-    let mut flags = Cr4Flags::PHYSICAL_ADDRESS_EXTENSION
-        | Cr4Flags::OSFXSR
-        | Cr4Flags::OSXMMEXCPT_ENABLE
-        | Cr4Flags::OSXSAVE
-        | Cr4Flags::FSGSBASE
-        | Cr4Flags::SUPERVISOR_MODE_EXECUTION_PROTECTION
-        | Cr4Flags::SUPERVISOR_MODE_ACCESS_PREVENTION;
+    let mut flags = CR4;
     flags.set(
         Cr4Flags::USER_MODE_INSTRUCTION_PREVENTION,
         launch::cpuid().get(7, 0).ecx & UMIP != 0,

@@ -1,15 +1,10 @@
-//! Running ring 3, and taking a mapping away from it.
-//!
-//! Each entry and each exit writes CR3, which flushes the TLB. So only a vCPU that is in ring 3
-//! right now can hold a stale mapping, and its next exit, seen in private memory, ends that.
+//! Running ring 3.
 
 use core::arch::asm;
-use core::hint::spin_loop;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
+use core::sync::atomic::AtomicU8;
 
 use snp::doorbell::HV_VECTOR;
-use svsm_core::image::MAX_CPUS;
+use svsm_core::presence::{Presence, Waiter};
 use x86_64::VirtAddr;
 use x86_64::instructions::segmentation::{FS, GS, Segment64};
 use x86_64::registers::control::Cr2;
@@ -69,24 +64,7 @@ unsafe extern "C" {
     ) -> RawTrap;
 }
 
-/// What a vCPU publishes about its stays in ring 3.
-#[repr(align(64))]
-struct Presence {
-    /// The root of the tables that it runs on, or zero.
-    root: AtomicU64,
-    exits: AtomicU64,
-    apic_id: AtomicU32,
-}
-
-static PRESENCE: [Presence; MAX_CPUS] = [const {
-    Presence {
-        root: AtomicU64::new(0),
-        exits: AtomicU64::new(0),
-        apic_id: AtomicU32::new(0),
-    }
-}; _];
-/// No vCPU from this index on has been in ring 3.
-static PRESENCE_END: AtomicUsize = AtomicUsize::new(0);
+static PRESENCE: Presence = Presence::new();
 
 impl Cpu {
     /// Keeps one domain's branch history from steering or informing the next.
@@ -96,8 +74,7 @@ impl Cpu {
         if self.last_domain.replace(domain) == Some(domain) {
             return;
         }
-        PRESENCE[self.index()].apic_id.store(self.apic_id(), SeqCst);
-        PRESENCE_END.fetch_max(self.index() + 1, SeqCst);
+        PRESENCE.announce(self.index(), self.apic_id());
         if launch::cpuid().get(0x8000_0008, 0).ebx & HAS_IBPB != 0 {
             // SAFETY: the barrier changes no architectural state.
             unsafe { Msr::new(MSR_PRED_CMD).write(1) };
@@ -111,7 +88,6 @@ impl Cpu {
     /// prepared. It must stay valid meanwhile, and map only what this `domain` may use.
     pub unsafe fn run_user(&mut self, root: u64, domain: u64, registers: &mut Registers) -> Trap {
         self.enter_domain(domain);
-        let presence = &PRESENCE[self.index()];
         while !self.tick_elapsed() {
             // These would fault in the monitor, not in ring 3.
             let [Ok(_), Ok(fs), Ok(gs)] =
@@ -124,10 +100,9 @@ impl Cpu {
                 };
             };
             registers.rflags = registers.rflags & USER_FLAGS | RFlags::INTERRUPT_FLAG.bits() | 2;
-            presence.root.store(root, SeqCst);
             // SAFETY: the monitor uses none of the data segments. The caller vouches for the
             // tables, and the state is one that IRETQ accepts.
-            let trap = unsafe {
+            let trap = PRESENCE.stay(self.index(), root, || unsafe {
                 asm!(".irp segment, ds, es, fs, gs", r"mov \segment, {:e}", ".endr", in(reg) 0);
                 FS::write_base(fs);
                 GS::write_base(gs);
@@ -138,11 +113,7 @@ impl Cpu {
                     cr3,
                     &self.interrupts.doorbell.flags,
                 )
-            };
-            presence.root.store(0, Release);
-            presence
-                .exits
-                .store(presence.exits.load(Relaxed).wrapping_add(1), Release);
+            });
             (registers.fs_base, registers.gs_base) =
                 (FS::read_base().as_u64(), GS::read_base().as_u64());
 
@@ -167,21 +138,16 @@ impl Cpu {
     /// Returns false if a tick comes first: a host need not run the other vCPUs.
     #[must_use]
     pub fn flush_user(&mut self, root: u64) -> bool {
-        fence(SeqCst);
-        for other in &PRESENCE[..PRESENCE_END.load(SeqCst)] {
-            let exits = other.exits.load(Acquire);
-            let is_stale =
-                || other.root.load(Acquire) == root && other.exits.load(Acquire) == exits;
-            if is_stale() {
-                self.nudge(other.apic_id.load(Relaxed));
-            }
-            while is_stale() {
-                if self.tick_elapsed() {
-                    return false;
-                }
-                spin_loop();
-            }
-        }
-        true
+        PRESENCE.flush(root, self)
+    }
+}
+
+impl Waiter for Cpu {
+    fn nudge(&mut self, apic_id: u32) {
+        Cpu::nudge(self, apic_id);
+    }
+
+    fn gives_up(&mut self) -> bool {
+        self.tick_elapsed()
     }
 }

@@ -5,7 +5,6 @@ use core::ops::Range;
 use sgx_protocol::platform::{EpcPage, OutOfEpc};
 use snp::PAGE_SIZE;
 use spin::mutex::SpinMutex;
-use svsm_machine::paging;
 
 const END_OF_LIST: u32 = u32::MAX;
 
@@ -21,16 +20,23 @@ struct Free {
 pub struct Epc {
     /// Its physical addresses.
     pub range: Range<u64>,
+    /// Where the monitor finds its first page.
+    start: *mut u8,
     free: SpinMutex<Free>,
 }
 
+// SAFETY: the pointer never changes, and its memory is reached only by copies and atomics.
+unsafe impl Sync for Epc {}
+
 impl Epc {
     /// # Safety
-    /// The range must be validated, closed to the guest, and used for nothing else.
-    pub unsafe fn new(range: Range<u64>) -> Self {
+    /// `start` must be page-aligned, and lead for good to the whole range, which is validated,
+    /// closed to the guest, and used for nothing else.
+    pub unsafe fn new(range: Range<u64>, start: *mut u8) -> Self {
         let count = ((range.end - range.start) / PAGE_SIZE) as u32;
         Self {
             range,
+            start,
             free: SpinMutex::new(Free {
                 list: END_OF_LIST,
                 untouched: 0,
@@ -54,9 +60,10 @@ impl Epc {
     }
 
     /// A pointer to `length` bytes within one page.
-    fn bytes(&self, page: EpcPage, offset: usize, length: usize) -> *mut u8 {
+    pub(crate) fn bytes(&self, page: EpcPage, offset: usize, length: usize) -> *mut u8 {
         assert!(offset + length <= PAGE_SIZE as usize);
-        paging::direct(self.address(page) + offset as u64)
+        let page_offset = self.address(page) - self.range.start;
+        self.start.wrapping_add(page_offset as usize + offset)
     }
 
     /// Copies from a page. An enclave's thread may be writing it meanwhile.

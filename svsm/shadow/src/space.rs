@@ -8,18 +8,23 @@ use core::ops::{ControlFlow, Range};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use sgx_protocol::platform::{Access, Frame, MapError, OutOfEpc, Unfinished};
+use sgx_protocol::platform::{Access, EpcPage, Frame, MapError, OutOfEpc, Unfinished};
+use snp::PAGE_SIZE;
 use spin::mutex::SpinMutex;
 use svsm_core::frames::{Frames, Role};
-use svsm_machine::paging::{self, Table};
-use svsm_machine::{Cpu, guarded};
+use svsm_core::image::ADDRESS_LIMIT;
 use x86_64::structures::paging::PageTableFlags as Flags;
 
-use crate::epc::Epc;
+use crate::{Epc, Vcpu};
 
 const LOWER_HALF: Range<u64> = 0..1 << 47;
 const ROOT_LEVEL: u32 = 3;
-const USER: Flags = paging::PRESENT.union(Flags::USER_ACCESSIBLE);
+/// Every entry has these. With A and D preset, the processor never writes to a table.
+const USER: Flags = (Flags::PRESENT.union(Flags::USER_ACCESSIBLE))
+    .union(Flags::ACCESSED)
+    .union(Flags::DIRTY);
+
+type Table = [AtomicU64; 512];
 
 /// The bytes that one entry maps at a level.
 const fn span(level: u32) -> u64 {
@@ -30,25 +35,43 @@ fn flags_of(entry: u64) -> Flags {
     Flags::from_bits_truncate(entry)
 }
 
+fn address_of(entry: u64) -> u64 {
+    entry & (ADDRESS_LIMIT - PAGE_SIZE)
+}
+
+fn slot_of(table: &Table, linear: u64, level: u32) -> &AtomicU64 {
+    &table[(linear / span(level)) as usize % table.len()]
+}
+
+/// What all spaces are made of.
+pub struct Shared {
+    /// The pool of their tables, and of the pages that they map inside an enclave.
+    pub epc: Epc,
+    /// The record of the frames that they map outside.
+    pub frames: Frames<'static>,
+    /// The C-bit, which makes a mapping private.
+    pub c_bit: u64,
+    /// The last entry of each root: what a trap needs of the monitor.
+    pub monitor_entry: u64,
+}
+
 /// One set of tables.
 pub struct Space {
     root: u64,
-    epc: &'static Epc,
-    frames: Frames<'static>,
+    shared: &'static Shared,
     /// Held to change an entry. A vCPU that is in ring 3 never needs it to leave.
     writer: SpinMutex<()>,
 }
 
 impl Space {
     /// Makes tables that map nothing for ring 3.
-    pub fn new(epc: &'static Epc, frames: Frames<'static>) -> Result<Self, OutOfEpc> {
+    pub fn new(shared: &'static Shared) -> Result<Self, OutOfEpc> {
         let space = Self {
-            root: epc.address(epc.allocate()?),
-            epc,
-            frames,
+            root: shared.epc.address(shared.epc.allocate()?),
+            shared,
             writer: SpinMutex::new(()),
         };
-        paging::prepare_user_root(space.table(space.root));
+        space.table(space.root)[511].store(shared.monitor_entry, Release);
         Ok(space)
     }
 
@@ -59,8 +82,20 @@ impl Space {
 
     /// The table that the root, or an entry above the last level, names.
     fn table(&self, entry: u64) -> &Table {
+        let bytes = self
+            .shared
+            .epc
+            .bytes(self.page_of_table(entry), 0, size_of::<Table>());
         // SAFETY: such a page was allocated as a table, and only `destroy` frees it.
-        unsafe { &*paging::direct(paging::address_of(entry)).cast() }
+        unsafe { &*bytes.cast() }
+    }
+
+    fn page_of_table(&self, entry: u64) -> EpcPage {
+        (self.shared.epc.page_at(address_of(entry))).expect("tables are in the EPC")
+    }
+
+    fn private(&self, address: u64, flags: Flags) -> u64 {
+        address | self.shared.c_bit | flags.bits()
     }
 
     /// Walks to the last-level entry, and asks `missing` for each table that is not there.
@@ -71,13 +106,13 @@ impl Space {
     ) -> Result<&AtomicU64, E> {
         let mut table = self.table(self.root);
         for level in (1..=ROOT_LEVEL).rev() {
-            let slot = table.entry(linear, level);
+            let slot = slot_of(table, linear, level);
             table = self.table(match slot.load(Acquire) {
                 0 => missing(slot)?,
                 entry => entry,
             });
         }
-        Ok(table.entry(linear, 0))
+        Ok(slot_of(table, linear, 0))
     }
 
     /// Looks up a page.
@@ -87,14 +122,15 @@ impl Space {
             .then(|| self.walk(linear, |_| Err(())))?
             .ok()?;
         let entry = slot.load(Acquire);
-        let (address, flags) = (paging::address_of(entry), flags_of(entry));
+        let (address, flags) = (address_of(entry), flags_of(entry));
         let access = Access {
             write: flags.contains(Flags::WRITABLE),
             execute: !flags.contains(Flags::NO_EXECUTE),
         };
         flags.contains(Flags::PRESENT).then(|| {
             (
-                self.epc
+                self.shared
+                    .epc
                     .page_at(address)
                     .map_or(Frame::Guest(address), Frame::Epc),
                 access,
@@ -106,26 +142,30 @@ impl Space {
     pub fn map(&self, linear: u64, frame: Frame, access: Access) -> Result<(), MapError> {
         assert!(LOWER_HALF.contains(&linear));
         let (address, pin) = match frame {
-            Frame::Epc(page) => (self.epc.address(page), None),
+            Frame::Epc(page) => (self.shared.epc.address(page), None),
             Frame::Guest(address) => {
                 let pin = self
+                    .shared
                     .frames
                     .pin(address, &[Role::Guest])
                     .ok_or(MapError::NotGuestMemory)?;
-                (paging::address_of(address), Some(pin))
+                (address_of(address), Some(pin))
             }
         };
         let mut flags = USER;
         flags.set(Flags::WRITABLE, access.write);
         flags.set(Flags::NO_EXECUTE, !access.execute || pin.is_some());
-        let new = paging::private(address, flags);
+        let new = self.private(address, flags);
 
         let _writer = self.writer.lock();
         let slot = self.walk(linear, |slot| {
-            let table = self
-                .epc
-                .address(self.epc.allocate().map_err(|OutOfEpc| MapError::OutOfEpc)?);
-            slot.store(paging::private(table, USER | Flags::WRITABLE), Release);
+            let table = self.shared.epc.address(
+                self.shared
+                    .epc
+                    .allocate()
+                    .map_err(|OutOfEpc| MapError::OutOfEpc)?,
+            );
+            slot.store(self.private(table, USER | Flags::WRITABLE), Release);
             Ok(table)
         })?;
         match slot.load(Acquire) {
@@ -147,7 +187,7 @@ impl Space {
     ) -> ControlFlow<B> {
         let first = range.start / span(level);
         let slots =
-            &table.0[first as usize % 512..][..(range.end.div_ceil(span(level)) - first) as usize];
+            &table[first as usize % 512..][..(range.end.div_ceil(span(level)) - first) as usize];
         if level == 0 {
             return visit(slots);
         }
@@ -164,13 +204,13 @@ impl Space {
     /// Empties a last-level entry that no TLB holds.
     fn release(&self, slot: &AtomicU64) {
         let entry = slot.swap(0, Release);
-        if entry != 0 && self.epc.page_at(paging::address_of(entry)).is_none() {
-            self.frames.unpin(paging::address_of(entry));
+        if entry != 0 && self.shared.epc.page_at(address_of(entry)).is_none() {
+            self.shared.frames.unpin(address_of(entry));
         }
     }
 
     /// Unmaps pages. Each attempt empties at least one table, unless another vCPU is stuck.
-    pub fn unmap(&self, cpu: &mut Cpu, range: Range<u64>) -> Result<(), Unfinished> {
+    pub fn unmap(&self, cpu: &mut impl Vcpu, range: Range<u64>) -> Result<(), Unfinished> {
         let range = range.start..range.end.min(LOWER_HALF.end);
         if range.is_empty() {
             return Ok(());
@@ -196,8 +236,8 @@ impl Space {
     }
 
     /// Frees the tables. Owning the space proves that no vCPU runs on it, so no TLB holds it.
-    pub fn destroy(self, cpu: &mut Cpu) -> Result<(), Self> {
-        let lower_half = &self.table(self.root).0[..256];
+    pub fn destroy(self, cpu: &mut impl Vcpu) -> Result<(), Self> {
+        let lower_half = &self.table(self.root)[..256];
         if self.free_below(cpu, lower_half, ROOT_LEVEL).is_break() {
             return Err(self);
         }
@@ -205,13 +245,13 @@ impl Space {
         Ok(())
     }
 
-    fn free_below(&self, cpu: &mut Cpu, slots: &[AtomicU64], level: u32) -> ControlFlow<()> {
+    fn free_below(&self, cpu: &mut impl Vcpu, slots: &[AtomicU64], level: u32) -> ControlFlow<()> {
         for slot in slots.iter().filter(|slot| slot.load(Acquire) != 0) {
             if level == 0 {
                 self.release(slot);
                 continue;
             }
-            self.free_below(cpu, &self.table(slot.load(Acquire)).0, level - 1)?;
+            self.free_below(cpu, self.table(slot.load(Acquire)), level - 1)?;
             self.free_table(slot.swap(0, Release));
             if cpu.tick_elapsed() {
                 return ControlFlow::Break(());
@@ -221,22 +261,16 @@ impl Space {
     }
 
     fn free_table(&self, entry: u64) {
-        self.epc.release(
-            self.epc
-                .page_at(paging::address_of(entry))
-                .expect("tables are in the EPC"),
-        );
+        self.shared.epc.release(self.page_of_table(entry));
     }
 
-    /// Whether a mapped page of the EPC has lost its validation.
-    pub fn has_lost_epc(&self) -> bool {
-        let is_lost = |slot: &AtomicU64| {
-            let address = paging::address_of(slot.load(Acquire));
-            // SAFETY: the byte is discarded.
-            self.epc.page_at(address).is_some()
-                && unsafe { guarded::read(address, &mut [0]) }.is_err()
+    /// Whether `test` holds for the physical address of any mapped page of the EPC.
+    pub fn any_epc_page(&self, test: impl Fn(u64) -> bool) -> bool {
+        let is_match = |slot: &AtomicU64| {
+            let address = address_of(slot.load(Acquire));
+            self.shared.epc.page_at(address).is_some() && test(address)
         };
-        let mut visit = |slots: &[AtomicU64]| match slots.iter().any(is_lost) {
+        let mut visit = |slots: &[AtomicU64]| match slots.iter().any(is_match) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         };
