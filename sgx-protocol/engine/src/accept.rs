@@ -6,7 +6,7 @@ use nestedsgx_abi::code::SgxError;
 use sgx_isa::{PageType, TcsFlags};
 
 use crate::arch::reg::{RBX, RCX, RDX};
-use crate::arch::{PAGE_BYTES, PAGE_SIZE, SecretPage, Tcs, is_zero, load, page_offset};
+use crate::arch::{PAGE_BYTES, PAGE_SIZE, Tcs, is_zero, load, page_offset};
 use crate::epcm::Entry;
 use crate::exception::{Exception, Obstacle};
 use crate::memory::Memory;
@@ -61,8 +61,6 @@ impl<P: Platform> Thread<'_, P> {
         Ok(())
     }
 
-    // Kept apart, so that other leaves do not pay for this stack frame.
-    #[inline(never)]
     pub fn eacceptcopy(&mut self) -> Result<(), Exception> {
         let [to, from] = [RCX, RDX].map(|index| self.context.gpr[index]);
         self.memory.check_operand(to, PAGE_BYTES)?;
@@ -78,7 +76,8 @@ impl<P: Platform> Thread<'_, P> {
         }
 
         let platform = &self.memory.engine.platform;
-        platform.write_epc(page, 0, SecretPage::of(platform, source.page).bytes());
+        let content: [u8; PAGE_SIZE] = load(platform, source.page, 0);
+        platform.write_epc(page, 0, &content);
         self.accept(page, Entry { rights, ..entry });
         self.set_result(SgxError::NONE);
         Ok(())

@@ -5,7 +5,6 @@ use core::mem::offset_of;
 
 use sgx_isa::AttributesFlags;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
-use zeroize::Zeroize;
 
 use crate::platform::{EpcPage, Platform};
 
@@ -77,33 +76,6 @@ pub fn load<T: FromBytes + IntoBytes>(platform: &impl Platform, page: EpcPage, o
     let mut value = FromZeros::new_zeroed();
     platform.read_epc(page, offset, T::as_mut_bytes(&mut value));
     value
-}
-
-/// A copy of an enclave's page, wiped when it is dropped.
-pub struct SecretPage([u64; PAGE_SIZE / size_of::<u64>()]);
-
-impl SecretPage {
-    pub fn of(platform: &impl Platform, page: EpcPage) -> Self {
-        let mut copy = Self::default();
-        platform.read_epc(page, 0, copy.bytes());
-        copy
-    }
-
-    pub fn bytes(&mut self) -> &mut [u8] {
-        self.0.as_mut_bytes()
-    }
-}
-
-impl Default for SecretPage {
-    fn default() -> Self {
-        Self([0; _])
-    }
-}
-
-impl Drop for SecretPage {
-    fn drop(&mut self) {
-        self.0.zeroize();
-    }
 }
 
 /// The start of a SECS page. The rest is reserved.

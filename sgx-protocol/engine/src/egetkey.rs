@@ -19,8 +19,6 @@ use crate::thread::{Progress, Thread};
 const ALWAYS_IN_A_KEY: u64 = AttributesFlags::INIT.bits() | AttributesFlags::DEBUG.bits();
 
 impl<P: Platform> Thread<'_, P> {
-    // Kept apart, so that other leaves do not pay for this stack frame.
-    #[inline(never)]
     pub fn egetkey(&mut self, cpu: &mut P::Cpu) -> Result<Progress, Exception> {
         let Memory { engine, space, .. } = self.memory;
         let platform = &engine.platform;

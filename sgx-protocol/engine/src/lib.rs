@@ -66,6 +66,7 @@ mod paging;
 mod quote;
 mod report;
 mod roots;
+mod scrub;
 mod secinfo;
 mod sigstruct;
 mod space;

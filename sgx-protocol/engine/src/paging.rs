@@ -15,7 +15,7 @@ use sgx_isa::PageType;
 use zerocopy::{IntoBytes, transmute};
 use zeroize::Zeroizing;
 
-use crate::arch::{SecretPage, load};
+use crate::arch::{PAGE_SIZE, load};
 use crate::enclave::Enclave;
 use crate::engine::Engine;
 use crate::epcm::Entry;
@@ -140,9 +140,9 @@ impl<P: Platform> Engine<P> {
                 Detail::VERSION_OCCUPIED,
             )?;
 
-            let mut content = SecretPage::of(&self.platform, page);
-            let (version, pcmd) = self.cipher.seal(handle, entry, content.bytes());
-            self.write_page(item.entry.content, content.bytes())?;
+            let mut content: [u8; PAGE_SIZE] = load(&self.platform, page, 0);
+            let (version, pcmd) = self.cipher.seal(handle, entry, &mut content);
+            self.write_page(item.entry.content, &content)?;
             self.answer(&item, offset_of!(PagingEntry, pcmd), &pcmd)?;
 
             // The guest has the copy. Until now a failure left one that can never load.
@@ -157,16 +157,16 @@ impl<P: Platform> Engine<P> {
     pub(crate) fn eldu(&self, cpu: &mut P::Cpu, request: &mut Paging) -> Result {
         let handle = Handle(request.enclave);
         self.for_each_paged(cpu, request, |enclave, item, slot| {
-            let mut content = SecretPage::default();
-            self.read_page(item.entry.content, content.bytes())?;
+            let mut content = [0; PAGE_SIZE];
+            self.read_page(item.entry.content, &mut content)?;
             let entry = (self.cipher)
-                .open(handle, slot.version, &item.entry.pcmd, content.bytes())
+                .open(handle, slot.version, &item.entry.pcmd, &mut content)
                 .ok_or(Error::Sgx(SgxError::MAC_COMPARE_FAIL, Detail::PAGE_MAC))?;
             let page = self.allocate_for(&item, offset_of!(PagingEntry, page))?;
 
             self.platform
                 .write_epc(slot.array, slot.offset, NO_VERSION.as_bytes());
-            self.platform.write_epc(page, 0, content.bytes());
+            self.platform.write_epc(page, 0, &content);
             self.adopt(enclave, handle, page, entry);
             self.counters.pages_loaded.count();
             Ok(())

@@ -11,8 +11,6 @@ use crate::secinfo::Rights;
 use crate::thread::Thread;
 
 impl<P: Platform> Thread<'_, P> {
-    // Kept apart, so that other leaves do not pay for this stack frame.
-    #[inline(never)]
     pub fn ereport(&self) -> Result<(), Exception> {
         let Memory { engine, space, .. } = self.memory;
         let platform = &engine.platform;

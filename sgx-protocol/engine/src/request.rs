@@ -12,6 +12,7 @@ use crate::arch::{PAGE_SIZE, is_page_aligned, page_offset};
 use crate::engine::Engine;
 use crate::error::{CallError, Error, Result, check};
 use crate::platform::{EpcPage, NotGuestMemory, Platform};
+use crate::scrub::scrubbed;
 
 trait Block: FromBytes + IntoBytes + Immutable {
     /// Whether the call makes something that only its answer names.
@@ -95,7 +96,7 @@ impl<P: Platform> Engine<P> {
             Call::UNMAP => self.serve(cpu, rcx, Self::unmap),
             Call::ENTER => self.serve(cpu, rcx, Self::enter),
             Call::GET_TARGET_INFO => self.serve(cpu, rcx, Self::get_target_info),
-            Call::GET_QUOTE => self.serve(cpu, rcx, Self::get_quote),
+            Call::GET_QUOTE => scrubbed(|| self.serve(cpu, rcx, Self::get_quote)),
             Call::REFRESH_REPORT => self.serve(cpu, rcx, Self::refresh_report),
             Call::EAUG => self.serve(cpu, rcx, Self::eaug),
             Call::EMODPR => self.serve(cpu, rcx, Self::emodpr),
@@ -103,8 +104,8 @@ impl<P: Platform> Engine<P> {
             Call::EBLOCK => self.serve(cpu, rcx, Self::eblock),
             Call::ETRACK => self.serve(cpu, rcx, Self::etrack),
             Call::EPA => self.serve(cpu, rcx, Self::epa),
-            Call::EWB => self.serve(cpu, rcx, Self::ewb),
-            Call::ELDU => self.serve(cpu, rcx, Self::eldu),
+            Call::EWB => scrubbed(|| self.serve(cpu, rcx, Self::ewb)),
+            Call::ELDU => scrubbed(|| self.serve(cpu, rcx, Self::eldu)),
             Call::EDBGRD => self.serve(cpu, rcx, Self::edbgrd),
             Call::EDBGWR => self.serve(cpu, rcx, Self::edbgwr),
             _ => Err(CallError::UnsupportedCall),

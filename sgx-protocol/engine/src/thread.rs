@@ -14,6 +14,7 @@ use crate::epcm::Pin;
 use crate::exception::{Exception, Obstacle, vector};
 use crate::memory::Memory;
 use crate::platform::{Context, EpcPage, Event, Platform};
+use crate::scrub::scrubbed;
 use crate::secinfo::Rights;
 
 const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
@@ -164,11 +165,11 @@ impl<P: Platform> Thread<'_, P> {
             Ok(Enclu::EExit) if is_canonical(self.context.gpr[RBX]) => {
                 return Ok(Break(Stop::Eexit));
             }
-            Ok(Enclu::EReport) => self.ereport().map(|()| Progress::Done)?,
-            Ok(Enclu::EGetkey) => self.egetkey(cpu)?,
+            Ok(Enclu::EReport) => scrubbed(|| self.ereport()).map(|()| Progress::Done)?,
+            Ok(Enclu::EGetkey) => scrubbed(|| self.egetkey(cpu))?,
             Ok(Enclu::EAccept) => self.locked(cpu, Self::eaccept)?,
             Ok(Enclu::EModpe) => self.locked(cpu, Self::emodpe)?,
-            Ok(Enclu::EAcceptcopy) => self.locked(cpu, Self::eacceptcopy)?,
+            Ok(Enclu::EAcceptcopy) => scrubbed(|| self.locked(cpu, Self::eacceptcopy))?,
             _ => return Err(Exception::GP),
         };
         if let Progress::Later = progress {

@@ -35,21 +35,11 @@ mod model;
 mod modify;
 mod operands;
 mod paging;
+mod prelude;
 mod properties;
 mod protocol;
 mod quote;
+mod residue;
 mod roots;
 mod spaces;
 mod threads;
-
-mod prelude {
-    pub use nestedsgx_abi::call::*;
-    pub use nestedsgx_abi::code::{Detail, SgxError, Status};
-    pub use nestedsgx_abi::pages::*;
-    pub use sgx_protocol::platform::{Access, Context, EpcPage, Event, FirmwareError, Frame};
-
-    pub use crate::image::*;
-    pub use crate::live::*;
-    pub use crate::support::driver::*;
-    pub use crate::support::fake::*;
-}

@@ -14,7 +14,7 @@ type QuoteBytes = [u8; 1812];
 const AIK: std::ops::Range<usize> = 436..532;
 const SNP_REPORT: usize = 628;
 
-fn target_info(app: &mut App) -> [u8; 512] {
+pub fn target_info(app: &mut App) -> [u8; 512] {
     let target_info = app.driver.guest(&[0xff_u8; 512]);
     app.driver.finish(GetTargetInfo {
         target_info,
@@ -29,7 +29,7 @@ fn report(app: &mut App) -> [u8; 432] {
 }
 
 /// A refusal must write nothing.
-fn quote(app: &mut App, report: &[u8; 432]) -> Result<QuoteBytes, (Status, Detail)> {
+pub fn quote(app: &mut App, report: &[u8; 432]) -> Result<QuoteBytes, (Status, Detail)> {
     let answer = app.driver.call(GetQuote {
         report: app.driver.guest(report),
         quote: app.driver.guest(&0u8),

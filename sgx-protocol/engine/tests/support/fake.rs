@@ -125,6 +125,12 @@ impl Fake {
         start
     }
 
+    /// Frees all guest pages, for a fuzzer that keeps its engine.
+    #[allow(dead_code, reason = "no test runs that long")]
+    pub fn forget_guest_memory(&self) {
+        self.state().guest.clear();
+    }
+
     /// Every mapping of every space, with the EPC page that the space took.
     pub fn all_mappings(&self) -> Vec<(u32, u64, Frame, Access)> {
         let spaces = &self.state().spaces;
