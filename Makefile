@@ -63,4 +63,6 @@ include mk/driver.mk
 include mk/isolation.mk
 include mk/libraries.mk
 include mk/samples.mk
+include mk/sdks.mk
 include mk/check.mk
+include mk/fuzz.mk

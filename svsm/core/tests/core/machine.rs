@@ -158,6 +158,17 @@ impl Hardware for &'static Model {
     }
 }
 
+/// The RMP and the frame record.
+#[derive(Clone, Copy)]
+pub struct Memory(&'static Model, Frames<'static>);
+
+impl Memory {
+    pub fn leak() -> Self {
+        let records = Vec::from_iter((0..RAM_END / 4096).map(|_| AtomicU32::new(0)));
+        Self(Box::leak(Box::default()), Frames::new(records.leak()))
+    }
+}
+
 /// A guest whose first vCPU runs.
 pub struct Vm {
     pub model: &'static Model,
@@ -166,13 +177,12 @@ pub struct Vm {
 
 impl Vm {
     pub fn new() -> Self {
-        let model: &Model = Box::leak(Box::default());
-        let frames = Frames::new(
-            (0..RAM_END / 4096)
-                .map(|_| AtomicU32::new(0))
-                .collect::<Vec<_>>()
-                .leak(),
-        );
+        Self::on(Memory::leak())
+    }
+
+    /// Starts afresh in memory that an earlier guest may have used.
+    pub fn on(Memory(model, frames): Memory) -> Self {
+        model.pages.lock().unwrap().clear();
         frames.assign(0..RAM_END, Role::Unvalidated);
         frames.assign(MONITOR..EPC, Role::Monitor);
         frames.assign(EPC..FREE, Role::Epc);
@@ -225,9 +235,13 @@ impl Vm {
             .unwrap();
     }
 
+    pub fn exit_to_host(&self) {
+        self.set_register(offset_of!(Vmsa, exit_code), exit::VMGEXIT);
+    }
+
     /// Leaves the first vCPU as a guest does that calls the monitor.
     pub fn post_call(&self) {
-        self.set_register(offset_of!(Vmsa, exit_code), exit::VMGEXIT);
+        self.exit_to_host();
         self.model.write(CALLING_AREA, &[1]).unwrap();
     }
 

@@ -1,0 +1,49 @@
+//! What the fuzzers do with their input. Each module has `run`, which panics on a finding, and
+//! `seeds`, which gives well-formed inputs to start from.
+//!
+//! They stand on the fakes and models of the crates' own tests, and so check the same contracts.
+
+pub mod core_protocol;
+pub mod leaves;
+pub mod requests;
+pub mod sigstruct;
+pub mod verifier;
+
+#[path = "../../verifier/tests/support/emulator.rs"]
+mod emulator;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../sgx-protocol/engine/tests/engine/image.rs"]
+mod image;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../sgx-protocol/engine/tests/engine/live.rs"]
+mod live;
+#[path = "../../sgx-protocol/engine/tests/engine/model.rs"]
+mod model;
+#[allow(unused_imports, reason = "the tests use the rest")]
+#[path = "../../sgx-protocol/engine/tests/engine/prelude.rs"]
+mod prelude;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../svsm/core/tests/core/machine.rs"]
+mod rmp;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../sgx-protocol/engine/tests/support/mod.rs"]
+mod support;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+/// The fuzzer's bytes, followed by as many zeros as are asked for.
+struct Input<'a>(&'a [u8]);
+
+impl Input<'_> {
+    fn take<T: FromBytes + IntoBytes>(&mut self) -> T {
+        let mut value = T::new_zeroed();
+        let (head, rest) = self.0.split_at(size_of::<T>().min(self.0.len()));
+        value.as_mut_bytes()[..head.len()].copy_from_slice(head);
+        self.0 = rest;
+        value
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
