@@ -1,0 +1,116 @@
+# Samples for the SDKs that no registry has. Each is built and tested where its SDK is installed,
+# and skipped elsewhere. docs/compatibility.md explains the variables.
+
+SGX_SDK ?=
+TEACLAVE_SDK ?=
+TEACLAVE_SGX_SDK ?= $(SGX_SDK)
+TEACLAVE_RUSTC ?= rustc +$(file <$(TEACLAVE_SDK)/rust-toolchain)
+GRAMINE_BIN ?= $(patsubst %/,%,$(dir $(shell command -v gramine-sgx)))
+
+INTEL := $(BUILD)/samples/intel
+TEACLAVE := $(BUILD)/samples/teaclave
+GRAMINE := $(BUILD)/samples/gramine
+
+# Each name is a module of tests/system/tests/system/sdks.rs.
+SDK_SAMPLES := intel dcap teaclave gramine
+
+intel_files := $(INTEL)/app $(INTEL)/enclave.signed.so
+intel_lacks = $(if $(SGX_SDK),,SGX_SDK)
+dcap_files := $(INTEL)/quote $(INTEL)/enclave.signed.so
+dcap_lacks = $(or $(intel_lacks),$(shell $(CC) -I$(SGX_SDK)/include -include sgx_dcap_ql_wrapper.h \
+	-include sgx_dcap_quoteverify.h -E -xc /dev/null >/dev/null 2>&1 || echo the DCAP headers))
+teaclave_files := $(TEACLAVE)/app $(TEACLAVE)/enclave.signed.so
+teaclave_lacks = $(if $(TEACLAVE_SDK),$(if $(TEACLAVE_SGX_SDK),,TEACLAVE_SGX_SDK),TEACLAVE_SDK)
+gramine_files := $(GRAMINE)/visits.manifest.sgx
+gramine_lacks = $(if $(GRAMINE_BIN),,GRAMINE_BIN or gramine-sgx in PATH)
+
+SDKS_PRESENT := $(strip $(foreach name,$(SDK_SAMPLES),$(if $($(name)_lacks),,$(name))))
+SDKS_ABSENT := $(filter-out $(SDKS_PRESENT),$(SDK_SAMPLES))
+
+.PHONY: sdk-samples test-sdks lint-sdks
+
+all: sdk-samples
+sdk-samples: $(foreach name,$(SDKS_PRESENT),$($(name)_files))
+
+test: test-sdks
+test-sdks: $(if $(SDKS_PRESENT),all) ## Run the samples for Intel's SDK, Teaclave and Gramine, where installed
+	$(if $(SDKS_PRESENT),cargo test --locked --package system-tests --test system -- \
+		--ignored $(SDKS_PRESENT:%=sdks::%::))
+	@$(foreach name,$(SDKS_ABSENT),echo 'skipped: sdks::$(name), which needs $($(name)_lacks)';)
+
+lint: lint-sdks
+lint-sdks: setup
+	rustfmt --check --edition 2021 samples/teaclave/*.rs
+	$(CC) $(SDK_CFLAGS) -fsyntax-only samples/gramine/visits.c
+
+SDK_CFLAGS := -O2 -Wall -Wextra -Werror
+ENCLAVE_CFLAGS := -nostdinc -ffreestanding -fpie -fvisibility=hidden -fstack-protector-strong
+ENCLAVE_LDFLAGS := -nostdlib -Wl,-pie,-Bstatic,-Bsymbolic,--no-undefined,--export-dynamic,--gc-sections \
+	-Wl,--entry=enclave_entry,--defsym=__ImageBase=0,-z,relro,-z,now,-z,noexecstack
+
+# $(call sgx_sign,SDK), in a rule whose prerequisites start with the enclave and its configuration.
+# The SIGSTRUCT is kept for `nestedsgx inspect`.
+sgx_sign = $1/bin/x64/sgx_sign sign -key $(SIGNING_KEY) -enclave $< -config $(word 2,$^) -out $@ \
+	-cssfile $(@D)/enclave.sig
+
+# Intel's SDK
+
+$(INTEL)/enclave_t.c $(INTEL)/enclave_u.c &: samples/intel/enclave.edl
+	@mkdir -p $(INTEL)
+	$(SGX_SDK)/bin/x64/sgx_edger8r --trusted-dir $(INTEL) --untrusted-dir $(INTEL) $<
+
+$(INTEL)/enclave.so: samples/intel/enclave.c $(INTEL)/enclave_t.c
+	$(CC) $(SDK_CFLAGS) $(ENCLAVE_CFLAGS) -I$(INTEL) -isystem $(SGX_SDK)/include \
+		-isystem $(SGX_SDK)/include/tlibc -o $@ $^ $(ENCLAVE_LDFLAGS) -L$(SGX_SDK)/lib64 \
+		-Wl,--whole-archive -lsgx_trts -Wl,--no-whole-archive \
+		-Wl,--start-group -lsgx_tstdc -lsgx_tcrypto -lsgx_tservice -Wl,--end-group
+
+$(INTEL)/enclave.signed.so: $(INTEL)/enclave.so samples/intel/enclave.xml $(SIGNING_KEY)
+	$(call sgx_sign,$(SGX_SDK))
+
+$(INTEL)/quote: DCAP_LIBRARIES = -L$(LIB)/sdk -lsgx_dcap_ql -lsgx_dcap_quoteverify
+$(INTEL)/quote: | client
+$(INTEL)/app $(INTEL)/quote: $(INTEL)/%: samples/intel/%.c $(addprefix samples/intel/,host.c host.h) $(INTEL)/enclave_u.c
+	$(CC) $(SDK_CFLAGS) -I$(INTEL) -isystem $(SGX_SDK)/include -o $@ $(filter %.c,$^) \
+		-L$(SGX_SDK)/lib64 -lsgx_urts $(DCAP_LIBRARIES)
+
+# Teaclave. It has no installed form, so we link the crates that its own sealing sample has compiled.
+
+teaclave_rustc = $(TEACLAVE_RUSTC) --edition 2021 -O -D warnings \
+	-L $(TEACLAVE_SDK)/samplecode/seal/$(basename $(<F))/target/release/deps -o $@ $<
+TEACLAVE_HEADERS := $(addprefix $(TEACLAVE_SDK)/,common/inc sgx_edl/edl)
+
+$(TEACLAVE)/enclave_t.c $(TEACLAVE)/enclave_u.c &: samples/teaclave/enclave.edl
+	@mkdir -p $(TEACLAVE)
+	$(TEACLAVE_SGX_SDK)/bin/x64/sgx_edger8r $(TEACLAVE_HEADERS:%=--search-path %) \
+		--trusted-dir $(TEACLAVE) --untrusted-dir $(TEACLAVE) $<
+
+$(TEACLAVE)/libenclave.a: samples/teaclave/enclave.rs
+	@mkdir -p $(@D)
+	$(teaclave_rustc) --crate-type staticlib
+
+$(TEACLAVE)/enclave.so: samples/teaclave/exports.map $(TEACLAVE)/enclave_t.c $(TEACLAVE)/libenclave.a
+	$(CC) $(SDK_CFLAGS) $(ENCLAVE_CFLAGS) $(TEACLAVE_HEADERS:%=-isystem %) \
+		-isystem $(TEACLAVE_SDK)/common/inc/tlibc -o $@ $(filter-out $<,$^) $(ENCLAVE_LDFLAGS) -Wl,--version-script=$<
+
+$(TEACLAVE)/enclave.signed.so: $(TEACLAVE)/enclave.so samples/teaclave/enclave.xml $(SIGNING_KEY)
+	$(call sgx_sign,$(TEACLAVE_SGX_SDK))
+
+$(TEACLAVE)/libecalls.a: $(TEACLAVE)/enclave_u.c
+	$(CC) $(SDK_CFLAGS) -fPIC -isystem $(TEACLAVE_SGX_SDK)/include $(TEACLAVE_HEADERS:%=-isystem %) \
+		-c -o $(<:.c=.o) $<
+	$(AR) rcs $@ $(<:.c=.o)
+
+$(TEACLAVE)/app: samples/teaclave/app.rs $(TEACLAVE)/libecalls.a
+	$(teaclave_rustc) -L native=$(TEACLAVE) -l static=ecalls -L native=$(TEACLAVE_SGX_SDK)/lib64 -l sgx_urts
+
+# Gramine
+
+$(GRAMINE)/visits: samples/gramine/visits.c
+	@mkdir -p $(@D)
+	$(CC) $(SDK_CFLAGS) -o $@ $<
+
+$(GRAMINE)/visits.manifest.sgx: samples/gramine/visits.manifest.template $(GRAMINE)/visits $(SIGNING_KEY)
+	$(GRAMINE_BIN)/gramine-manifest -Dprogram=$(abspath $(GRAMINE)/visits) $< $(basename $@)
+	$(GRAMINE_BIN)/gramine-sgx-sign --quiet --key $(SIGNING_KEY) --manifest $(basename $@) --output $@
+	ln -sf $(abspath $(GRAMINE_BIN))/gramine-sgx $(GRAMINE)

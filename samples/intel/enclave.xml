@@ -1,0 +1,8 @@
+<EnclaveConfiguration>
+  <ProdID>1</ProdID>
+  <ISVSVN>1</ISVSVN>
+  <TCSNum>1</TCSNum>
+  <StackMaxSize>0x10000</StackMaxSize>
+  <HeapMaxSize>0x40000</HeapMaxSize>
+  <DisableDebug>1</DisableDebug>
+</EnclaveConfiguration>
