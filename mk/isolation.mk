@@ -1,4 +1,4 @@
-# The module and the program with which the isolation tests play a bad guest kernel.
+# The module and the program with which the isolation tests play a bad guest kernel and bad enclaves.
 
 BAD_KERNEL_MODULE := $(wildcard tests/guest/bad-kernel/module/*)
 BAD_KERNEL_SOURCES := $(wildcard tests/guest/bad-kernel/*.[chS] tests/guest/bad-enclave/*.[chS])
@@ -18,8 +18,9 @@ bad-kernel: $(BUILD)/tests/bad-kernel
 
 $(BUILD)/tests/bad-kernel: $(BAD_KERNEL_SOURCES) $(BAD_KERNEL_BORROWED) $(filter %.h,$(BAD_KERNEL_MODULE)) \
 		$(ABI_HEADER) $(BUILD)/tests/signing-key.pem
-	$(CC) -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -pthread -I$(dir $(ABI_HEADER)) -Wa,-I$(@D) \
-		-Itests/guest/driver-cases -Itests/guest/bad-kernel -o $@ $(filter %.c %.S,$^) -lcrypto
+	$(CC) -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -fno-strict-aliasing -pthread \
+		-I$(dir $(ABI_HEADER)) -Itests/guest/driver-cases -Itests/guest/bad-kernel -Wa,-I$(@D) \
+		-o $@ $(filter %.c %.S,$^) -lcrypto
 
 lint-bad-kernel: setup-lint
 	$(call kbuild,lint-bad-kernel,$(BAD_KERNEL_MODULE),$(KBUILD_LINT))

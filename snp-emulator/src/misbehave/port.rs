@@ -11,7 +11,7 @@ use spin::mutex::SpinMutex;
 
 use super::{is_on, state, turn_off, turn_on};
 
-const PORT: u16 = 0xEA;
+const PORT: u16 = 0xE4;
 
 struct Dialogue {
     line: [u8; 64],

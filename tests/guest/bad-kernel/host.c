@@ -2,8 +2,7 @@
 /* A host that misbehaves, as docs/emulator-misbehaviour.md describes. */
 #include "victim.h"
 
-enum { EREPORT = 0, EGETKEY = 1, KEYNAME_SEAL = 4 };
-
+#define KEYNAME_SEAL	4
 #define VENDOR_EDX	0x69746e65	/* "enti", of AuthenticAMD */
 
 /* Until a switch has had @effects, every call is served once, and a worker goes on. */
@@ -252,4 +251,9 @@ CASE(a_replayed_reply_gives_no_key_and_closes_the_channel)
 CASE(change_a_reply)
 {
 	tamper_with_a_reply("changed-replies");
+}
+
+CASE(give_an_order)
+{
+	host("-late-ticks");
 }

@@ -11,7 +11,7 @@
 
 #define GHCB_PAGE_STATE	0x014
 #define GHCB_SHARED	(2UL << 52)
-#define HOST_PORT	0xea
+#define HOST_PORT	0xe4
 
 static int device_fd = -1;
 static struct frame pool;
@@ -25,7 +25,7 @@ static struct bad_kernel_addresses addresses(void)
 }
 
 /* Each case is a process, and gets here before it starts a thread. */
-static int device(void)
+int device(void)
 {
 	if (device_fd < 0) {
 		pin_to_cpu(0);

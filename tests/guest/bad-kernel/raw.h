@@ -44,6 +44,8 @@ struct frame frame_with(const void *bytes, size_t size);
 struct frame new_vmsa(void);
 uint64_t calling_area(void);
 
+/* An open /dev/bad-kernel. */
+int device(void);
 struct bad_kernel_exit vmgexit(struct bad_kernel_exit exit);
 /* Has the host make a frame shared, without a word to the monitor. */
 void share(uint64_t address);

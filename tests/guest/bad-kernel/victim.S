@@ -1,35 +1,26 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The victim's one page of code. RDI is the address of a routine, whose
- * arguments are RSI and RDX and whose result is RDX. There is no stack.
- */
-#include "request.h"
+/* The victim's entry point, where RDI is the address of a routine, and its ordinary routines. */
+#include "routine.h"
 
-.macro routine name
-	.globl	\name
-\name:
-.endm
-
-	.section .rodata
-	.balign	4096
 routine enclave_code
 	jmp	*%rdi
 
-done:	xor	%ebx, %ebx
+routine do_exit
+	xor	%ebx, %ebx
 	mov	$EEXIT, %eax
 	enclu
 
 routine do_load
 	mov	(%rsi), %rdx
-	jmp	done
+	jmp	do_exit
 
 routine do_store
 	mov	%rdx, (%rsi)
-	jmp	done
+	jmp	do_exit
 
 routine do_increment
 	incq	(%rsi)
-	jmp	done
+	jmp	do_exit
 
 /*
  * Adds the word at RSI again and again, both to RDX and to the top of YMM1. It
@@ -49,7 +40,7 @@ routine do_work
 	je	1b
 2:	vextracti128 $1, %ymm1, %xmm1
 	vpextrq	$1, %xmm1, %r12
-	jmp	done
+	jmp	do_exit
 
 /* The leaf is R8, with RBX from RSI and RCX from R9. */
 routine do_enclu
@@ -58,26 +49,23 @@ routine do_enclu
 	mov	%r9, %rcx
 	enclu
 	mov	%rax, %rdx
-	jmp	done
+	jmp	do_exit
 
 routine do_rdtsc
 	rdtsc
-	jmp	done
+	jmp	do_exit
 
 routine do_cpuid
 	xor	%eax, %eax
 	cpuid
-	jmp	done
+	jmp	do_exit
 
 routine do_in
 	in	$0x80, %al
-	jmp	done
+	jmp	do_exit
 
-	.org	enclave_code + 4096
-
+	.section .rodata
 	/* The build makes this key; it signs nothing but test enclaves. */
 routine signing_key
 	.incbin	"signing-key.pem"
 	.byte	0
-
-	.section .note.GNU-stack, "", @progbits

@@ -6,7 +6,12 @@
 #define XFRM_AVX	0x7
 #define EEXTEND_CHUNK	256
 
-extern routine enclave_code;
+extern routine __start_victim_code, __stop_victim_code, enclave_code;
+
+uint64_t address_of(routine code)
+{
+	return AT(CODE) + ((uintptr_t)code - (uintptr_t)__start_victim_code);
+}
 
 static struct secs secs_of(const struct victim *victim)
 {
@@ -25,12 +30,16 @@ static uint64_t describe(int page, uint64_t *words)
 	memset(words, 0, PAGE);
 	switch (page) {
 	case CODE:
-		memcpy(words, enclave_code, PAGE);
+		COMPARE(address_of(__stop_victim_code), <=, AT(CODE + 1));
+		memcpy(words, __start_victim_code, address_of(__stop_victim_code) - AT(CODE));
 		return SECINFO_REG | SECINFO_R | SECINFO_X;
 	case TCS:
 	case WORKER_TCS:
-		words[2] = (page == TCS ? SSA : WORKER_SSA) * PAGE;	/* OSSA */
-		words[3] = 2UL << 32;					/* NSSA */
+		*(struct tcs *)words = (struct tcs){
+			.ssa_offset = (page == TCS ? SSA : WORKER_SSA) * PAGE,
+			.ssa_count = 2,
+			.entry_offset = address_of(enclave_code) - VICTIM_BASE,
+		};
 		return SECINFO_TCS;
 	default:
 		return SECINFO_DATA;
@@ -208,7 +217,7 @@ struct nestedsgx_enter entry_of(const struct victim *victim, int tcs, routine co
 		.registers = {
 			.rax = EENTER,
 			.rbx = AT(tcs),
-			.rdi = AT(CODE) + ((uintptr_t)code - (uintptr_t)enclave_code),
+			.rdi = address_of(code),
 			.rsi = rsi,
 			.rdx = rdx,
 		},

@@ -20,11 +20,16 @@ enum { CODE, VAULT, SCRATCH, TCS, WORKER_TCS, SSA, WORKER_SSA = SSA + 2, PAGES =
 #define WINDOW		(COUNTER + 2 * PAGE)
 
 #define READ_WRITE	(NESTEDSGX_ACCESS_READ | NESTEDSGX_ACCESS_WRITE)
-#define ATTRIBUTE_DEBUG	0x2
+#define FLAG_TF		0x100
+
+enum { EREPORT = 0, EGETKEY = 1 };
 
 /* Its code, which victim.S describes. An entry names one of these routines. */
 typedef const char routine[];
-extern routine do_load, do_store, do_increment, do_work, do_enclu, do_rdtsc, do_cpuid, do_in;
+extern routine do_exit, do_load, do_store, do_increment, do_work, do_enclu;
+extern routine do_rdtsc, do_cpuid, do_in;
+
+uint64_t address_of(routine code);
 
 struct victim {
 	/* Set these, or leave them zero, before victim_create(). */
@@ -53,6 +58,16 @@ long map_epc(const struct victim *victim, uint64_t linear, uint32_t page);
 struct nestedsgx_unmap unmap_request(const struct victim *victim, uint64_t linear);
 void unmap(const struct victim *victim, uint64_t linear);
 long eremove(const struct victim *victim, uint32_t page);
+
+struct nestedsgx_page_list page_list(const struct victim *victim, uint32_t page);
+/* These must succeed. */
+void eblock(const struct victim *victim, uint32_t page);
+void etrack(const struct victim *victim, uint32_t page);
+void block_and_track(const struct victim *victim, uint32_t page);
+uint32_t epa(const struct victim *victim);
+uint32_t eaug(const struct victim *victim, uint64_t linear);
+/* Has the enclave accept a page with these SECINFO flags, and returns the leaf's result. */
+uint64_t eaccept(const struct victim *victim, uint64_t linear, uint32_t page, uint64_t flags);
 
 /* An EENTER of @code with two arguments, at TCS or WORKER_TCS. */
 struct nestedsgx_enter entry_of(const struct victim *victim, int tcs, routine code, uint64_t rsi,

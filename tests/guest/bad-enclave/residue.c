@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: MIT
+/* What an enclave leaves behind, in registers and in the EPC. */
+#include <cpuid.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "victim.h"
+
+#define XFRM_WITH_PKRU	0x207
+#define PKRU_COMPONENT	9
+/* It leaves key 0 open, so that it does no harm where it leaks. */
+#define SECRET_PKRU	0x5ec2e750U
+/* Eight x87 registers, and sixteen of four words. */
+#define ALL_COPIES	(8 + 16 * 4)
+
+enum { MXCSR_WORD = 3, HEADER_WORD = 64, INITIAL_MXCSR = 0x1f80 };
+
+extern routine do_fill, do_cryptography, do_trap, do_spin, do_look, do_fill_page, do_scan_page;
+
+static size_t pkru_word(void)
+{
+	unsigned int size, offset, ecx, edx;
+
+	__cpuid_count(0xd, PKRU_COMPONENT, size, offset, ecx, edx);
+	EQUAL(size, 8);
+	return offset / 8;
+}
+
+/* How many copies of the secret an XSAVE area holds. An x87 register has it shifted. */
+static int copies_in(const volatile uint64_t *area)
+{
+	int count = 0;
+
+	for (size_t i = 0; i < PAGE / 8; i++)
+		count += area[i] == SECRET || area[i] == SECRET << 1;
+	return count;
+}
+
+static struct victim start_with(uint64_t xfrm)
+{
+	struct victim victim = { .xfrm = xfrm };
+
+	victim_create(&victim);
+	EQUAL(victim_init(&victim, 0), OK);
+	victim_open(&victim);
+	return victim;
+}
+
+/* An entry that fills the registers and goes on to @then. */
+static struct nestedsgx_enter filling(const struct victim *victim, routine then)
+{
+	struct nestedsgx_enter entry = entry_of(victim, TCS, do_fill, AT(VAULT), address_of(then));
+
+	ask(victim, do_store, AT(SCRATCH) + 8 * HEADER_WORD, 1 << PKRU_COMPONENT);
+	ask(victim, do_store, AT(SCRATCH) + 8 * pkru_word(), SECRET_PKRU);
+	entry.registers.r8 = AT(SCRATCH);
+	entry.registers.rsp = 0x1000;
+	entry.registers.rbp = 0x2000;
+	entry.registers.rcx = 0x3000;
+	entry.registers.fs_base = 0x4000;
+	entry.registers.gs_base = 0x5000;
+	return entry;
+}
+
+/* Makes one ENTER call, and saves the vector registers before any code can change them. */
+static void enter_and_save(struct nestedsgx_enter *entry, struct frame area)
+{
+	struct bad_kernel_exit exit = { GHCB_RUN_VMPL0, 1, SGX_RAX(ENTER), 0, 0, 0 };
+	long rax = SYS_ioctl, rdx = (uintptr_t)&exit;
+	struct frame block;
+
+	entry->head = (struct nestedsgx_head){ .size = sizeof(*entry) };
+	block = list_of(entry, sizeof(*entry));
+	exit.rcx = block.address;
+	memset((void *)area.words, 0, PAGE);
+	asm volatile("syscall; mov $-1, %%eax; mov $-1, %%edx; xsave64 (%[area]); fninit; vzeroall"
+		     : "+a" (rax), "+d" (rdx)
+		     : "D" (device()), "S" (BAD_KERNEL_EXIT), [area] "r" (area.words)
+		     : "rcx", "r11", "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",
+		       "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",
+		       "xmm15");
+	EQUAL(exit.rax, 0);
+	memcpy(entry, (void *)block.words, sizeof(*entry));
+	EQUAL(ending_of(&entry->head), OK);
+}
+
+/* Checks what the guest has after an AEX of a thread that filling() began. */
+static void expect_nothing(const struct nestedsgx_enter *entry, struct frame area)
+{
+	struct nestedsgx_registers synthetic = {
+		.rax = ERESUME, .rbx = AT(TCS), .rcx = 0x3000, .rip = 0x3000,
+		.rsp = 0x1000, .rbp = 0x2000, .fs_base = 0x4000, .gs_base = 0x5000,
+		.rflags = entry->registers.rflags & 2,
+	};
+	unsigned int selectors[4];
+
+	CHECK(memcmp(&entry->registers, &synthetic, sizeof(synthetic)) == 0);
+	EQUAL(copies_in(area.words), 0);
+	EQUAL((uint32_t)area.words[MXCSR_WORD], INITIAL_MXCSR);
+	COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
+	asm volatile("mov %%ds, %0; mov %%es, %1; mov %%fs, %2; mov %%gs, %3"
+		     : "=r" (selectors[0]), "=r" (selectors[1]), "=r" (selectors[2]),
+		       "=r" (selectors[3]));
+	EQUAL(selectors[0] | selectors[1] | selectors[2] | selectors[3], 0);
+}
+
+/* Whether the first SSA frame shows that the thread had filled its registers. */
+static bool was_filled(const struct victim *victim)
+{
+	const uint64_t saved_rsi = AT(SSA + 1) - 184 + 6 * 8;
+
+	return ask(victim, do_load, saved_rsi, 0) == SECRET;
+}
+
+CASE(an_aex_shows_the_guest_no_register)
+{
+	struct victim victim = start_with(XFRM_WITH_PKRU);
+	struct nestedsgx_enter entry = filling(&victim, do_exit);
+	struct frame area = new_frame();
+
+	/* EEXIT leaves it to the enclave to clear them, which shows that this test can see them. */
+	do
+		enter_and_save(&entry, area);
+	while (entry.outcome.exit == NESTEDSGX_EXIT_INTERRUPT);
+	EQUAL(entry.registers.r15, SECRET);
+	EQUAL(copies_in(area.words), ALL_COPIES);
+
+	entry = filling(&victim, do_trap);
+	do {
+		enter_and_save(&entry, area);
+		expect_nothing(&entry, area);
+	} while (entry.outcome.exit == NESTEDSGX_EXIT_INTERRUPT);
+	CHECK(was_filled(&victim));
+	EQUAL(ask(&victim, do_load, AT(SSA) + 8 * pkru_word(), 0), SECRET_PKRU);
+	victim_finish(&victim);
+
+	victim = start_with(XFRM_WITH_PKRU);
+	entry = filling(&victim, do_spin);
+	do {
+		enter_and_save(&entry, area);
+		EQUAL(entry.outcome.exit, NESTEDSGX_EXIT_INTERRUPT);
+		expect_nothing(&entry, area);
+	} while (!was_filled(&victim));
+	victim_finish(&victim);
+}
+
+/* A tick between the two would reload the registers, so the spy looks several times. */
+CASE(an_aex_shows_the_next_enclave_no_register)
+{
+	struct victim victim = start_with(XFRM_WITH_PKRU), spy = start_with(XFRM_WITH_PKRU);
+	struct nestedsgx_enter entry = filling(&victim, do_trap);
+	struct frame area = new_frame();
+
+	EQUAL(map_guest(&spy, WINDOW, area.address), OK);
+	for (int i = 0; i < 10; i++) {
+		struct nestedsgx_enter look = entry_of(&spy, TCS, do_look, WINDOW, 0);
+
+		expect_exception(&entry, VECTOR_UD);
+		EQUAL(enter(&look), NESTEDSGX_EXIT_EEXIT);
+		EQUAL(copies_in(area.words), 0);
+		EQUAL((uint32_t)area.words[MXCSR_WORD], INITIAL_MXCSR);
+		COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
+		EQUAL(look.registers.rdx, 0);
+		EQUAL(look.registers.r8, VICTIM_BASE);
+		EQUAL(look.registers.r9, VICTIM_BASE);
+		EQUAL(look.registers.r15, 0);
+	}
+	CHECK(was_filled(&victim));
+	victim_finish(&victim);
+	victim_finish(&spy);
+}
+
+CASE(the_monitors_cryptography_leaves_an_enclaves_registers_as_they_were)
+{
+	struct victim victim = start_with(XFRM_WITH_PKRU);
+	const char *const routines[] = { do_exit, do_cryptography };
+	const struct frame areas[] = { new_frame(), new_frame() };
+	struct nestedsgx_enter entry;
+
+	for (size_t i = 0; i < COUNT(routines); i++) {
+		entry = filling(&victim, routines[i]);
+		do
+			enter_and_save(&entry, areas[i]);
+		while (entry.outcome.exit == NESTEDSGX_EXIT_INTERRUPT);
+		EQUAL(entry.outcome.exit, NESTEDSGX_EXIT_EEXIT);
+	}
+	EQUAL(entry.registers.rdx, 0);
+	EQUAL(copies_in(areas[1].words), ALL_COPIES);
+	CHECK(memcmp((void *)areas[0].words, (void *)areas[1].words, PAGE) == 0);
+	victim_finish(&victim);
+}
+
+CASE(a_freed_page_of_the_epc_is_wiped)
+{
+	struct victim victim = victim_start(0), spy = victim_start(0);
+	bool inherited = false;
+
+	ask(&victim, do_fill_page, AT(VAULT), SECRET);
+	EQUAL(ask(&victim, do_scan_page, AT(VAULT), 0), SECRET);
+	victim_finish(&victim);
+
+	/* The free list is last in, first out. The spy takes all that the victim had. */
+	for (int i = 0; i <= PAGES; i++) {
+		uint32_t page = eaug(&spy, AT(PAGES));
+
+		inherited |= page == victim.pages[VAULT];
+		EQUAL(eaccept(&spy, AT(PAGES), page, SECINFO_DATA | SECINFO_PENDING), 0);
+		EQUAL(map_epc(&spy, AT(PAGES), page), OK);
+		EQUAL(ask(&spy, do_scan_page, AT(PAGES), 0), 0);
+		unmap(&spy, AT(PAGES));
+	}
+	CHECK(inherited);
+}

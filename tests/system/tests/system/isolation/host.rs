@@ -1,0 +1,166 @@
+//! A host that misbehaves: from the launch on, or when `tests/guest/bad-kernel/host.c` asks.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use system_tests::{Guest, Output, Process, run, scratch};
+
+use super::{boot, script};
+
+cases! {
+    spurious_ticks_are_survived
+    early_ticks_are_survived
+    late_ticks_are_survived
+    spurious_ipis_of_every_vector_are_survived
+    spurious_entries_serve_no_call_twice
+    skipped_entries_lose_no_call
+    an_entry_without_a_pending_call_serves_none
+    dropped_ticks_cost_linux_a_vcpu_but_change_no_result
+    late_ipis_only_delay_an_unmapping
+    dropped_ipis_leave_an_unmapping_unfinished_and_the_frame_pinned
+    an_added_intercept_gives_an_enclave_a_fault_and_no_value
+    removed_intercepts_open_no_port_to_an_enclave
+    a_remapped_guest_page_faults_and_is_never_validated_again
+    a_replayed_reply_gives_no_key_and_closes_the_channel
+}
+
+// These two leave a guest of no use to others, so `UNRULY` runs them.
+const CHANGE_A_REPLY: &str = "change_a_reply";
+const REMAP_THE_EPC: &str = "remap_a_page_of_the_epc";
+/// It fails unless the host takes orders.
+const GIVE_AN_ORDER: &str = "give_an_order";
+pub const OTHER_CASES: &[&str] = &[CHANGE_A_REPLY, REMAP_THE_EPC, GIVE_AN_ORDER];
+
+const SURVIVABLE: [&str; 4] = [
+    "spurious-ticks",
+    "late-ticks",
+    "spurious-ipis",
+    "spurious-entries",
+];
+
+/// What became of one VM, whose host got worse and worse.
+struct Record {
+    hello: Output,
+    log: String,
+    changed_reply: Output,
+    remapped_epc: Output,
+}
+
+static UNRULY: LazyLock<Record> = LazyLock::new(|| {
+    let mut guest = boot(&SURVIVABLE);
+    Record {
+        hello: guest.run("ftxsgx-runner --signature coresident $BUILD/samples/hello.sgxs"),
+        log: fs::read_to_string(guest.folder().join("boot.log")).unwrap(),
+        changed_reply: guest.run(&script(CHANGE_A_REPLY)),
+        remapped_epc: guest.crash(&script(REMAP_THE_EPC)),
+    }
+});
+
+fn has_misbehaved(log: &str, switch: &str) -> bool {
+    let name = switch.split('=').next().unwrap();
+    (log.lines()).any(|line| line.strip_prefix("snp-emulator: misbehaved: ") == Some(name))
+}
+
+#[test]
+fn linux_and_a_stock_runtime_survive_spurious_and_late_events_from_the_launch_on() {
+    let Record { hello, log, .. } = &*UNRULY;
+    assert_eq!(hello.status, Some(0), "{hello:?}");
+    let result = "4 threads found 9592 primes below 100000.";
+    assert!(hello.text().contains(result), "{hello:?}");
+    for switch in SURVIVABLE {
+        assert!(has_misbehaved(log, switch), "{switch}\n{log}");
+    }
+}
+
+#[test]
+fn a_changed_reply_gives_no_key_and_closes_the_channel() {
+    let output = &UNRULY.changed_reply;
+    assert_eq!(output.text(), "ok change_a_reply\n", "{output:?}");
+}
+
+#[test]
+fn a_remapped_page_of_the_epc_stops_the_monitor() {
+    let output = &UNRULY.remapped_epc;
+    assert_eq!(output.status, Some(125), "{output:?}");
+    let words = "svsm: fatal: the host has taken a page of the EPC";
+    assert!(output.errors().contains(words), "{output:?}");
+}
+
+/// Checks that these switches take effect, and end the VM with `words` before a program runs.
+#[track_caller]
+fn stops(switches: &[&str], words: &str) {
+    let folder = scratch();
+    let mut options = vec!["--boot-log", "boot.log"];
+    options.extend(switches.iter().flat_map(|switch| ["--misbehave", switch]));
+    let output = Process::start(run(&folder, &options).arg("true")).finish();
+    output.expect_failure(words);
+    let log = fs::read_to_string(folder.path().join("boot.log")).unwrap();
+    for switch in switches {
+        assert!(has_misbehaved(&log, switch), "{switch}\n{log}");
+    }
+}
+
+#[test]
+fn a_changed_first_reply_stops_the_monitor() {
+    let words = "svsm: fatal: the SNP firmware gives no report: Closed";
+    stops(&["changed-replies"], words);
+}
+
+#[test]
+fn a_memory_map_that_lists_the_monitor_twice_or_the_firmware_or_too_much_stops_the_monitor() {
+    for address in ["0x8000000", "0xfffff000", "0x40000000000"] {
+        let words = "svsm: fatal: the host's memory map is malformed";
+        stops(&[&format!("extra-memory={address}")], words);
+    }
+}
+
+#[test]
+fn a_false_c_bit_stops_the_vm_as_the_monitor_turns_paging_on() {
+    stops(&["false-c-bit"], "(APIC ID 1, VMPL0, RIP 0x8004");
+}
+
+#[test]
+fn an_xsave_area_that_is_too_short_stops_the_monitor() {
+    let words = "svsm: fatal: CPUID gives an impossible XSAVE area";
+    stops(&["short-xsave"], words);
+}
+
+/// The monitor's first IRET is that of an interrupt.
+#[test]
+fn an_intercept_in_the_monitor_stops_it() {
+    let words = "svsm: fatal: exception 29 with code 0x74";
+    stops(&["iret-intercept", "spurious-ticks"], words);
+}
+
+/// That is its CPUID page, which it reads whenever it validates a page.
+#[test]
+fn a_remapped_page_of_the_monitor_stops_it() {
+    let words = "svsm: fatal: exception 29 with code 0x404";
+    stops(&["remapped-page=0x8002000"], words);
+}
+
+#[test]
+fn the_guest_cannot_be_run_in_the_middle_of_its_call() {
+    let words = "VMRUN failed: the VMSA at 0x81ff000 has a bad EFER";
+    stops(&["early-return"], words);
+}
+
+#[test]
+fn a_switch_is_checked_before_the_vm_starts() {
+    for (switch, words) in [
+        ("late-ticks,file=other", "expected one of on-request"),
+        ("remapped-page=12", "expected remapped-page=ADDRESS"),
+    ] {
+        let mut command = run("/", &["--misbehave", switch]);
+        let output = Process::start(command.arg("true")).finish();
+        let errors = output.expect_status(125).errors();
+        assert!(errors.contains(words), "{errors}");
+    }
+}
+
+#[test]
+fn the_host_takes_no_orders_unless_told_to() {
+    let mut guest = Guest::shared(2);
+    let output = guest.run(&script(GIVE_AN_ORDER)).expect_status(1);
+    assert!(output.errors().contains("does not take"), "{output:?}");
+}
