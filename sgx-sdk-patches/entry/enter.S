@@ -189,8 +189,6 @@ entry_function:
 	jmp	.Lioctl
 
 .Lioctl_failed:	/* The descriptor is closed, or has become another file's. Nothing has run. */
-	cmp	$-EINTR, %rax
-	je	.Lioctl
 	movl	$DEVICE_GONE, entry_device(%rip)
 	lea	.Lfall_back(%rip), %rbx
 	jmp	.Lshow_registers

@@ -17,8 +17,11 @@ enclave_code:
 	on	DO_EXIT_TO, exit_to
 	on	DO_OCALL, ocall
 	on	DO_RETURN, return
+	on	DO_INT3, breakpoint
 	ud2
 
+breakpoint:
+	int3
 invert:	.irp	r, rsi, rdx, r8, r9, r10, r11, r12, r13, r14, r15
 	not	%\r
 	.endr

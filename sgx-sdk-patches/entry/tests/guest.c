@@ -19,13 +19,22 @@
 #define NAME "__vdso_sgx_enter_enclave"
 /* Where the SSA frame has the RSP that an AEX restores. */
 #define SSA_OUTSIDE_RSP (PAGE - 40)
+#define TCS_FLAGS 8
 
 static struct enclave *enclave;
 static void *function;
 
 static void start(void)
 {
-	enclave = enclave_load(0);
+	struct sigstruct sigstruct;
+
+	enclave = enclave_open(0);
+	enclave->secs.attributes |= ATTRIBUTE_DEBUG;
+	EQUAL(enclave_create(enclave), 0);
+	enclave_add_pages(enclave);
+	sigstruct = enclave_sign(enclave);
+	EQUAL(enclave_init(enclave, &sigstruct), 0);
+	enclave_map(enclave);
 	function = dlsym(RTLD_DEFAULT, NAME);
 }
 
@@ -169,6 +178,27 @@ static void load_from_protected_page(exit_fn *on_exit)
 LIKE_THE_VDSO(the_handler_resumes_after_a_fault)
 {
 	load_from_protected_page(mend_page);
+}
+
+static volatile sig_atomic_t traps;
+
+static void count_trap(int signal)
+{
+	traps += signal == SIGTRAP;
+}
+
+LIKE_THE_VDSO(a_breakpoint_is_a_signal_and_no_exception)
+{
+	int memory = open("/proc/self/mem", O_RDWR);
+	struct state state = { .rdi = DO_INT3 };
+	const uint64_t opt_in = 1;
+	struct sgx_enclave_run run = run_at(0, NULL);
+
+	EQUAL(pwrite(memory, &opt_in, sizeof(opt_in), run.tcs + TCS_FLAGS), sizeof(opt_in));
+	CHECK(signal(SIGTRAP, count_trap) != SIG_ERR);
+	traps = 0;
+	EQUAL(call_with(&state, function, EENTER, &run), 0);
+	CHECK(traps == 1 && run.function == EEXIT && state.rsi == ~0UL);
 }
 
 LIKE_THE_VDSO(the_enclave_chooses_where_it_exits)

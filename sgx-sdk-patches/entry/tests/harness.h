@@ -15,6 +15,7 @@
  */
 #define DO_OCALL	4
 #define DO_RETURN	5	/* RSP = R8 */
+#define DO_INT3		6	/* And then as DO_INVERT. */
 
 #define STATE_GPRS	rdi, rsi, rdx, r8, r9, r10, r11, r12, r13, r14, r15
 #define STATE_RSP	88

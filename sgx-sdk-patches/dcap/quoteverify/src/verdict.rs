@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use nestedsgx_abi::quote::Quote;
 use nestedsgx_dcap::{Code, Failure};
-use nestedsgx_verifier::{EnclaveRule, Hex, Reason};
+use nestedsgx_verifier::{EnclaveRule, Hex, Reason, Refusal};
 use zerocopy::FromBytes;
 
 use crate::{Supplemental, settings};
@@ -54,8 +54,7 @@ pub(crate) fn judge(buffer: &[u8], time: SystemTime) -> Result<Supplemental, Fai
             ..EnclaveRule::default()
         });
     }
-    let claims = (verifier.verify_quote(bytes, &policy, time).into_result())
-        .map_err(|refusal| code(refusal.reason).because(refusal))?;
+    let claims = (verifier.verify_quote(bytes, &policy, time).into_result()).map_err(failure)?;
     Ok(Supplemental::new(&claims.report, &quote.body, certificates))
 }
 
@@ -69,6 +68,15 @@ fn without_padding(buffer: &[u8]) -> &[u8] {
         Some((quote, rest)) if rest.iter().all(|&byte| byte == 0) => quote,
         _ => buffer,
     }
+}
+
+fn failure(mut refusal: Refusal) -> Failure {
+    // The verifier's own hint names an option of the command.
+    if refusal.reason == Reason::EmulatedRoot {
+        refusal.hint =
+            Some("For tests, name the emulator's ark.pem in NESTEDSGX_TRUST_ROOT.".into());
+    }
+    code(refusal.reason).because(refusal)
 }
 
 /// The VCEK stands for Intel's PCK, the monitor for its quoting enclave, and the SNP report for

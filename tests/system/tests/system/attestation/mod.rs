@@ -1,6 +1,7 @@
 //! Quotes and sealing. Most tests share the guest of [`home`]; each boot besides it changes
 //! something that only a boot can.
 
+mod libraries;
 mod quotes;
 mod samples;
 mod sealing;

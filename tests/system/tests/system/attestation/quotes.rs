@@ -6,10 +6,10 @@ const NONCE: &str = "0123456789abcdef";
 const BARE_QUOTE_SIZE: usize = 1812;
 
 /// The report data of [`home_with_a_report`], in hex.
-const HELLO: &str = "68656c6c6f";
+pub const HELLO: &str = "68656c6c6f";
 
 /// A turn at [`home`], whose folder has the monitor's TARGETINFO in `target` and a `report` for it.
-fn home_with_a_report() -> MutexGuard<'static, Vm> {
+pub fn home_with_a_report() -> MutexGuard<'static, Vm> {
     let mut vm = home();
     vm.guest.succeed(&format!(
         "[ -s report ] && exit
