@@ -1,5 +1,6 @@
 //! An enclave that does what the whole-system tests ask of it. The first argument says what.
 
+use std::arch::asm;
 use std::hint::{black_box, spin_loop};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, io, thread};
@@ -10,7 +11,9 @@ fn main() {
         ["spin"] => spin(),
         ["keep", value] => keep(value.parse().unwrap()),
         ["relay", threads, laps] => relay(threads.parse().unwrap(), laps.parse().unwrap()),
-        _ => panic!("usage: spin | keep VALUE | relay THREADS LAPS"),
+        ["overflow"] => println!("{}", recurse(0)),
+        ["cpuid"] => cpuid(),
+        _ => panic!("usage: spin | keep VALUE | relay THREADS LAPS | overflow | cpuid"),
     }
 }
 
@@ -19,6 +22,27 @@ fn spin() -> ! {
     println!("spinning");
     loop {
         spin_loop();
+    }
+}
+
+/// Uses more stack than any enclave has.
+fn recurse(depth: u64) -> u64 {
+    match black_box(depth) {
+        u64::MAX => 0,
+        depth => black_box(recurse(depth + 1)),
+    }
+}
+
+/// Runs an instruction that SGX forbids.
+fn cpuid() {
+    // SAFETY: CPUID writes only these four registers, and RBX is put back.
+    unsafe {
+        asm!(
+            "mov rsi, rbx",
+            "cpuid",
+            "mov rbx, rsi",
+            inout("rax") 0 => _, out("rcx") _, out("rdx") _, out("rsi") _,
+        );
     }
 }
 

@@ -89,16 +89,55 @@ void expect_inverted(const struct call *call)
 		EQUAL(call->registers.ymm[i / 4][i % 4], ~pattern(call, 10 + i));
 }
 
+uint64_t value_of(const struct call *call)
+{
+	const struct request *request = call->request;
+
+	if (call->leaf != EEXIT)
+		fail_at(__FILE__, __LINE__, "op %lu at %p: leaf %lu, vector %lu, code %#lx at %#lx",
+			request->op, request->address, call->leaf, call->vector, call->error_code,
+			call->address);
+	return request->value;
+}
+
 uint64_t run(const struct enclave *enclave, int op, volatile void *address, uint64_t value)
 {
 	struct request request = { .op = op, .address = address, .value = value };
 	struct call call = prepare(enclave, 0, &request);
 
 	by_vdso(&call);
-	if (call.leaf != EEXIT)
-		fail_at(__FILE__, __LINE__, "op %d at %p: leaf %lu, vector %lu, code %#lx at %#lx",
-			op, address, call.leaf, call.vector, call.error_code, call.address);
-	return request.value;
+	return value_of(&call);
+}
+
+void expect_exception_of(const struct call *call, int vector)
+{
+	EQUAL(call->leaf, ERESUME);
+	EQUAL(call->vector, vector);
+}
+
+uint64_t run_leaf(const struct enclave *enclave, int leaf, void *page, uint64_t secinfo,
+		  void *source)
+{
+	struct request request = {
+		.op = OP_LEAF,
+		.address = page,
+		.value = leaf,
+		.secinfo = secinfo,
+		.source = source,
+	};
+	struct call call = prepare(enclave, 0, &request);
+
+	by_vdso(&call);
+	return value_of(&call);
+}
+
+uint64_t filled_checksum(const void *start, size_t pages)
+{
+	uint64_t sum = 0;
+
+	for (size_t at = 0; at < pages * PAGE; at += sizeof(sum))
+		sum = (sum << 1 | sum >> 63) + (uintptr_t)start + at;
+	return sum;
 }
 
 void await_change(volatile uint64_t *counter)
@@ -118,19 +157,31 @@ static void *spin(void *argument)
 	return NULL;
 }
 
-struct spinner *spinner_start(const struct enclave *enclave, int tcs, enter_fn *enter, int cpu,
-			      volatile uint64_t *counter)
+static struct spinner *start(const struct enclave *enclave, int tcs, int op, enter_fn *enter,
+			     int cpu, volatile uint64_t *counter)
 {
 	struct spinner *spinner = calloc(1, sizeof(*spinner));
 
 	CHECK(spinner);
 	spinner->enter = enter;
 	spinner->cpu = cpu;
-	spinner->request = (struct request){ .op = OP_SPIN, .address = counter };
+	spinner->request = (struct request){ .op = op, .address = counter };
 	spinner->call = prepare(enclave, tcs, &spinner->request);
 	EQUAL(pthread_create(&spinner->thread, NULL, spin, spinner), 0);
 	await_change(counter);
 	return spinner;
+}
+
+struct spinner *spinner_start(const struct enclave *enclave, int tcs, enter_fn *enter, int cpu,
+			      volatile uint64_t *counter)
+{
+	return start(enclave, tcs, OP_SPIN, enter, cpu, counter);
+}
+
+struct spinner *counter_start(const struct enclave *enclave, int tcs, int cpu,
+			      volatile uint64_t *counter)
+{
+	return start(enclave, tcs, OP_COUNT, by_enclu, cpu, counter);
 }
 
 void spinner_finish(struct spinner *spinner)

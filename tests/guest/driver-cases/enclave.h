@@ -24,8 +24,11 @@ enum {
 };
 
 enum { SECINFO_R = 1, SECINFO_W = 2, SECINFO_X = 4, SECINFO_TCS = 0x100, SECINFO_REG = 0x200 };
+enum { SECINFO_PENDING = 8, SECINFO_MODIFIED = 0x10, SECINFO_PR = 0x20, SECINFO_TRIM = 0x400 };
+enum { ATTRIBUTE_DEBUG = 0x2, MISCSELECT_EXINFO = 0x1 };
 enum { ATTRIBUTE_MODE64BIT = 0x4, ATTRIBUTE_PROVISIONKEY = 0x10, ATTRIBUTE_EINITTOKENKEY = 0x20 };
 enum { VECTOR_DE = 0, VECTOR_UD = 6, VECTOR_GP = 13, VECTOR_PF = 14 };
+enum { VECTOR_DB = 1, VECTOR_BP = 3, VECTOR_MF = 16, VECTOR_AC = 17, VECTOR_XM = 19 };
 enum { PF_PRESENT = 1, PF_WRITE = 2, PF_USER = 4, PF_FETCH = 0x10, PF_SGX = 0x8000 };
 
 #define SECINFO_DATA (SECINFO_REG | SECINFO_R | SECINFO_W)
@@ -40,6 +43,20 @@ struct secs {
 
 struct secinfo {
 	uint64_t flags, reserved[7];
+};
+
+struct tcs {
+	uint64_t state, flags, ssa_offset;
+	uint32_t current_ssa, ssa_count;
+	uint64_t entry_offset, aep, fs_offset, gs_offset;
+	uint32_t fs_limit, gs_limit;
+};
+
+/* The end of an SSA frame: EXINFO and GPRSGX. */
+struct saved_state {
+	uint64_t fault_address, error_code;
+	uint64_t rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15;
+	uint64_t rflags, rip, outside_rsp, outside_rbp, exit_info, fs_base, gs_base;
 };
 
 struct sigstruct {
@@ -61,6 +78,8 @@ struct enclave {
 	size_t heap_pages;
 	struct secs secs;
 	EVP_MD_CTX *measurement;
+	/* If not zero, the first TCS has this many frames, and no other may be used. */
+	uint32_t first_ssa_count;
 };
 
 /* The steps of loading, in order. Those that return an int return an errno. */
@@ -71,6 +90,8 @@ struct sigstruct enclave_sign(struct enclave *enclave);
 int enclave_init(struct enclave *enclave, const struct sigstruct *sigstruct);
 void enclave_map(struct enclave *enclave);
 
+/* All the steps but the first. */
+struct enclave *enclave_build(struct enclave *enclave);
 /* All the steps. */
 struct enclave *enclave_load(size_t heap_pages);
 void enclave_unload(struct enclave *enclave);
@@ -78,6 +99,18 @@ void enclave_unload(struct enclave *enclave);
 static inline void *page_of(const struct enclave *enclave, size_t page)
 {
 	return enclave->base + page * PAGE;
+}
+
+/* The enclave's copy of a piece of code.S. */
+#define CODE(enclave, piece) \
+	({ extern const char enclave_code[], piece[]; (enclave)->base + (piece - enclave_code); })
+
+/* A frame of the first TCS. */
+static inline struct saved_state *saved_state_of(const struct enclave *enclave, int frame)
+{
+	size_t end = SSA_PAGE + (frame + 1) * enclave->secs.ssa_frame_size;
+
+	return (struct saved_state *)page_of(enclave, end) - 1;
 }
 
 typedef void enter_fn(struct call *call);
@@ -93,7 +126,30 @@ void expect_inverted(const struct call *call);
 /* Runs one operation at the first TCS, expects EEXIT and returns the request's value. */
 uint64_t run(const struct enclave *enclave, int op, volatile void *address, uint64_t value);
 
-/* A thread that runs OP_SPIN. */
+/* Checks that @call has ended in EEXIT, and returns the request's value. */
+uint64_t value_of(const struct call *call);
+void expect_exception_of(const struct call *call, int vector);
+
+/*
+ * The enclave leaves with the stack pointer with which it was entered. So these two
+ * are macros, and a call is resumed by the function that started it.
+ */
+#define run_to_exception(enclave, request, vector)                            \
+	({                                                                    \
+		struct call call_ = prepare(enclave, 0, request);             \
+		by_vdso(&call_);                                              \
+		expect_exception_of(&call_, vector);                          \
+		call_;                                                        \
+	})
+#define resume(call) (by_vdso(call), value_of(call))
+
+/* Runs EACCEPT, EACCEPTCOPY or EMODPE at the first TCS, and returns RAX. */
+uint64_t run_leaf(const struct enclave *enclave, int leaf, void *page, uint64_t secinfo,
+		  void *source);
+/* What OP_CHECKSUM gives for pages that OP_FILL has filled. */
+uint64_t filled_checksum(const void *start, size_t pages);
+
+/* A thread that runs OP_SPIN or OP_COUNT. */
 struct spinner {
 	pthread_t thread;
 	enter_fn *enter;
@@ -104,6 +160,8 @@ struct spinner {
 
 /* Returns once the enclave has changed *@counter. */
 struct spinner *spinner_start(const struct enclave *enclave, int tcs, enter_fn *enter, int cpu,
+			      volatile uint64_t *counter);
+struct spinner *counter_start(const struct enclave *enclave, int tcs, int cpu,
 			      volatile uint64_t *counter);
 void spinner_finish(struct spinner *spinner);
 void await_change(volatile uint64_t *counter);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Cases: entering, leaving and being interrupted. */
+#include <linux/userfaultfd.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -113,6 +115,42 @@ CASE(a_call_by_ioctl_goes_on_after_signals)
 	expect_inverted(&spinner->call);
 }
 
+static void *enter_from(void *argument)
+{
+	return (void *)(long)ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_ENTER, argument));
+}
+
+/* userfaultfd holds the ioctl still while it reads its argument, and the signal comes then. */
+CASE(a_signal_does_not_spoil_the_first_entry_of_a_process)
+{
+	struct nestedsgx_ioc_enter *wanted = map_pages(1), *argument = map_pages(1);
+	struct uffdio_register watched = {
+		.range = { (uintptr_t)argument, PAGE },
+		.mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
+	struct uffdio_copy copy = { .dst = (uintptr_t)argument, .src = (uintptr_t)wanted, .len = PAGE };
+	struct request request = { .op = OP_INVERT };
+	int faults = syscall(SYS_userfaultfd, 0);
+	struct uffd_msg message;
+	pthread_t thread;
+	void *error;
+
+	wanted->registers.rax = EENTER;
+	wanted->registers.rbx = (uintptr_t)page_of(enclave_load(0), TCS_PAGE);
+	wanted->registers.rdi = (uintptr_t)&request;
+	CHECK(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = count_signal }, NULL) == 0);
+	CHECK(ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) == 0);
+	CHECK(ioctl(faults, UFFDIO_REGISTER, &watched) == 0);
+	EQUAL(pthread_create(&thread, NULL, enter_from, argument), 0);
+	EQUAL(read(faults, &message, sizeof(message)), sizeof(message));
+	EQUAL(pthread_kill(thread, SIGUSR1), 0);
+	CHECK(ioctl(faults, UFFDIO_COPY, &copy) == 0);
+	EQUAL(pthread_join(thread, &error), 0);
+	EQUAL(error, 0);
+	EQUAL(signals_handled, 1);
+	EQUAL(argument->outcome.exit, NESTEDSGX_EXIT_EEXIT);
+}
+
 static struct request endless = { .op = OP_SPIN };
 
 static void release_endless(int signal)
@@ -166,6 +204,34 @@ CASE(a_busy_tcs_cannot_be_entered)
 	call = prepare(enclave, TCS_COUNT - 1, &request);
 	by_enclu(&call);
 	expect_inverted(&call);
+}
+
+static void *increment_at_last_tcs(void *enclave)
+{
+	struct request request = { .op = OP_INCREMENT, .address = page_of(enclave, DATA_PAGE) };
+	struct call call;
+
+	do {
+		call = prepare(enclave, TCS_COUNT - 1, &request);
+		by_vdso_despite_contention(&call);
+	} while (call.leaf == EENTER && call.vector == VECTOR_GP);
+	EQUAL(call.leaf, EEXIT);
+	return NULL;
+}
+
+CASE(a_tcs_serves_any_number_of_short_lived_threads)
+{
+	enum { ROUNDS = 25, THREADS = 8 };
+	struct enclave *enclave = enclave_load(0);
+	pthread_t threads[THREADS];
+
+	for (int round = 0; round < ROUNDS; round++) {
+		for (int i = 0; i < THREADS; i++)
+			EQUAL(pthread_create(&threads[i], NULL, increment_at_last_tcs, enclave), 0);
+		for (int i = 0; i < THREADS; i++)
+			EQUAL(pthread_join(threads[i], NULL), 0);
+	}
+	EQUAL(run(enclave, OP_LOAD, page_of(enclave, DATA_PAGE), 0), ROUNDS * THREADS);
 }
 
 struct caller {

@@ -1,23 +1,16 @@
 // SPDX-License-Identifier: MIT
 /* Cases: every page of the EPC comes back. They need the guest to themselves. */
+#include <fcntl.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "case.h"
 #include "enclave.h"
+#include "machine.h"
 
 #define HEAP_PAGES 100
-
-static void expect_as_before(const struct nestedsgx_ioc_status *before)
-{
-	struct nestedsgx_ioc_status now = status();
-
-	EQUAL(now.monitor.free_epc_pages, before->monitor.free_epc_pages);
-	EQUAL(now.monitor.enclaves, before->monitor.enclaves);
-}
 
 CASE(closing_returns_the_epc)
 {
@@ -97,61 +90,27 @@ CASE(killing_an_endless_loop_returns_the_epc)
 	expect_as_before(&before);
 }
 
-/* Adds pages to a new enclave until there are none left. */
-static struct enclave *exhaust_epc(void)
+/* The new program inherits the descriptor, and so the enclave, but no mapping and no thread. */
+CASE(exec_returns_the_shadow_tables)
 {
+	static volatile uint64_t counter;
 	struct nestedsgx_ioc_status before = status();
-	struct enclave *glutton = enclave_open(before.monitor.epc_pages);
-	struct secinfo secinfo = { .flags = SECINFO_DATA };
-	struct sgx_enclave_add_pages pages = {
-		.src = (uintptr_t)map_pages(before.monitor.epc_pages),
-		.length = before.monitor.epc_pages * PAGE,
-		.secinfo = (uintptr_t)&secinfo,
-	};
+	int input[2], output[2];
+	pid_t child;
+	char byte;
 
-	EQUAL(enclave_create(glutton), 0);
-	EQUAL(ERRNO_OF(ioctl(glutton->fd, SGX_IOC_ENCLAVE_ADD_PAGES, &pages)), ENOMEM);
-	COMPARE(pages.count / PAGE, <, before.monitor.free_epc_pages);
-	COMPARE(pages.count / PAGE, >, before.monitor.free_epc_pages * 9 / 10);
-	return glutton;
-}
-
-CASE(running_out_of_epc_is_enomem)
-{
-	struct enclave *bystander = enclave_load(0), *glutton;
-	void *data = page_of(bystander, DATA_PAGE);
-	struct nestedsgx_ioc_status before;
-
-	run(bystander, OP_STORE, data, 42);
-	before = status();
-	glutton = exhaust_epc();
-	EQUAL(run(bystander, OP_LOAD, data, 0), 42);
-	enclave_unload(glutton);
+	CHECK(pipe2(input, O_CLOEXEC) == 0 && pipe2(output, O_CLOEXEC) == 0);
+	child = fork();
+	if (child == 0) {
+		spinner_start(enclave_load(0), 0, by_enclu, cpu_count() - 1, &counter);
+		CHECK(dup2(input[0], STDIN_FILENO) >= 0 && dup2(output[1], STDOUT_FILENO) >= 0);
+		CHECK(execlp("cat", "cat", NULL) == 0);
+	}
+	CHECK(close(output[1]) == 0 && write(input[1], "", 1) == 1);
+	EQUAL(read(output[0], &byte, 1), 1);
+	EQUAL(status().monitor.enclaves, before.monitor.enclaves + 1);
+	EQUAL(status().monitor.spaces, before.monitor.spaces);
+	CHECK(close(input[1]) == 0);
+	expect_clean_exit(child);
 	expect_as_before(&before);
-}
-
-CASE(a_miss_in_a_full_epc_is_a_fault_that_can_be_resumed)
-{
-	enum { FAR_PAGE = 1024 };
-	struct enclave *enclave = enclave_load(0), *glutton;
-	uint8_t *far = (uint8_t *)map_pages(2 * FAR_PAGE) + FAR_PAGE * PAGE;
-	struct request request = { .op = OP_INCREMENT, .address = far };
-	struct call call = prepare(enclave, 0, &request);
-	int error;
-
-	run(enclave, OP_INVERT, NULL, 0);
-	glutton = exhaust_epc();
-	do
-		error = enclave_create(enclave_open(0));
-	while (!error);
-	EQUAL(error, ENOMEM);
-
-	by_vdso(&call);
-	EQUAL(call.leaf, ERESUME);
-	EQUAL(call.vector, VECTOR_PF);
-	CHECK(kernel_logged("Mapping a page refused: The EPC is full"));
-	enclave_unload(glutton);
-	by_vdso(&call);
-	EQUAL(call.leaf, EEXIT);
-	EQUAL(*far, 1);
 }

@@ -12,6 +12,8 @@
 #include "case.h"
 #include "enclave.h"
 
+enum { MXCSR_DEFAULT = 0x1f80, MXCSR_MASK_DIVISION = 0x200, RFLAGS_AC = 1 << 18 };
+
 /* What the last signal handler saw. */
 static struct {
 	volatile uint64_t count;
@@ -33,8 +35,17 @@ static void record(int signal, siginfo_t *info, void *argument)
 	__atomic_fetch_add(&seen.count, 1, __ATOMIC_RELEASE);
 }
 
+/* The pushes go below the red zone. */
+static void set_alignment_check(int on)
+{
+	__asm__ volatile("lea -128(%%rsp), %%rsp; pushf; andq %0, (%%rsp); or %1, (%%rsp);"
+			 "popf; lea 128(%%rsp), %%rsp"
+			 : : "i"(~RFLAGS_AC), "r"(on ? RFLAGS_AC : 0L) : "cc", "memory");
+}
+
 static void record_and_escape(int signal, siginfo_t *info, void *context)
 {
+	set_alignment_check(0);
 	record(signal, info, context);
 	siglongjmp(escape, 1);
 }
@@ -101,6 +112,69 @@ CASE(a_division_by_zero_raises_sigfpe)
 	expect_exception(OP_DIVIDE, SIGFPE, FPE_INTDIV, VECTOR_DE, enclu_aep);
 }
 
+CASE(an_x87_exception_raises_sigfpe)
+{
+	struct enclave *enclave = enclave_load(0);
+	struct request request = { .op = OP_JUMP, .address = CODE(enclave, code_x87_exception) };
+	struct call call = prepare(enclave, 0, &request);
+
+	expect_signal(&call, SIGFPE, FPE_FLTINV, VECTOR_MF, enclu_aep);
+	expect_aex_state(&call);
+}
+
+/* Runs @action, and returns the vector behind the @signal that it raises, or -1. */
+static int vector_of(int signal, void (*action)(struct call *), struct call *call)
+{
+	seen.registers[REG_TRAPNO] = -1;
+	handle(signal, record_and_escape);
+	if (!sigsetjmp(escape, 1))
+		action(call);
+	set_alignment_check(0);
+	__builtin_ia32_ldmxcsr(MXCSR_DEFAULT);
+	return seen.registers[REG_TRAPNO];
+}
+
+static void divide_outside(struct call *call)
+{
+	volatile float zero = 0, quotient;
+
+	(void)call;
+	__builtin_ia32_ldmxcsr(MXCSR_DEFAULT & ~MXCSR_MASK_DIVISION);
+	quotient = 1 / zero;
+	(void)quotient;
+}
+
+/* QEMU's software processor raises neither #XM nor #AC, so the process itself is the measure. */
+CASE(a_simd_exception_raises_sigfpe_if_it_does_outside)
+{
+	struct enclave *enclave = enclave_load(0);
+	struct request request = { .op = OP_JUMP, .address = CODE(enclave, code_simd_exception) };
+	struct call call = prepare(enclave, 0, &request);
+
+	EQUAL(vector_of(SIGFPE, by_enclu, &call), vector_of(SIGFPE, divide_outside, NULL));
+}
+
+static void misalign_outside(struct call *call)
+{
+	set_alignment_check(1);
+	__asm__ volatile("mov 1(%0), %%rax" : : "r"(call) : "rax");
+}
+
+static void misalign_inside(struct call *call)
+{
+	set_alignment_check(1);
+	by_enclu(call);
+}
+
+CASE(a_misaligned_access_raises_sigbus_if_it_does_outside)
+{
+	struct enclave *enclave = enclave_load(0);
+	struct request request = { .op = OP_JUMP, .address = CODE(enclave, code_misaligned) };
+	struct call call __attribute__((aligned(32))) = prepare(enclave, 0, &request);
+
+	EQUAL(vector_of(SIGBUS, misalign_inside, &call), vector_of(SIGBUS, misalign_outside, &call));
+}
+
 CASE(a_privileged_instruction_raises_sigsegv)
 {
 	expect_exception(OP_HLT, SIGSEGV, SI_KERNEL, VECTOR_GP, NULL);
@@ -159,12 +233,12 @@ CASE(reading_another_enclave_raises_sigsegv)
 			  SEGV_ACCERR, PF_SGX | PF_USER | PF_PRESENT);
 }
 
-CASE(a_page_that_was_never_added_raises_sigbus)
+CASE(a_page_that_is_not_yet_accepted_raises_sigsegv)
 {
 	struct enclave *enclave = enclave_load(0);
 
-	expect_page_fault(enclave, OP_LOAD, page_of(enclave, ABSENT_PAGE), SIGBUS, BUS_ADRERR,
-			  PF_USER);
+	expect_page_fault(enclave, OP_LOAD, page_of(enclave, ABSENT_PAGE), SIGSEGV, SEGV_ACCERR,
+			  PF_SGX | PF_USER | PF_PRESENT);
 }
 
 CASE(reading_past_the_end_of_a_file_raises_sigbus)
@@ -295,7 +369,8 @@ CASE(enclu_refuses_what_is_not_a_usable_tcs)
 	expect_refusal(tcs + 8, EENTER, VECTOR_GP, 0);
 	expect_refusal((void *)(1UL << 63), EENTER, VECTOR_GP, 0);
 	expect_refusal((void *)PAGE, EENTER, VECTOR_PF, write);
-	expect_refusal(page_of(enclave, ABSENT_PAGE), EENTER, VECTOR_PF, write);
+	expect_refusal(page_of(enclave, ABSENT_PAGE), EENTER, VECTOR_PF,
+		       write | PF_PRESENT | PF_SGX);
 	expect_refusal(map_pages(1), EENTER, VECTOR_PF, write | PF_PRESENT | PF_SGX);
 	expect_refusal(page_of(enclave, DATA_PAGE), EENTER, VECTOR_PF, write | PF_PRESENT | PF_SGX);
 	CHECK(mprotect(tcs, PAGE, PROT_READ) == 0);

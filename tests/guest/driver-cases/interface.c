@@ -12,18 +12,7 @@
 
 #include "case.h"
 #include "enclave.h"
-
-#define READ_WRITE (PROT_READ | PROT_WRITE)
-#define IOCTL(enclave, name, argument) \
-	ERRNO_OF(ioctl((enclave)->fd, SGX_IOC_ENCLAVE_##name, argument))
-
-/* Tries @attempt on a copy of @good, named `bad`, that has one field changed. */
-#define REFUSED(good, change, attempt, error)                                 \
-	do {                                                                  \
-		__typeof__(good) bad = good;                                  \
-		bad.change;                                                   \
-		EQUAL(attempt, error);                                        \
-	} while (0)
+#include "machine.h"
 
 static struct secinfo data_secinfo = { .flags = SECINFO_DATA };
 
@@ -219,14 +208,42 @@ CASE(the_provisioning_key_needs_its_device)
 	EQUAL(IOCTL(enclave, PROVISION, &(struct sgx_enclave_provision){ 999 }), EINVAL);
 }
 
-CASE(sgx2_ioctls_are_absent)
+CASE(an_unknown_ioctl_is_enotty)
 {
-	struct enclave *enclave = enclave_load(0);
+	EQUAL(ERRNO_OF(ioctl(created()->fd, _IO(SGX_MAGIC, 0x7f))), ENOTTY);
+}
 
-	EQUAL(IOCTL(enclave, RESTRICT_PERMISSIONS, NULL), ENODEV);
-	EQUAL(IOCTL(enclave, MODIFY_TYPES, NULL), ENODEV);
-	EQUAL(IOCTL(enclave, REMOVE_PAGES, NULL), ENODEV);
-	EQUAL(ERRNO_OF(ioctl(enclave->fd, _IO(SGX_MAGIC, 0x7f))), ENOTTY);
+CASE(a_missing_feature_is_refused_by_name)
+{
+	enum { AEX_NOTIFY = 1 << 10, MPX = 0x18, CPINFO = 2 };
+	struct enclave *enclave = enclave_open(0);
+	struct sigstruct good;
+
+	REFUSED(*enclave, secs.attributes |= AEX_NOTIFY, enclave_create(&bad), EIO);
+	CHECK(kernel_logged("ECREATE refused: The enclave needs AEX-Notify"));
+	REFUSED(*enclave, secs.xfrm |= MPX, enclave_create(&bad), EIO);
+	CHECK(kernel_logged("ECREATE refused: The enclave needs MPX"));
+	REFUSED(*enclave, secs.miscselect = CPINFO, enclave_create(&bad), EIO);
+	CHECK(kernel_logged("ECREATE refused: The enclave needs CPINFO"));
+
+	EQUAL(enclave_create(enclave), 0);
+	enclave_add_pages(enclave);
+	good = enclave_sign(enclave);
+	REFUSED(good, attributes |= AEX_NOTIFY, enclave_init(enclave, &bad), EINVAL);
+	CHECK(kernel_logged("EINIT refused: The enclave needs AEX-Notify"));
+}
+
+CASE(an_enclave_may_span_64_tib_and_no_more)
+{
+	struct enclave *enclave = enclave_open(0);
+
+	enclave->secs.base = 0;
+	for (int order = 47; order < 64; order += 16) {
+		REFUSED(*enclave, secs.size = 1UL << order, enclave_create(&bad), EIO);
+		CHECK(kernel_logged("ECREATE refused: SECS."));
+	}
+	enclave->secs.size = 1UL << 46;
+	EQUAL(enclave_create(enclave), 0);
 }
 
 static int map_error(struct enclave *enclave, long page, int protection, int flags)

@@ -19,13 +19,6 @@
 
 extern const char enclave_code[], signing_key[];
 
-struct tcs {
-	uint64_t state, flags, ssa_offset;
-	uint32_t current_ssa, ssa_count;
-	uint64_t entry_offset, aep, fs_offset, gs_offset;
-	uint32_t fs_limit, gs_limit;
-};
-
 static void measure(struct enclave *enclave, const void *bytes, size_t size)
 {
 	CHECK(EVP_DigestUpdate(enclave->measurement, bytes, size));
@@ -117,10 +110,14 @@ void enclave_add_pages(struct enclave *enclave)
 			.ssa_offset = (SSA_PAGE + 2 * i) * PAGE,
 			.ssa_count = i == TCS_COUNT - 1 ? 1 : 2,
 			.entry_offset = CODE_PAGE * PAGE,
+			.fs_offset = DATA_PAGE * PAGE,
+			.gs_offset = READ_ONLY_PAGE * PAGE,
 			.fs_limit = 0xfff,
 			.gs_limit = 0xfff,
 		};
 	}
+	if (enclave->first_ssa_count)
+		((struct tcs *)tcs_pages)->ssa_count = enclave->first_ssa_count;
 	add(enclave, CODE_PAGE, 1, SECINFO_REG | SECINFO_R | SECINFO_X, enclave_code);
 	add(enclave, DATA_PAGE, 1, SECINFO_DATA, NULL);
 	add(enclave, READ_ONLY_PAGE, 1, SECINFO_REG | SECINFO_R, NULL);
@@ -208,9 +205,8 @@ void enclave_map(struct enclave *enclave)
 	    PROT_READ | PROT_WRITE);
 }
 
-struct enclave *enclave_load(size_t heap_pages)
+struct enclave *enclave_build(struct enclave *enclave)
 {
-	struct enclave *enclave = enclave_open(heap_pages);
 	struct sigstruct sigstruct;
 
 	EQUAL(enclave_create(enclave), 0);
@@ -219,6 +215,11 @@ struct enclave *enclave_load(size_t heap_pages)
 	EQUAL(enclave_init(enclave, &sigstruct), 0);
 	enclave_map(enclave);
 	return enclave;
+}
+
+struct enclave *enclave_load(size_t heap_pages)
+{
+	return enclave_build(enclave_open(heap_pages));
 }
 
 void enclave_unload(struct enclave *enclave)

@@ -6,9 +6,7 @@
 
 #include "case.h"
 #include "enclave.h"
-
-#define READ_WRITE (PROT_READ | PROT_WRITE)
-#define WORDS_PER_PAGE (PAGE / sizeof(uint64_t))
+#include "machine.h"
 
 /* Leaves out the calls that a tick made necessary. */
 static uint64_t round_trips(void)
@@ -44,6 +42,35 @@ CASE(a_remapped_buffer_shows_its_new_contents)
 	/* That mapped the zero page, which a write by either side must replace. */
 	*buffer = 3;
 	EQUAL(run(enclave, OP_LOAD, buffer, 0), 3);
+}
+
+CASE(a_moved_buffer_is_found_only_at_its_new_address)
+{
+	struct enclave *enclave = enclave_load(0);
+	uint64_t *old = map_pages(1), *new = map_pages(1);
+	struct request request = { .op = OP_LOAD, .address = old };
+
+	run(enclave, OP_STORE, old, 1);
+	run(enclave, OP_STORE, new, 2);
+	EQUAL(mremap(old, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, new), new);
+	EQUAL(run(enclave, OP_LOAD, new, 0), 1);
+	EQUAL(run_to_exception(enclave, &request, VECTOR_PF).address, old);
+}
+
+/* An enclave's page works only at the address for which it was added. */
+CASE(a_moved_enclave_page_faults_until_it_is_back)
+{
+	struct enclave *enclave = enclave_load(0);
+	void *home = page_of(enclave, DATA_PAGE), *away = map_pages(1);
+	struct request request = { .op = OP_LOAD, .address = home };
+	struct call call;
+
+	run(enclave, OP_STORE, home, 42);
+	EQUAL(mremap(home, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, away), away);
+	call = run_to_exception(enclave, &request, VECTOR_PF);
+	EQUAL(call.address, home);
+	EQUAL(mremap(away, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, home), home);
+	EQUAL(resume(&call), 42);
 }
 
 /* One address shows two pages in turn, and the one that it has left must stand still. */

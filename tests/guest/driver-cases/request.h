@@ -6,6 +6,9 @@
 #define EENTER	2
 #define ERESUME	3
 #define EEXIT	4
+#define EACCEPT	5
+#define EMODPE	6
+#define EACCEPTCOPY 7
 
 #define OP_LOAD		0	/* value = *address */
 #define OP_STORE	1	/* *address = value */
@@ -19,12 +22,19 @@
 #define OP_DIVIDE	9	/* by zero */
 #define OP_INT3		10
 #define OP_HLT		11
+#define OP_LEAF		12	/* value = ENCLU leaf `value`, on address, `secinfo` and `source` */
+#define OP_FILL		13	/* each word of `value` pages from address = its own address */
+#define OP_CHECKSUM	14	/* value = rotate_left(value, 1) + word, over those words */
+#define OP_COUNT	15	/* ++*address until `release` is set; value = how often */
 
 #define REQUEST_OP	0
 #define REQUEST_ADDRESS	8
 #define REQUEST_VALUE	16
 #define REQUEST_RELEASE	24
 #define REQUEST_EXIT	32
+#define REQUEST_FRAME	40
+#define REQUEST_SECINFO	48
+#define REQUEST_SOURCE	56
 
 #define CALL_REQUEST	0
 #define CALL_TCS	8
@@ -45,6 +55,9 @@ struct request {
 	uint64_t value;
 	volatile uint64_t release;
 	uint64_t exit;			/* The enclave keeps its return address here. */
+	uint64_t frame;			/* Out: the SSA frame that EENTER gave it. */
+	uint64_t secinfo;
+	void *source;
 };
 
 /* The registers that neither ENCLU nor the test enclave needs for itself. */
@@ -61,7 +74,7 @@ struct call {
 	struct registers registers;	/* In and out; not through the vDSO. */
 };
 
-_Static_assert(offsetof(struct request, exit) == REQUEST_EXIT, "see code.S");
+_Static_assert(offsetof(struct request, source) == REQUEST_SOURCE, "see code.S");
 _Static_assert(offsetof(struct call, registers.gpr) == CALL_GPR, "see enter.S");
 _Static_assert(offsetof(struct call, registers.ymm) == CALL_YMM, "see enter.S");
 #endif

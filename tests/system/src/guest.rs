@@ -60,9 +60,14 @@ impl Guest {
             .iter()
             .position(|&count| count == cpus)
             .expect("1, 2 or 4 vCPUs");
-        let mut slot = GUESTS[index].lock().unwrap_or_else(PoisonError::into_inner);
-        slot.get_or_insert_with(|| Self::boot(&["--cpus", &cpus.to_string()]));
-        SharedGuest(slot)
+        SharedGuest::borrow(&GUESTS[index], &["--cpus", &cpus.to_string()])
+    }
+
+    /// Like [`Self::shared`], but with an EPC of 8 MiB, little memory and two NUMA nodes.
+    pub fn small() -> SharedGuest {
+        static GUEST: Mutex<Option<Guest>> = Mutex::new(None);
+        let options = ["--epc=8M", "--memory=512M", "--kernel-arg=numa=fake=2"];
+        SharedGuest::borrow(&GUEST, &options)
     }
 
     /// The scripts' working directory, which has the same path on the host.
@@ -142,6 +147,14 @@ impl Drop for Guest {
 
 /// One test's turn in a shared [`Guest`].
 pub struct SharedGuest(MutexGuard<'static, Option<Guest>>);
+
+impl SharedGuest {
+    fn borrow(guest: &'static Mutex<Option<Guest>>, options: &[&str]) -> Self {
+        let mut slot = guest.lock().unwrap_or_else(PoisonError::into_inner);
+        slot.get_or_insert_with(|| Guest::boot(options));
+        Self(slot)
+    }
+}
 
 impl Deref for SharedGuest {
     type Target = Guest;

@@ -166,6 +166,38 @@ fn threads_of_one_enclave_run_on_several_vcpus() {
 }
 
 #[test]
+fn a_rust_enclave_is_paged_and_status_shows_it() {
+    let mut guest = Guest::small();
+    let before = guest.status();
+    // Each has a little over 1.5 MiB, so the last ones push the first ones out.
+    let seen = guest.succeed(&format!(
+        "cd $(mktemp -d)
+         for n in $(seq 5); do
+             mkfifo in$n; {EXERCISER} keep $n <>in$n >$n & pids[n]=$!; {}
+         done
+         nestedsgx status --json
+         for n in $(seq 5); do echo >in$n; wait ${{pids[n]}}; echo -n \" | $(tail -1 $n)\"; done",
+        await_line("$n")
+    ));
+    let (during, sums) = seen.split_once(" | ").unwrap();
+    assert_eq!(sums, "10000 | 20000 | 30000 | 40000 | 50000");
+
+    let during: serde_json::Value = serde_json::from_str(during).unwrap();
+    let after = guest.status();
+    for (status, field) in [
+        (&during, "/epc/resident_pages"),
+        (&during, "/epc/evicted_pages"),
+        (&after, "/monitor/pages_evicted"),
+        (&after, "/monitor/pages_loaded"),
+        (&after, "/driver/reclaims"),
+    ] {
+        let count = |status: &serde_json::Value| status.pointer(field).unwrap().as_u64().unwrap();
+        assert!(count(status) > count(&before), "{field} in {status}");
+    }
+    assert_eq!(after["epc"], before["epc"]);
+}
+
+#[test]
 fn the_tcp_sample_answers_clients_on_the_host() {
     let (folder, port) = (scratch(), free_port());
     let mut command = run(&folder, &["--forward", &format!("{port}:7878")]);

@@ -2,12 +2,17 @@
 
 mod attestation;
 mod boot;
+mod debugging;
 mod driver;
+mod driver_cases;
 mod emulator;
 mod enclaves;
+mod entry_library;
 mod firmware;
+mod isolation;
 mod run_ending;
 mod run_failures;
 mod run_files;
 mod run_network;
 mod run_program;
+mod sdks;

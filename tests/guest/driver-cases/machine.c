@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+/* What several files of cases do to the guest and its EPC. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "machine.h"
+
+void expect_as_before(const struct nestedsgx_ioc_status *before)
+{
+	struct nestedsgx_ioc_status now = status();
+
+	EQUAL(now.monitor.free_epc_pages, before->monitor.free_epc_pages);
+	EQUAL(now.monitor.enclaves, before->monitor.enclaves);
+	EQUAL(now.monitor.spaces, before->monitor.spaces);
+	EQUAL(now.driver.resident_pages, before->driver.resident_pages);
+	EQUAL(now.driver.evicted_pages, before->driver.evicted_pages);
+}
+
+int add_zeros(struct enclave *enclave, size_t page, size_t count, size_t *added)
+{
+	struct secinfo secinfo = { .flags = SECINFO_DATA };
+	void *zeros = map_pages(count);
+	struct sgx_enclave_add_pages pages = {
+		.src = (uintptr_t)zeros,
+		.offset = page * PAGE,
+		.length = count * PAGE,
+		.secinfo = (uintptr_t)&secinfo,
+	};
+	int error = IOCTL(enclave, ADD_PAGES, &pages);
+
+	CHECK(munmap(zeros, count * PAGE) == 0);
+	*added = pages.count / PAGE;
+	return error;
+}
+
+void evict_everything(void)
+{
+	size_t pages = status().monitor.epc_pages, added;
+	struct enclave *filler = enclave_open(pages);
+
+	EQUAL(enclave_create(filler), 0);
+	EQUAL(add_zeros(filler, 0, pages, &added), 0);
+	enclave_unload(filler);
+	EQUAL(status().driver.resident_pages, 0);
+}
+
+int write_file(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY), error;
+
+	if (fd < 0)
+		fail_at(__FILE__, __LINE__, "%s: %m", path);
+	error = ERRNO_OF(write(fd, text, strlen(text)));
+	CHECK(close(fd) == 0);
+	return error;
+}
+
+long read_number(const char *path, const char *key)
+{
+	FILE *file = fopen(path, "r");
+	char line[256];
+
+	CHECK(file);
+	while (fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, key, strlen(key))) {
+			fclose(file);
+			return strtol(line + strlen(key), NULL, 10);
+		}
+	}
+	fail_at(__FILE__, __LINE__, "%s has no %s", path, key);
+}
+
+struct enclave *enclave_open_in_group(size_t heap_pages)
+{
+	struct enclave *enclave;
+
+	EQUAL(write_file(GROUP "cgroup.procs", "0"), 0);
+	enclave = enclave_open(heap_pages);
+	EQUAL(write_file(GROUP "../cgroup.procs", "0"), 0);
+	return enclave;
+}

@@ -1,0 +1,196 @@
+//! A test for each case of `tests/guest/driver-cases`.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use system_tests::{Guest, Process, build};
+
+use crate::driver::succeed_quietly;
+
+#[track_caller]
+fn pass(guest: &mut Guest, prefix: &str, name: &str) {
+    let script = format!("{prefix} $BUILD/tests/driver-cases {name}");
+    assert_eq!(succeed_quietly(guest, &script), format!("ok {name}\n"));
+}
+
+const WITH_SWAP: &str = "$BUILD/tests/with-swap";
+
+fn in_the_usual_guest(name: &str) {
+    pass(&mut Guest::shared(2), "", name);
+}
+
+fn in_the_small_guest(name: &str) {
+    let prefix = "[ -e /dev/backing_store ] || insmod $BUILD/tests/backing_store.ko;";
+    pass(&mut Guest::small(), prefix, name);
+}
+
+fn in_the_small_guest_with_swap(name: &str) {
+    pass(&mut Guest::small(), WITH_SWAP, name);
+}
+
+fn in_a_guest_of_its_own(name: &str) {
+    pass(&mut Guest::boot(&[]), "", name);
+}
+
+/// As `make soak` does, but for the default of 200 cycles.
+fn under_load(name: &str) {
+    let mut guest = Guest::boot(&["--cpus", "4", "--epc", "8M"]);
+    pass(&mut guest, WITH_SWAP, name);
+}
+
+/// Makes a test of each name, and lists the names so that a case cannot be forgotten here.
+macro_rules! cases {
+    ($($run:ident { $($name:ident)* })*) => {
+        const NAMES: &[&str] = &[$($(stringify!($name),)*)*];
+        $($(
+            #[test]
+            fn $name() {
+                $run(stringify!($name));
+            }
+        )*)*
+    };
+}
+
+cases! {
+    in_the_usual_guest {
+        // entry.c
+        registers_pass_through_enclu
+        registers_pass_through_ioctl
+        registers_survive_ticks
+        a_call_by_ioctl_takes_one_round_trip_and_no_trap
+        entry_ioctl_errors
+        a_call_by_ioctl_goes_on_after_signals
+        a_signal_does_not_spoil_the_first_entry_of_a_process
+        a_cpu_timer_interrupts_an_enclave
+        a_busy_tcs_cannot_be_entered
+        a_tcs_serves_any_number_of_short_lived_threads
+        threads_share_enclaves_across_cpus
+        the_mapping_decides_which_enclave_is_entered
+        // faults.c
+        an_invalid_opcode_raises_sigill
+        a_breakpoint_without_a_debugger_raises_sigill
+        a_division_by_zero_raises_sigfpe
+        an_x87_exception_raises_sigfpe
+        a_simd_exception_raises_sigfpe_if_it_does_outside
+        a_misaligned_access_raises_sigbus_if_it_does_outside
+        a_privileged_instruction_raises_sigsegv
+        an_unmapped_address_raises_sigsegv
+        writing_a_read_only_page_raises_sigsegv
+        executing_enclave_data_raises_sigsegv
+        reading_a_tcs_raises_sigsegv
+        reading_another_enclave_raises_sigsegv
+        a_page_that_is_not_yet_accepted_raises_sigsegv
+        reading_past_the_end_of_a_file_raises_sigbus
+        a_handler_can_mend_a_fault_and_resume
+        a_signal_during_a_call_sees_the_aex_state
+        a_blocked_or_ignored_fault_kills
+        the_vdso_and_the_ioctl_report_exceptions_without_signals
+        enclu_refuses_what_is_not_a_usable_tcs
+        an_enclave_cannot_be_entered_before_init
+        other_leaves_fault_outside_an_enclave
+        an_invalid_opcode_at_the_end_of_a_mapping_stays_one
+        // frames.c
+        a_handler_can_emulate_each_forbidden_instruction
+        exceptions_nest_and_unwind_frame_by_frame
+        only_exinfo_tells_the_enclave_of_page_and_protection_faults
+        each_valid_xfrm_within_xcr0_runs
+        the_enclave_and_the_application_each_keep_their_fs_and_gs
+        // memory.c
+        a_remapped_buffer_shows_its_new_contents
+        a_moved_buffer_is_found_only_at_its_new_address
+        a_moved_enclave_page_faults_until_it_is_back
+        a_spinning_thread_follows_a_remapped_buffer
+        a_spinning_thread_faults_on_an_unmapped_buffer
+        an_enclave_can_be_unloaded_under_a_spinning_thread
+        a_child_shares_the_enclave_but_not_private_memory
+        pages_that_an_enclave_wrote_are_dirty
+        an_enclave_can_grow_the_stack
+        a_buffer_takes_one_round_trip_per_64_pages_at_most
+        untouched_pages_stay_untouched
+        enclave_pages_are_added_and_mapped_in_batches
+        // interface.c
+        create_errors
+        add_pages_errors
+        secinfo_errors
+        add_pages_counts_what_it_added_before_an_error
+        pages_from_a_noexec_mount_are_refused
+        a_second_ioctl_at_the_same_time_is_busy
+        init_errors
+        the_provisioning_key_needs_its_device
+        an_unknown_ioctl_is_enotty
+        a_missing_feature_is_refused_by_name
+        an_enclave_may_span_64_tib_and_no_more
+        mmap_errors
+        mprotect_errors
+        an_early_mapping_gives_no_more_than_the_pages_allow
+        // dynamic.c
+        restrict_permissions_errors
+        modify_types_errors
+        remove_pages_errors
+        a_removed_page_comes_back_empty
+        a_copied_page_has_the_contents_and_rights_that_the_enclave_chose
+        a_restriction_stops_a_running_thread
+        trimming_a_tcs_stops_its_running_thread
+        // debugging.c
+        a_debugger_reads_and_writes_any_bytes_of_a_debug_enclave
+        a_debugger_reads_a_tcs_and_writes_only_its_flags
+        a_debugger_cannot_reach_a_production_enclave
+        a_debugger_stops_at_a_breakpoint_and_steps_out_of_the_enclave
+        without_opting_in_a_whole_call_is_one_step
+        the_log_gives_the_cause_and_address_of_a_crash
+        the_log_says_nothing_of_exceptions_that_were_handled
+        the_log_calls_a_fault_on_a_guard_page_a_stack_overflow
+        // epc.c
+        closing_returns_the_epc
+        exiting_returns_the_epc
+        a_child_returns_its_shadow_tables
+        killing_an_endless_loop_returns_the_epc
+        exec_returns_the_shadow_tables
+    }
+    in_the_small_guest {
+        // dynamic.c
+        changes_outlast_eviction_at_every_step
+        // debugging.c
+        a_debugger_reaches_evicted_pages
+        // paging.c
+        an_enclave_of_four_times_the_epc_computes_the_right_result
+        a_loop_over_slightly_more_than_the_epc_finds_most_pages_resident
+        an_enclave_can_grow_in_a_full_epc
+        a_running_thread_outlasts_eviction
+        enclaves_that_compete_for_the_epc_all_finish
+        shadow_tables_cannot_use_up_the_epc
+        an_evicted_page_is_encrypted
+        a_changed_evicted_page_is_refused
+        a_swapped_evicted_page_is_refused
+        a_replayed_evicted_page_is_refused
+        // limits.c
+        a_full_guest_gives_enomem_and_other_enclaves_go_on
+        one_enclave_too_many_is_enomem_and_the_log_gives_the_limit
+        processes_take_turns_when_address_spaces_run_out
+        // moving.c
+        application_memory_can_migrate_under_a_running_thread
+    }
+    in_the_small_guest_with_swap {
+        // limits.c
+        a_full_control_group_gives_enomem_and_other_enclaves_go_on
+        a_page_that_cannot_be_added_is_a_fault_that_can_be_resumed
+        // moving.c
+        application_memory_can_be_swapped_between_calls
+        application_memory_can_be_swapped_under_a_running_thread
+        evicted_pages_are_charged_to_their_owner_and_can_be_swapped
+    }
+    in_a_guest_of_its_own {
+        a_processor_can_leave_and_return_under_a_running_thread
+    }
+    under_load {
+        soak
+    }
+}
+
+#[test]
+fn every_case_has_a_test() {
+    let mut list = Command::new(build("tests/driver-cases"));
+    let list = Process::start(list.arg("--list")).finish().text();
+    let tested: BTreeSet<_> = NAMES.iter().copied().collect();
+    assert_eq!(list.lines().collect::<BTreeSet<_>>(), tested);
+}
