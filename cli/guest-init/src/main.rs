@@ -117,7 +117,9 @@ fn prepare(system: &System, program: &Program, now: SystemTime) -> Result<()> {
     }
     if let Some(sgx) = &system.sgx {
         modules::load_driver(&sgx.driver)?;
-        aesm::start(&sgx.aesm, program)?;
+        if !aesm::is_hidden_by(&system.writable) {
+            aesm::start(&sgx.aesm, program)?;
+        }
     }
     Ok(())
 }
