@@ -118,7 +118,8 @@ impl<P: Platform> Thread<'_, P> {
         let tcs: Tcs = load(platform, page, 0);
         is_zero(&load::<[u8; RESERVED]>(platform, page, size_of::<Tcs>()))
             && tcs.flags & TcsFlags::DBGOPTIN.bits() == 0
-            && tcs.cssa < tcs.nssa
+            // The manual refuses zero frames too, but Intel's own EDMM tests rely on them.
+            && (tcs.cssa == 0 || tcs.cssa < tcs.nssa)
             && tcs.aep == 0
             && tcs.state == 0
     }

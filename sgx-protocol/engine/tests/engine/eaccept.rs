@@ -175,6 +175,15 @@ fn new_tcs_can_be_entered_once_it_is_accepted() {
     assert_eq!(app.enter(request).outcome.exit, Exit::EEXIT);
 }
 
+#[test]
+fn tcs_of_zeros_is_accepted_but_cannot_be_entered() {
+    let mut app = App::new();
+    app.retype(DATA, TCS);
+    assert_eq!(app.leaf(EACCEPT, DATA, TCS | MODIFIED), Ok(0));
+    let request = app.eenter(DATA);
+    crate::eenter::assert_faults(&mut app, request, GP, Detail::TCS_NO_FREE_SSA);
+}
+
 fn bad_tcs(offset: usize, value: u64) {
     let mut app = with_new_tcs(offset, value);
     assert_eq!(app.leaf(EACCEPT, DATA, TCS | MODIFIED), Err(GP));
