@@ -4,11 +4,24 @@ FIRMWARE_FLAGS := --locked --profile firmware --target x86_64-unknown-none -Zbui
 FIRMWARE_OUT := $(TARGET_DIR)/x86_64-unknown-none/firmware
 PACK := cargo run --quiet --locked --package svsm-pack --
 
-.PHONY: firmware test-firmware lint-firmware
+SIMD_FLAGS := --locked --profile firmware --package svsm-simd -Zbuild-std=core \
+	-Zjson-target-spec --target svsm/simd/x86_64-simd-none.json
+SIMD_OUT := $(TARGET_DIR)/x86_64-simd-none/firmware
+export SVSM_SIMD_OBJECT := $(SIMD_OUT)/simd.o
+
+.PHONY: firmware simd test-firmware lint-firmware
+
+# One object that exports nothing else: its memcpy must not replace the monitor's.
+simd: setup
+	$(CARGO_STD) rustc $(SIMD_FLAGS) --crate-type staticlib
+	ld -r --gc-sections $(addprefix --undefined simd_,sha256 encrypt decrypt) \
+		-o $(SVSM_SIMD_OBJECT).new $(SIMD_OUT)/libsvsm_simd.a
+	objcopy --wildcard --keep-global-symbol 'simd_*' $(SVSM_SIMD_OBJECT).new
+	install -C $(SVSM_SIMD_OBJECT).new $(SVSM_SIMD_OBJECT)
 
 # The emulator has no heap, so Cargo must not merge its features with the monitor's.
 # Each file is replaced in one step, so that a VM which is starting never reads half of one.
-firmware:
+firmware: simd
 	$(CARGO_STD) build $(FIRMWARE_FLAGS) --package svsm
 	$(CARGO_STD) build $(FIRMWARE_FLAGS) --package snp-emulator
 	@mkdir -p $(LIB)

@@ -18,6 +18,7 @@ use zerocopy::FromBytes;
 use crate::hardware::{Guest, Snp};
 use crate::platform::Monitor;
 use crate::psp::Psp;
+use crate::simd::Simd;
 use crate::{ENGINE, GUEST, firmware};
 
 const DEFAULT_EPC_SIZE: u64 = 128 << 20;
@@ -67,7 +68,14 @@ pub fn boot(cpu: &mut Cpu) {
         monitor_entry: paging::user_root_entry(),
     }));
     let psp = Box::leak(Box::new(Psp::connect(cpu)));
-    ENGINE.call_once(|| Engine::new(Monitor { guest, memory, psp }));
+    ENGINE.call_once(|| {
+        Engine::new(Monitor {
+            guest,
+            memory,
+            psp,
+            simd: Simd::detect(),
+        })
+    });
 
     firmware::prepare(cpu, guest, &plan)
         .unwrap_or_else(|error| panic!("cannot prepare OVMF's memory: {error:x?}"));

@@ -10,6 +10,7 @@ mod firmware;
 mod hardware;
 mod platform;
 mod psp;
+mod simd;
 
 use sgx_protocol::Engine;
 use snp::svsm::{CORE_PROTOCOL, Error};

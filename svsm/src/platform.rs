@@ -6,6 +6,7 @@ use sgx_protocol::platform::{
     Access, Context, EpcPage, Event, FirmwareError, Frame, MapError, NotGuestMemory, OutOfEpc,
     Platform, SnpReport, Unfinished,
 };
+use sgx_protocol::primitives::Gcm;
 use snp::doorbell::VC_VECTOR;
 use snp::ghcb::exit;
 use snp::svsm::Error;
@@ -17,12 +18,14 @@ use zerocopy::transmute_mut;
 
 use crate::hardware::{Call, Guest};
 use crate::psp::Psp;
+use crate::simd::Simd;
 
 /// What all vCPUs share.
 pub struct Monitor {
     pub guest: &'static Guest,
     pub memory: &'static Shared,
     pub psp: &'static Psp,
+    pub simd: Simd,
 }
 
 /// A vCPU, and the call that the engine is serving on it.
@@ -212,6 +215,24 @@ impl Platform for Monitor {
 
     fn random(&self, into: &mut [u8]) {
         svsm_machine::random(into);
+    }
+
+    fn sha256(&self, caller: &mut Caller, state: &mut [u32; 8], blocks: &[[u8; 64]]) {
+        self.simd.sha256(&mut caller.cpu.vectors, state, blocks);
+    }
+
+    fn encrypt(&self, caller: &mut Caller, gcm: &Gcm, page: &mut [u8; 4096]) -> [u8; 16] {
+        self.simd.encrypt(&mut caller.cpu.vectors, gcm, page)
+    }
+
+    fn decrypt(
+        &self,
+        caller: &mut Caller,
+        gcm: &Gcm,
+        page: &mut [u8; 4096],
+        tag: &[u8; 16],
+    ) -> bool {
+        self.simd.decrypt(&mut caller.cpu.vectors, gcm, page, tag)
     }
 
     fn cpu_svn(&self) -> [u8; 16] {

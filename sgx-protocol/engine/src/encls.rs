@@ -90,7 +90,7 @@ impl<P: Platform> Engine<P> {
         let mut locked = self.lock_enclave(cpu, handle)?;
         let (enclave, cell) = locked.get()?;
         let mut content = [0; PAGE_SIZE];
-        self.for_each(cpu, batch!(request), |_, item: Item<EaddEntry>| {
+        self.for_each(cpu, batch!(request), |cpu, item: Item<EaddEntry>| {
             check(item.entry.reserved == 0, Detail::REQUEST_RESERVED)?;
             self.read_page(item.entry.source, &mut content)?;
             if page_type == PageType::Tcs {
@@ -108,11 +108,15 @@ impl<P: Platform> Engine<P> {
             self.platform.write_epc(page, 0, &content);
             let offset = linear - enclave.layout.base;
             let entry = Entry::new(page_type, rights, linear);
-            enclave.measurement.eadd(offset, entry.secinfo().bits());
+            enclave
+                .measurement
+                .eadd(&self.platform, cpu, offset, entry.secinfo().bits());
             if request.flags & EADD_MEASURE != 0 {
                 let offsets = (offset..).step_by(CHUNK_SIZE);
                 for (offset, chunk) in offsets.zip(content.as_chunks().0) {
-                    enclave.measurement.eextend(offset, chunk);
+                    enclave
+                        .measurement
+                        .eextend(&self.platform, cpu, offset, chunk);
                 }
             }
             self.adopt(enclave, handle, page, entry);
@@ -137,9 +141,12 @@ impl<P: Platform> Engine<P> {
         )?;
         cell.check_uninitialized()?;
         let enclave_offset = entry.linear - enclave.layout.base + offset as u64;
-        enclave
-            .measurement
-            .eextend(enclave_offset, &load(&self.platform, page, offset));
+        enclave.measurement.eextend(
+            &self.platform,
+            cpu,
+            enclave_offset,
+            &load(&self.platform, page, offset),
+        );
         Ok(())
     }
 

@@ -74,6 +74,7 @@ mod table;
 mod thread;
 
 pub mod platform;
+pub mod primitives;
 
 use core::ops::RangeInclusive;
 

@@ -1,50 +1,71 @@
-//! MRENCLAVE, while it is being built.
+//! MRENCLAVE, while it is being built: SHA-256 over whole blocks.
 
 use sgx_isa::{MEAS_EADD, MEAS_ECREATE, MEAS_EEXTEND};
-use sha2::{Digest, Sha256};
+use zerocopy::transmute;
+
+use crate::platform::Platform;
+use crate::primitives::sha256;
 
 /// How much one EEXTEND measures.
 pub const CHUNK_SIZE: usize = 256;
 
-pub struct Measurement(Sha256);
+type Block = [u8; 64];
+
+/// From FIPS 180-4, section 5.3.3.
+const INITIAL_STATE: [u32; 8] = [
+    0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
+];
+
+pub struct Measurement {
+    state: [u32; 8],
+    blocks: u64,
+}
+
+/// A leaf's name and two fields, then zeros.
+fn record(leaf: u64, first: u64, second: u64) -> Block {
+    transmute!([leaf, first, second, 0, 0, 0, 0, 0].map(u64::to_le))
+}
 
 impl Measurement {
     pub fn ecreate(ssa_frame_pages: u32, size: u64) -> Self {
-        let mut measurement = Self(Sha256::new());
-        measurement.record(
+        // The size follows the 32 bits of the frame's, with no padding.
+        let block = record(
             MEAS_ECREATE,
-            &[&ssa_frame_pages.to_le_bytes(), &size.to_le_bytes()],
+            u64::from(ssa_frame_pages) | size << 32,
+            size >> 32,
         );
-        measurement
+        let mut state = INITIAL_STATE;
+        sha256(&mut state, &[block]);
+        Self { state, blocks: 1 }
     }
 
     /// The rest of the SECINFO is zero.
-    pub fn eadd(&mut self, offset: u64, secinfo_flags: u64) {
-        self.record(
-            MEAS_EADD,
-            &[&offset.to_le_bytes(), &secinfo_flags.to_le_bytes()],
-        );
+    pub fn eadd<P: Platform>(&mut self, platform: &P, cpu: &mut P::Cpu, offset: u64, flags: u64) {
+        self.absorb(platform, cpu, &[record(MEAS_EADD, offset, flags)]);
     }
 
-    pub fn eextend(&mut self, offset: u64, chunk: &[u8; CHUNK_SIZE]) {
-        self.record(MEAS_EEXTEND, &[&offset.to_le_bytes()]);
-        self.0.update(chunk);
+    pub fn eextend<P: Platform>(
+        &mut self,
+        platform: &P,
+        cpu: &mut P::Cpu,
+        offset: u64,
+        chunk: &[u8; CHUNK_SIZE],
+    ) {
+        self.absorb(platform, cpu, &[record(MEAS_EEXTEND, offset, 0)]);
+        self.absorb(platform, cpu, chunk.as_chunks().0);
     }
 
     /// The value so far. Measuring can go on, as it can after a failed EINIT.
     pub fn value(&self) -> [u8; 32] {
-        self.0.clone().finalize().into()
+        let bits = self.blocks * 8 * size_of::<Block>() as u64;
+        let padding = transmute!([1 << 63, 0, 0, 0, 0, 0, 0, bits].map(u64::to_be));
+        let mut state = self.state;
+        sha256(&mut state, &[padding]);
+        transmute!(state.map(u32::to_be))
     }
 
-    /// Hashes a block of 64 bytes: the leaf's name, the fields, then zeros.
-    fn record(&mut self, leaf: u64, fields: &[&[u8]]) {
-        let mut block = [0; 64];
-        block[..8].copy_from_slice(&leaf.to_le_bytes());
-        let mut end = 8;
-        for field in fields {
-            block[end..][..field.len()].copy_from_slice(field);
-            end += field.len();
-        }
-        self.0.update(block);
+    fn absorb<P: Platform>(&mut self, platform: &P, cpu: &mut P::Cpu, blocks: &[Block]) {
+        platform.sha256(cpu, &mut self.state, blocks);
+        self.blocks += blocks.len() as u64;
     }
 }

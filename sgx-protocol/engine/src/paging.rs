@@ -8,7 +8,6 @@ use core::mem::offset_of;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
 use nestedsgx_abi::code::{Detail, SgxError};
 use nestedsgx_abi::pages::{Epa, PageList, Paging, PagingEntry, Pcmd, VERSION_SLOTS};
 use sgx_isa::PageType;
@@ -21,6 +20,7 @@ use crate::engine::Engine;
 use crate::epcm::Entry;
 use crate::error::{Error, Result, check, check_sgx};
 use crate::platform::{EpcPage, Platform};
+use crate::primitives::Gcm;
 use crate::request::Item;
 use crate::secinfo::{Rights, Secinfo};
 use crate::table::Handle;
@@ -30,53 +30,28 @@ const NO_VERSION: u64 = 0;
 
 /// This boot's paging key.
 pub struct Cipher {
-    gcm: Aes256Gcm,
+    key: Zeroizing<[u8; 32]>,
     /// At a billion evictions a second, it would wrap after five centuries.
     next_version: AtomicU64,
 }
 
 impl Cipher {
     pub fn new(platform: &impl Platform) -> Self {
-        let mut key = Zeroizing::new([0; 32]);
-        platform.random(&mut *key);
-        Self {
-            gcm: Aes256Gcm::new((&*key).into()),
+        let mut cipher = Self {
+            key: Zeroizing::default(),
             next_version: AtomicU64::new(NO_VERSION + 1),
-        }
-    }
-
-    /// Encrypts `content` in place. Returns its version, and what loading it needs besides.
-    fn seal(&self, owner: Handle, entry: Entry, content: &mut [u8]) -> (u64, Pcmd) {
-        let version = self.next_version.fetch_add(1, Relaxed);
-        let mut pcmd = Pcmd {
-            linear: entry.linear,
-            flags: entry.secinfo().bits(),
-            mac: [0; 2],
         };
-        let header = Self::header(owner, &pcmd);
-        let tag = (self.gcm)
-            .encrypt_inout_detached(&Self::nonce(version).into(), &header, content.into())
-            .expect("a page is not too long for GCM");
-        pcmd.mac.as_mut_bytes().copy_from_slice(&tag);
-        (version, pcmd)
+        platform.random(&mut *cipher.key);
+        cipher
     }
 
-    /// Decrypts `content` in place, if all is as [`Cipher::seal`] left it.
-    fn open(&self, owner: Handle, version: u64, pcmd: &Pcmd, content: &mut [u8]) -> Option<Entry> {
-        let (nonce, header) = (Self::nonce(version), Self::header(owner, pcmd));
-        let tag: [u8; 16] = transmute!(pcmd.mac);
-        (self.gcm)
-            .decrypt_inout_detached(&nonce.into(), &header, content.into(), &tag.into())
-            .ok()?;
-        Entry::from_secinfo(Secinfo::from_known_bits(pcmd.flags), pcmd.linear)
-    }
-
-    fn nonce(version: u64) -> [u8; 12] {
-        transmute!([version as u32, (version >> 32) as u32, 0])
-    }
-
-    fn header(owner: Handle, pcmd: &Pcmd) -> [u8; 24] {
-        transmute!([owner.0, pcmd.linear, pcmd.flags])
+    /// Binds a page to its enclave, its version, its address and its flags.
+    fn gcm(&self, owner: Handle, version: u64, linear: u64, flags: u64) -> Gcm<'_> {
+        Gcm {
+            key: &self.key,
+            nonce: transmute!([version as u32, (version >> 32) as u32, 0]),
+            header: transmute!([owner.0, linear, flags]),
+        }
     }
 }
 
@@ -120,7 +95,7 @@ impl<P: Platform> Engine<P> {
 
     pub(crate) fn ewb(&self, cpu: &mut P::Cpu, request: &mut Paging) -> Result {
         let handle = Handle(request.enclave);
-        self.for_each_paged(cpu, request, |enclave, item, slot| {
+        self.for_each_paged(cpu, request, |cpu, enclave, item, slot| {
             let page = EpcPage(item.entry.page);
             let entry = self.owned(handle, page)?;
             check(entry.has_address(), Detail::PAGE_TYPE)?;
@@ -141,7 +116,11 @@ impl<P: Platform> Engine<P> {
             )?;
 
             let mut content: [u8; PAGE_SIZE] = load(&self.platform, page, 0);
-            let (version, pcmd) = self.cipher.seal(handle, entry, &mut content);
+            let version = self.cipher.next_version.fetch_add(1, Relaxed);
+            let (linear, flags) = (entry.linear, entry.secinfo().bits());
+            let gcm = self.cipher.gcm(handle, version, linear, flags);
+            let mac = transmute!(self.platform.encrypt(cpu, &gcm, &mut content));
+            let pcmd = Pcmd { linear, flags, mac };
             self.write_page(item.entry.content, &content)?;
             self.answer(&item, offset_of!(PagingEntry, pcmd), &pcmd)?;
 
@@ -156,11 +135,16 @@ impl<P: Platform> Engine<P> {
 
     pub(crate) fn eldu(&self, cpu: &mut P::Cpu, request: &mut Paging) -> Result {
         let handle = Handle(request.enclave);
-        self.for_each_paged(cpu, request, |enclave, item, slot| {
+        self.for_each_paged(cpu, request, |cpu, enclave, item, slot| {
             let mut content = [0; PAGE_SIZE];
             self.read_page(item.entry.content, &mut content)?;
-            let entry = (self.cipher)
-                .open(handle, slot.version, &item.entry.pcmd, &mut content)
+            let Pcmd { linear, flags, mac } = item.entry.pcmd;
+            let gcm = self.cipher.gcm(handle, slot.version, linear, flags);
+            let genuine = self
+                .platform
+                .decrypt(cpu, &gcm, &mut content, &transmute!(mac));
+            let entry = Entry::from_secinfo(Secinfo::from_known_bits(flags), linear)
+                .filter(|_| genuine)
                 .ok_or(Error::Sgx(SgxError::MAC_COMPARE_FAIL, Detail::PAGE_MAC))?;
             let page = self.allocate_for(&item, offset_of!(PagingEntry, page))?;
 
@@ -178,12 +162,12 @@ impl<P: Platform> Engine<P> {
         &self,
         cpu: &mut P::Cpu,
         request: &mut Paging,
-        step: impl Fn(&mut Enclave, Item<PagingEntry>, Slot) -> Result,
+        step: impl Fn(&mut P::Cpu, &mut Enclave, Item<PagingEntry>, Slot) -> Result,
     ) -> Result {
         let handle = Handle(request.enclave);
         let mut locked = self.lock_enclave(cpu, handle)?;
         let (enclave, _) = locked.get()?;
-        self.for_each(cpu, batch!(request), |_, item: Item<PagingEntry>| {
+        self.for_each(cpu, batch!(request), |cpu, item: Item<PagingEntry>| {
             check(item.entry.reserved == [0; 3], Detail::REQUEST_RESERVED)?;
             let (array, index) = (EpcPage(item.entry.version_page), item.entry.version_slot);
             let is_array = |entry: Entry| entry.page_type == PageType::Va;
@@ -197,7 +181,7 @@ impl<P: Platform> Engine<P> {
                 offset,
                 version: load(&self.platform, array, offset),
             };
-            step(enclave, item, slot)
+            step(cpu, enclave, item, slot)
         })
     }
 }

@@ -5,6 +5,8 @@ use core::ops::Range;
 pub use nestedsgx_abi::quote::SnpReport;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::primitives::{self, Gcm};
+
 /// A page of the EPC, counted from its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EpcPage(pub u32);
@@ -177,6 +179,27 @@ pub trait Platform: Sync {
 
     /// Fills `into` with secret random bytes.
     fn random(&self, into: &mut [u8]);
+
+    /// [`primitives::sha256`], or a faster one. The engine calls this and the next two only
+    /// outside an entry, so they may use the vector registers, provided that they wipe them.
+    fn sha256(&self, _cpu: &mut Self::Cpu, state: &mut [u32; 8], blocks: &[[u8; 64]]) {
+        primitives::sha256(state, blocks);
+    }
+    /// [`Gcm::encrypt`], or a faster one.
+    fn encrypt(&self, _cpu: &mut Self::Cpu, gcm: &Gcm, page: &mut [u8; 4096]) -> [u8; 16] {
+        gcm.encrypt(page)
+    }
+    /// [`Gcm::decrypt`], or a faster one.
+    #[must_use]
+    fn decrypt(
+        &self,
+        _cpu: &mut Self::Cpu,
+        gcm: &Gcm,
+        page: &mut [u8; 4096],
+        tag: &[u8; 16],
+    ) -> bool {
+        gcm.decrypt(page, tag)
+    }
 
     /// CPUSVN, fixed for the boot: the committed TCB (8 bytes), the guest SVN
     /// (32 bits, little-endian) and four zeros.

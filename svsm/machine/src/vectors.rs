@@ -95,6 +95,15 @@ impl Vectors {
         };
     }
 
+    /// Runs `work`, which may use AVX, and wipes the registers. They must hold nothing of value.
+    pub fn borrow<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.select(self.xcr0 | XCR0_LEGACY | XCR0_AVX);
+        let outcome = work();
+        // SAFETY: AVX is on, and the monitor's own code keeps nothing in these registers.
+        unsafe { asm!("vzeroall") };
+        outcome
+    }
+
     /// Sets XCR0, loads `state` and resets any further components.
     pub fn load(&mut self, xcr0: u64, state: &VectorState) {
         self.select(xcr0);
