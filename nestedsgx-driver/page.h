@@ -97,7 +97,7 @@ void nsgx_pages_destroy(struct nsgx_enclave *enclave);
 
 /* paging.c */
 int nsgx_track(struct nsgx_enclave *enclave, const u32 *list, u32 count);
-int nsgx_evict(struct nsgx_enclave *enclave, u64 latest, struct mem_cgroup *second_payer);
+int nsgx_evict(struct nsgx_enclave *enclave, struct mem_cgroup *second_payer);
 int nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, unsigned long wanted);
 
 /* reclaim.c */

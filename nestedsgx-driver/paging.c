@@ -2,6 +2,7 @@
 /* Moves one enclave's pages between the EPC and its backing file, which Linux can swap. */
 #include <linux/io.h>
 #include <linux/pagemap.h>
+#include <linux/random.h>
 #include <linux/sched/mm.h>
 #include <linux/shmem_fs.h>
 #include <linux/slab.h>
@@ -9,6 +10,9 @@
 #include "monitor.h"
 #include "page.h"
 #include "space.h"
+
+/* Bounds the walk along the queue to the first page of a batch. */
+#define MAX_SKIPPED_PAGES 4096
 
 /**
  * struct transfer - The pages of one EWB or ELDU
@@ -108,28 +112,52 @@ static int write_back(struct nsgx_enclave *enclave, struct transfer *transfer)
 	return nsgx_refused("EWB", &request.head, err);
 }
 
+/*
+ * In strict order, a loop over a little more than the EPC would always lose the
+ * pages that it needs next. So a batch starts at random among the old ones.
+ */
+static struct nsgx_page *first_to_go(struct nsgx_enclave *enclave, u64 latest)
+{
+	u32 choices = umin(latest - enclave->oldest + 1, MAX_SKIPPED_PAGES);
+	u64 earliest = enclave->oldest + get_random_u32_below(choices);
+	struct nsgx_page *page;
+
+	list_for_each_entry(page, &enclave->queue, link) {
+		if (page->arrival > latest)
+			break;
+		if (page->arrival >= earliest)
+			return page;
+	}
+	return list_first_entry(&enclave->queue, struct nsgx_page, link);
+}
+
 /**
- * nsgx_evict() - Evict a batch of an enclave's oldest pages
+ * nsgx_evict() - Evict a batch of an enclave's older pages
  * @enclave:		the enclave, locked
- * @latest:		the last arrival that is old enough
  * @second_payer:	who pays if the enclave's own control group is full. Without
  *			one, such an enclave could keep the whole EPC
  *
  * Return: 0 if any page was evicted, or an errno.
  */
-int nsgx_evict(struct nsgx_enclave *enclave, u64 latest, struct mem_cgroup *second_payer)
+int nsgx_evict(struct nsgx_enclave *enclave, struct mem_cgroup *second_payer)
 {
 	struct transfer *transfer __free(kfree) = kzalloc(sizeof(*transfer), GFP_KERNEL);
 	struct mem_cgroup *payer = enclave->memcg;
 	struct nsgx_page *page;
 	int err = -ENOENT;
+	u64 latest;
 
 	lockdep_assert_held(&enclave->lock);
 	if (!transfer)
 		return -ENOMEM;
+	if (list_empty(&enclave->queue))
+		return err;
+
+	latest = (enclave->oldest + atomic64_read(&nsgx_usage.arrivals)) / 2;
+	page = first_to_go(enclave, latest);
 
 	/* A blocked page has no way back but through EWB, so the memory is found first. */
-	list_for_each_entry(page, &enclave->queue, link) {
+	list_for_each_entry_from(page, &enclave->queue, link) {
 		if (transfer->count == NSGX_PAGING_BATCH || page->arrival > latest)
 			break;
 		err = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);

@@ -2,10 +2,11 @@
 /*
  * Makes room in a full EPC, at the cost of any enclave.
  *
- * The monitor keeps no accessed bits, so pages leave in the order in which they
- * came. What a thread has just loaded therefore stays until the whole EPC has
- * turned over, and one eviction frees more than any instruction needs: threads
- * that compete for the EPC slow each other down, but they all get on.
+ * The monitor keeps no accessed bits, so age decides: the enclave with the oldest
+ * page loses some that are at least half as old. What a thread has just loaded
+ * therefore stays until about half of the EPC has turned over, and one eviction
+ * frees more than any instruction needs. Threads that compete for the EPC slow
+ * each other down, but they all get on.
  */
 #include <linux/sched/signal.h>
 
@@ -63,10 +64,7 @@ static bool evict_oldest_pages(struct nsgx_enclave *needy)
 	searches++;
 	while ((victim = find_victim(searches))) {
 		guard(mutex)(&victim->lock);
-		/* An old page does not take the enclave's young ones with it. */
-		if (victim->oldest != U64_MAX &&
-		    !nsgx_evict(victim, (victim->oldest + atomic64_read(&nsgx_usage.arrivals)) / 2,
-				needy->memcg)) {
+		if (!nsgx_evict(victim, needy->memcg)) {
 			nsgx_count(reclaims);
 			return true;
 		}
