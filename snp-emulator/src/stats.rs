@@ -1,7 +1,9 @@
-//! Counters, logged when the VM ends.
+//! Counters, which the guest can read and which are logged when the VM ends.
 
 use core::fmt;
 use core::sync::atomic::{AtomicU64, Ordering};
+
+use snp::rmp::VMPL_COUNT;
 
 /// One count, over all vCPUs.
 pub struct Counter(AtomicU64);
@@ -9,7 +11,17 @@ pub struct Counter(AtomicU64);
 impl Counter {
     /// Adds one.
     pub fn count(&self) {
-        self.0.fetch_add(1, Ordering::Relaxed);
+        self.add(1);
+    }
+
+    /// Adds several.
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Ordering::Relaxed);
+    }
+
+    /// The count so far.
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
     }
 }
 
@@ -23,8 +35,10 @@ pub static TICKS: Counter = Counter(AtomicU64::new(0));
 pub static EMULATOR_EXITS: Counter = Counter(AtomicU64::new(0));
 /// Guest requests that the host held back.
 pub static THROTTLED_REQUESTS: Counter = Counter(AtomicU64::new(0));
+/// How far the TSC has advanced while each level ran. Under `-icount`, that is its instructions.
+pub static INSTRUCTIONS: [Counter; VMPL_COUNT] = [const { Counter(AtomicU64::new(0)) }; _];
 
-/// The counters as a JSON object.
+/// The counters that mean something for a whole run, as a JSON object.
 pub struct Json;
 
 impl fmt::Display for Json {
@@ -36,7 +50,7 @@ impl fmt::Display for Json {
             &EMULATOR_EXITS,
             &THROTTLED_REQUESTS,
         ]
-        .map(|counter| counter.0.load(Ordering::Relaxed));
+        .map(Counter::get);
         write!(
             out,
             r#"{{"vmpl_switches":{switches},"host_exits":{host},"ticks":{ticks},"emulator_exits":{all},"throttled_requests":{throttled}}}"#

@@ -80,6 +80,9 @@ pub struct Args {
     /// Write the emulator's counters to this file, as JSON
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+    /// Let the emulator count each level's instructions; the guest gets one vCPU and a false clock
+    #[arg(long, conflicts_with = "cpus")]
+    count_instructions: bool,
     /// Stop after this long, the boot included
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
@@ -136,7 +139,11 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         throttle: args.throttle,
         misbehave: args.misbehave,
     };
-    let machine = Machine::new(qemu, firmware, args.cpus, memory)?;
+    let machine = if args.count_instructions {
+        Machine::counting_instructions(qemu, firmware, memory)?
+    } else {
+        Machine::new(qemu, firmware, args.cpus, memory)?
+    };
     let linux = Linux {
         kernel,
         initramfs,

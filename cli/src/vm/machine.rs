@@ -52,6 +52,7 @@ pub struct Machine {
     firmware: Firmware,
     cpus: u8,
     memory: Size,
+    counts_instructions: bool,
 }
 
 impl Machine {
@@ -71,6 +72,16 @@ impl Machine {
             firmware,
             cpus,
             memory,
+            counts_instructions: false,
+        })
+    }
+
+    /// Like [`Self::new`], for a machine whose clocks advance by a nanosecond per instruction.
+    /// It has one vCPU, since all would share those clocks.
+    pub fn counting_instructions(qemu: Qemu, firmware: Firmware, memory: Size) -> Result<Self> {
+        Ok(Self {
+            counts_instructions: true,
+            ..Self::new(qemu, firmware, 1, memory)?
         })
     }
 
@@ -95,11 +106,14 @@ impl Machine {
     pub fn launch(&self) -> Result<Launch> {
         let mut launch = Launch::new(&self.qemu);
         // Before version 10, a guest that patches its own code can crash with a thread per vCPU.
-        let threads = if self.qemu.major_version() >= 10 {
+        let threads = if self.qemu.major_version() >= 10 && !self.counts_instructions {
             "multi"
         } else {
             "single"
         };
+        if self.counts_instructions {
+            launch.option("-icount", "shift=0,sleep=off");
+        }
         // The emulator keeps QEMU's first processor from the guest.
         let idle_cpus = u8::from(matches!(self.firmware, Firmware::Emulator { .. }));
         launch
@@ -107,6 +121,7 @@ impl Machine {
                 "-machine",
                 "q35,smm=off,i8042=off,sata=off,smbus=off,max-ram-below-4g=2G",
             )
+            .option("-name", "nestedsgx,debug-threads=on")
             .option("-accel", format!("tcg,thread={threads}"))
             .option(
                 "-cpu",

@@ -38,6 +38,7 @@ impl Vcpu {
                     self.state().exit_code = guest_exit::VMGEXIT;
                     self.vmgexit();
                 }
+                Some([0x0F, 0x01, 0xD9, _]) if self.asks_for_counters() => self.give_counters(),
                 _ => self.raise_vc(code),
             },
             exit::VMRUN..=exit::SKINIT => self.raise(Exception::InvalidOpcode),

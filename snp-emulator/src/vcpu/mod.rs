@@ -1,6 +1,7 @@
 //! One vCPU: its four levels, and the loop that runs them.
 
 mod apic;
+mod counters;
 mod events;
 mod exits;
 mod instructions;
@@ -100,8 +101,10 @@ impl Vcpu {
             self.inject_interrupts();
             self.mailbox.cross();
             // SAFETY: `new` installed the workspace, and `switch_to` selected nested tables.
-            unsafe { self.work.vmcb.run() };
+            let elapsed = unsafe { self.work.vmcb.run() };
             self.mailbox.cross();
+            stats::INSTRUCTIONS[usize::from(self.state().vmpl)]
+                .add(elapsed.wrapping_add(self.control().exit_is_uncounted().into()));
             stats::EMULATOR_EXITS.count();
             self.handle_exit();
             self.misbehave_after_exit();

@@ -163,6 +163,13 @@ impl Control {
         self.injection = events.injection;
     }
 
+    /// Whether the last exit was for an instruction that QEMU's count leaves out, as it does
+    /// those that an intercept stops.
+    pub fn exit_is_uncounted(&self) -> bool {
+        use snp::ghcb::exit::{CPUID, IOIO, MSR, VMMCALL};
+        matches!(self.exit_code, CPUID | IOIO | MSR | VMMCALL)
+    }
+
     /// The events that have not yet reached the running level.
     pub fn events(&self) -> Events {
         let Self {
@@ -193,16 +200,21 @@ impl Vmcb {
         unsafe { asm!("vmsave rax", in("rax") self, options(nostack)) }
     }
 
-    /// Runs the guest until its next exit.
+    /// Runs the guest until its next exit. Returns how far the TSC has advanced, less one for
+    /// each instruction of this function.
     ///
     /// # Safety
     /// The VMCB must be that of an installed workspace, with nested tables selected.
     #[unsafe(naked)]
-    pub unsafe extern "C" fn run(&mut self) {
+    pub unsafe extern "C" fn run(&mut self) -> u64 {
         naked_asm!(
             r".irp register, rbx, rbp, r12, r13, r14, r15",
             r"    push \register",
             r".endr",
+            r"rdtsc",
+            r"shl rdx, 32",
+            r"or rax, rdx",
+            r"push rax",
             r"mov rax, rdi",
             // A VMSA leaves a gap where RSP would be.
             r".set slot, {rcx}",
@@ -218,6 +230,13 @@ impl Vmcb {
             r"    .endif",
             r"    .set slot, slot + 8",
             r".endr",
+            r"rdtsc",
+            r"shl rdx, 32",
+            r"or rax, rdx",
+            r"pop rdx",
+            r"sub rax, rdx",
+            // Four instructions, 15 loads, VMRUN, 14 stores and RDTSC.
+            r"sub rax, 4 + 15 + 1 + 14 + 1",
             r".irp register, r15, r14, r13, r12, rbp, rbx",
             r"    pop \register",
             r".endr",
