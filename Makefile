@@ -65,4 +65,5 @@ include mk/libraries.mk
 include mk/samples.mk
 include mk/sdks.mk
 include mk/check.mk
+include mk/bench.mk
 include mk/fuzz.mk

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+/* The emulator's counters: see docs/emulator.md. They cannot be read on hardware. */
+#ifndef COUNTERS_H
+#define COUNTERS_H
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "marks.h"
+
+#define COUNTERS_KEY 0x73746e756f63
+
+struct counters {
+	uint64_t switches, host_exits, ticks;
+	uint64_t vmpl0, vmpl2;		/* Instructions, or 0 if they are not being counted. */
+};
+
+/*
+ * The mark is for the tracer. Having it next to the VMMCALL gives a trace
+ * exactly as many instructions as the counters see.
+ */
+static inline __attribute__((always_inline)) struct counters read_counters(const int mark)
+{
+	register uint64_t vmpl0 asm("r8"), vmpl2 asm("r10");
+	uint64_t key = COUNTERS_KEY, switches, host_exits, ticks;
+
+	asm volatile("nopl %c[mark](%%rax); vmmcall"
+		     : "+a" (key), "=c" (switches), "=d" (host_exits), "=S" (ticks),
+		       "=r" (vmpl0), "=r" (vmpl2)
+		     : [mark] "i" (mark)
+		     : "r9", "r11", "memory");
+	return (struct counters){ switches, host_exits, ticks, vmpl0, vmpl2 };
+}
+
+static inline __attribute__((always_inline)) struct counters region_begin(void)
+{
+	return read_counters(MARK_BEGIN);
+}
+
+static inline __attribute__((always_inline)) struct counters region_end(struct counters begin)
+{
+	struct counters end = read_counters(MARK_END);
+
+	return (struct counters){
+		.switches = end.switches - begin.switches,
+		.host_exits = end.host_exits - begin.host_exits,
+		.ticks = end.ticks - begin.ticks,
+		.vmpl0 = end.vmpl0 - begin.vmpl0,
+		.vmpl2 = end.vmpl2 - begin.vmpl2,
+	};
+}
+
+/* Ends a line of JSON, which the caller has begun with at least one member. */
+static inline void print_counters(struct counters counts)
+{
+	printf(",\"switches\":%lu,\"host_exits\":%lu,\"ticks\":%lu,\"vmpl0\":%lu,\"vmpl2\":%lu}\n",
+	       counts.switches, counts.host_exits, counts.ticks, counts.vmpl0, counts.vmpl2);
+	fflush(stdout);
+}
+
+#endif

@@ -1,0 +1,188 @@
+//! What a run has measured: the contents of `bench.json`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::trace::Summary;
+
+/// The counters' change over some operations.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Sample {
+    pub name: String,
+    /// Of a workload: where it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Variant>,
+    /// Of a workload: what it computed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
+    /// How many operations, or pages.
+    pub units: u64,
+    /// In a timed run: the TSC's advance for one of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<u64>,
+    pub switches: u64,
+    pub host_exits: u64,
+    pub ticks: u64,
+    /// The instructions of the monitor and the enclave.
+    pub vmpl0: u64,
+    /// The instructions of Linux and the application.
+    pub vmpl2: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Summary>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Variant {
+    Native,
+    Enclave,
+}
+
+impl Sample {
+    /// Reads the lines of JSON in a guest program's output.
+    pub fn parse_all(output: &str) -> Result<Vec<Self>> {
+        (output.lines().filter(|line| line.starts_with('{')))
+            .map(|line| serde_json::from_str(line).with_context(|| format!("bad result: {line}")))
+            .collect()
+    }
+
+    pub fn instructions(&self) -> u64 {
+        self.vmpl0 + self.vmpl2
+    }
+
+    /// Round trips to VMPL0, less the one that each tick causes.
+    pub fn round_trips(&self) -> u64 {
+        (self.switches / 2).saturating_sub(self.ticks)
+    }
+
+    pub fn per_unit(&self, count: u64) -> f64 {
+        count as f64 / self.units as f64
+    }
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Results {
+    /// One sample for each microbenchmark.
+    pub counts: Vec<Sample>,
+    /// For each workload's program, every run of every region.
+    pub workloads: BTreeMap<String, Vec<Sample>>,
+    /// Every round of every timed benchmark.
+    pub timing: Vec<Sample>,
+}
+
+/// The median runs of one region of a workload.
+pub struct Comparison<'a> {
+    pub program: &'a str,
+    pub native: &'a Sample,
+    pub enclave: &'a Sample,
+}
+
+impl Comparison<'_> {
+    /// The enclave's further instructions, in percent.
+    pub fn overhead(&self) -> f64 {
+        (self.enclave.instructions() as f64 / self.native.instructions() as f64 - 1.0) * 100.0
+    }
+}
+
+/// The middle one of `items`, in the order of `key`.
+pub fn median<T>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> u64) -> Option<T> {
+    let mut items: Vec<_> = items.into_iter().collect();
+    items.sort_by_key(key);
+    let middle = items.len() / 2;
+    items.into_iter().nth(middle)
+}
+
+impl Results {
+    pub fn count(&self, name: &str) -> Option<&Sample> {
+        self.counts.iter().find(|sample| sample.name == name)
+    }
+
+    /// The median round of a timed benchmark.
+    pub fn timed(&self, name: &str) -> Option<&Sample> {
+        let rounds = self.timing.iter().filter(|sample| sample.name == name);
+        median(rounds, |sample| sample.time.unwrap_or_default())
+    }
+
+    /// Each region but the empty one, which only shows what the marks cost.
+    pub fn comparisons(&self) -> Vec<Comparison<'_>> {
+        let mut comparisons = Vec::new();
+        for (program, samples) in &self.workloads {
+            let mut seen = vec!["empty"];
+            for name in samples.iter().map(|sample| sample.name.as_str()) {
+                let middle = |variant| {
+                    let runs = (samples.iter())
+                        .filter(|run| run.name == name && run.variant == Some(variant));
+                    median(runs, |run| run.instructions())
+                };
+                if !seen.contains(&name)
+                    && let Some(native) = middle(Variant::Native)
+                    && let Some(enclave) = middle(Variant::Enclave)
+                {
+                    seen.push(name);
+                    comparisons.push(Comparison {
+                        program,
+                        native,
+                        enclave,
+                    });
+                }
+            }
+        }
+        comparisons
+    }
+
+    /// A comparison holds only if both sides have done the same work.
+    pub fn check_checksums(&self) -> Result<()> {
+        for (program, samples) in &self.workloads {
+            let outcomes = |variant| -> Vec<_> {
+                (samples.iter().filter(|run| run.variant == Some(variant)))
+                    .map(|run| (&run.name, &run.checksum))
+                    .collect()
+            };
+            let (native, enclave) = (outcomes(Variant::Native), outcomes(Variant::Enclave));
+            ensure!(
+                !native.is_empty() && native == enclave,
+                "{program} gives {native:?} natively, and {enclave:?} in an enclave"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn results(runs: &[(Variant, &str, u64)]) -> Results {
+        let samples = runs.iter().map(|&(variant, checksum, vmpl2)| Sample {
+            name: "join".into(),
+            variant: Some(variant),
+            checksum: Some(checksum.into()),
+            vmpl2,
+            ..Sample::default()
+        });
+        Results {
+            workloads: [("program".into(), samples.collect())].into(),
+            ..Results::default()
+        }
+    }
+
+    #[test]
+    fn workloads_are_compared_by_their_median_runs() {
+        let native = [900, 100, 200].map(|count| (Variant::Native, "a", count));
+        let enclave = [250, 9000, 1].map(|count| (Variant::Enclave, "a", count));
+        let results = results(&[native, enclave].concat());
+        let overheads: Vec<_> = (results.comparisons().iter().map(Comparison::overhead)).collect();
+        assert_eq!(overheads, [25.0]);
+        results.check_checksums().unwrap();
+    }
+
+    #[test]
+    fn a_differing_or_missing_checksum_is_an_error() {
+        let native = (Variant::Native, "a", 1);
+        for runs in [&[native, (Variant::Enclave, "b", 1)][..], &[native], &[]] {
+            assert!(results(runs).check_checksums().is_err());
+        }
+    }
+}
