@@ -28,7 +28,9 @@ pub fn latest() -> Vec<String> {
 fn notice(record: &[u8]) -> Option<&str> {
     let line = str::from_utf8(record).ok()?.lines().next()?;
     let (_, text) = line.strip_prefix("5,")?.split_once(';')?;
+    // The driver's lines begin with `COMM[PID]: `. Linux's own about the module do not.
     text.strip_prefix("nestedsgx: ")
+        .filter(|text| text.contains("]: "))
 }
 
 #[cfg(test)]
@@ -41,5 +43,7 @@ mod tests {
         assert_eq!(notice(record), Some("app[9]: EINIT refused; see why"));
         assert_eq!(notice(b"6,701,124,-;nestedsgx: monitor 0.1.0\n"), None);
         assert_eq!(notice(b"5,702,125,-;audit: nestedsgx: x\n"), None);
+        let unsigned = b"5,703,126,-;nestedsgx: module verification failed: tainting kernel\n";
+        assert_eq!(notice(unsigned), None);
     }
 }
