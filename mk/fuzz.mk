@@ -14,8 +14,8 @@ fuzzers: setup
 	@scripts/setup cargo-fuzz
 	$(CACHE)/cargo-fuzz/bin/cargo-fuzz build --sanitizer none --debug-assertions --release \
 		--codegen-units 16 --features libfuzzer --target-dir $(TARGET_DIR)/fuzz
-	$(FUZZ_OUT)/seeds $(FUZZ)/corpus
 
 $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
-	$(FUZZ_OUT)/$* -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=60 -print_final_stats=1 \
+	FUZZ_CORPUS=$(FUZZ)/corpus/$* $(FUZZ_OUT)/$* \
+		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=60 -print_final_stats=1 \
 		-artifact_prefix=$(FUZZ)/$*- $(FUZZ)/corpus/$* $(if $(filter verifier,$*),$(NESTEDSGX_TEST_DATA))

@@ -29,7 +29,22 @@ mod rmp;
 #[path = "../../sgx-protocol/engine/tests/support/mod.rs"]
 mod support;
 
+use std::path::Path;
+use std::{env, fs};
+
 use zerocopy::{FromBytes, IntoBytes};
+
+/// Writes seeds into the corpus that `FUZZ_CORPUS` names, if any.
+pub fn plant(seeds: Vec<Vec<u8>>) {
+    let Some(corpus) = env::var_os("FUZZ_CORPUS") else {
+        return;
+    };
+    fs::create_dir_all(&corpus).expect("the corpus can be made");
+    for (index, seed) in seeds.iter().enumerate() {
+        fs::write(Path::new(&corpus).join(format!("seed-{index}")), seed)
+            .expect("the corpus can be written");
+    }
+}
 
 /// The fuzzer's bytes, followed by as many zeros as are asked for.
 struct Input<'a>(&'a [u8]);

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| nestedsgx_fuzz::core_protocol::run(data));
+use nestedsgx_fuzz::{core_protocol, plant};
+
+libfuzzer_sys::fuzz_target!(init: plant(core_protocol::seeds()), |data: &[u8]| core_protocol::run(data));

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| nestedsgx_fuzz::leaves::run(data));
+use nestedsgx_fuzz::{leaves, plant};
+
+libfuzzer_sys::fuzz_target!(init: plant(leaves::seeds()), |data: &[u8]| leaves::run(data));

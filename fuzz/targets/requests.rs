@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| nestedsgx_fuzz::requests::run(data));
+use nestedsgx_fuzz::{plant, requests};
+
+libfuzzer_sys::fuzz_target!(init: plant(requests::seeds()), |data: &[u8]| requests::run(data));

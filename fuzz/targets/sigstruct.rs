@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| nestedsgx_fuzz::sigstruct::run(data));
+use nestedsgx_fuzz::{plant, sigstruct};
+
+libfuzzer_sys::fuzz_target!(init: plant(sigstruct::seeds()), |data: &[u8]| sigstruct::run(data));

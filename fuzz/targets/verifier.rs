@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| nestedsgx_fuzz::verifier::run(data));
+use nestedsgx_fuzz::{plant, verifier};
+
+libfuzzer_sys::fuzz_target!(init: plant(verifier::seeds()), |data: &[u8]| verifier::run(data));
