@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use nestedsgx_abi::exitless::{Mailbox, Serve};
 use sgx_isa::Sigstruct;
 use sgx_protocol::platform::Platform;
 use zerocopy::{IntoBytes, transmute};
@@ -51,7 +52,7 @@ pub fn run(data: &[u8]) {
         let [block, list]: Record = input.take();
         driver.fake().write_guest(driver.block, &block).unwrap();
         driver.fake().write_guest(list_page, &list).unwrap();
-        driver.cpu.tick_elapsed = tick_elapsed & 1 != 0;
+        driver.cpu.tick_elapsed = tick_elapsed & 1 != 0 || Call(call.into()) == Call::SERVE;
         driver.cpu.script = [step(Input(&list)), Box::new(tick)].into();
         let served = (driver.engine).call(&mut driver.cpu, call.into(), driver.block);
         if served.is_ok() && driver.read_guest::<Head>(driver.block).status == Status::OK {
@@ -142,6 +143,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
     };
     let debug =
         |it: &mut DebugAccess| (it.enclave, it.data, it.page, it.length) = (enclave, list, page, 8);
+    let mut posted = Mailbox {
+        posted: 1,
+        enter: app.eenter(TCS0),
+        ..Mailbox::default()
+    };
+    posted.enter.head.size = size_of::<Enter>() as u32;
     let map: [u8; 32] = transmute!(epc_entry(DATA, page, R));
     let sequences = [
         vec![record(Call::QUERY, |_: &mut Query| (), &[])],
@@ -182,6 +189,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
             ),
         ],
         (0..8).map(enter).collect(),
+        vec![record(
+            Call::SERVE,
+            |it: &mut Serve| it.mailbox = list,
+            &posted.as_bytes()[..256],
+        )],
         vec![
             record(
                 Call::EAUG,

@@ -82,6 +82,8 @@ fn describe(Status { monitor, driver }: &Status) -> Value {
             "exceptions": driver.exceptions,
             "reclaims": driver.reclaims,
             "tables_reclaimed": driver.tables_reclaimed,
+            "exitless_entries": driver.exitless_entries,
+            "exitless_fallbacks": driver.exitless_fallbacks,
         },
     })
 }

@@ -228,6 +228,8 @@ enum {
 	NESTEDSGX_DETAIL_SSA_XSAVE = 610,
 	/* SECS.ATTRIBUTES.XFRM has a component that the guest's XCR0 lacks. */
 	NESTEDSGX_DETAIL_ENTER_XCR0 = 611,
+	/* The XSAVE area in the mailbox is invalid. */
+	NESTEDSGX_DETAIL_POSTED_XSAVE = 612,
 	/* The report is damaged, from another boot, or not aimed at the monitor. */
 	NESTEDSGX_DETAIL_REPORT_MAC = 700,
 	/* The version slot is not in one of the enclave's version arrays. */
@@ -346,6 +348,8 @@ enum {
 	 * Its block is `DebugAccess`.
 	 */
 	NESTEDSGX_CALL_EDBGWR = 23,
+	/* Serve the entries of other vCPUs. */
+	NESTEDSGX_CALL_SERVE = 24,
 };
 
 /* The start of every request block. */
@@ -930,6 +934,54 @@ struct nestedsgx_debug_access {
 	__u32 reserved[3];
 };
 
+/*
+ * Serves the entries that are posted in a mailbox, until the tick. The calling vCPU's own
+ * vector registers are lost, and its XCR0 stands for that of those who post.
+ */
+struct nestedsgx_serve {
+	/* The common head. */
+	struct nestedsgx_head head;
+	/* The guest physical address of a page that starts with the mailbox. */
+	__u64 mailbox;
+	/* Out: how many entries it served. */
+	__u32 served;
+	/* Zero. */
+	__u32 reserved[3];
+};
+
+/* Where in a mailbox's page the vector registers are. */
+#define NESTEDSGX_MAILBOX_VECTORS 0x400U
+
+/* Their size: a standard-format XSAVE area for x87, SSE and AVX. */
+#define NESTEDSGX_MAILBOX_VECTORS_SIZE 0x340U
+
+/*
+ * One entry at a time, on its way to a serving vCPU and back.
+ *
+ * Fill in `enter` and the vector registers, write a new ticket to `posted`, and wait for it
+ * in `answered`. To withdraw it, clear `posted`, fence, and read `taken`: if the ticket is
+ * there, wait for `answered` after all. An entry that was withdrawn in time is left as it is.
+ *
+ * EENTER reads the vector registers, and raises #GP where XRSTOR would. EEXIT writes them.
+ * After an asynchronous exit, it is for the caller to reset its own.
+ */
+struct nestedsgx_mailbox {
+	/* By the guest: the ticket of the entry that is waiting, or zero. */
+	__u64 posted;
+	/* Keeps each side's words in a cache line of their own. */
+	__u64 padding[7];
+	/* By the monitor: the last ticket that it saw. */
+	__u64 taken;
+	/* By the monitor: the last ticket that it has finished with. */
+	__u64 answered;
+	/* By the monitor, at an EEXIT: the components of the vector registers that it wrote. */
+	__u64 components;
+	/* More such padding. */
+	__u64 more_padding[5];
+	/* In and out: the block of ENTER. */
+	struct nestedsgx_enter enter;
+};
+
 /* The version of the ioctls. Later ones add requests and use reserved fields. */
 #define NESTEDSGX_IOCTL_VERSION 0x1U
 
@@ -961,8 +1013,12 @@ struct nestedsgx_driver_status {
 	__u64 resident_pages;
 	/* Enclave pages that are in guest memory or swap now. */
 	__u64 evicted_pages;
+	/* Entries that a serving vCPU made. */
+	__u64 exitless_entries;
+	/* Entries that switched level although exitless calls were on. */
+	__u64 exitless_fallbacks;
 	/* Zero. */
-	__u64 reserved[20];
+	__u64 reserved[18];
 };
 
 /* The argument of `IOC_STATUS`, all of it output. */
@@ -1245,6 +1301,8 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 		return "The XSAVE area in the SSA frame is invalid";
 	case NESTEDSGX_DETAIL_ENTER_XCR0:
 		return "SECS.ATTRIBUTES.XFRM has a component that the guest's XCR0 lacks";
+	case NESTEDSGX_DETAIL_POSTED_XSAVE:
+		return "The XSAVE area in the mailbox is invalid";
 	case NESTEDSGX_DETAIL_REPORT_MAC:
 		return "The report is damaged, from another boot, or not aimed at the monitor";
 	case NESTEDSGX_DETAIL_VERSION_SLOT:
@@ -1313,6 +1371,8 @@ static inline const char *nestedsgx_call_text(__u32 code)
 		return "EDBGRD";
 	case NESTEDSGX_CALL_EDBGWR:
 		return "EDBGWR";
+	case NESTEDSGX_CALL_SERVE:
+		return "Serve the entries of other vCPUs";
 	default:
 		return "Unknown code";
 	}
@@ -1571,6 +1631,21 @@ NESTEDSGX_OFFSET(nestedsgx_debug_access, offset, 36);
 NESTEDSGX_OFFSET(nestedsgx_debug_access, length, 40);
 NESTEDSGX_OFFSET(nestedsgx_debug_access, reserved, 44);
 
+NESTEDSGX_SIZE(nestedsgx_serve, 40);
+NESTEDSGX_OFFSET(nestedsgx_serve, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_serve, mailbox, 16);
+NESTEDSGX_OFFSET(nestedsgx_serve, served, 24);
+NESTEDSGX_OFFSET(nestedsgx_serve, reserved, 28);
+
+NESTEDSGX_SIZE(nestedsgx_mailbox, 352);
+NESTEDSGX_OFFSET(nestedsgx_mailbox, posted, 0);
+NESTEDSGX_OFFSET(nestedsgx_mailbox, padding, 8);
+NESTEDSGX_OFFSET(nestedsgx_mailbox, taken, 64);
+NESTEDSGX_OFFSET(nestedsgx_mailbox, answered, 72);
+NESTEDSGX_OFFSET(nestedsgx_mailbox, components, 80);
+NESTEDSGX_OFFSET(nestedsgx_mailbox, more_padding, 88);
+NESTEDSGX_OFFSET(nestedsgx_mailbox, enter, 128);
+
 NESTEDSGX_SIZE(nestedsgx_driver_status, 256);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, ioctl_version, 0);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, vmpl, 4);
@@ -1585,7 +1660,9 @@ NESTEDSGX_OFFSET(nestedsgx_driver_status, reclaims, 64);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, tables_reclaimed, 72);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, resident_pages, 80);
 NESTEDSGX_OFFSET(nestedsgx_driver_status, evicted_pages, 88);
-NESTEDSGX_OFFSET(nestedsgx_driver_status, reserved, 96);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, exitless_entries, 96);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, exitless_fallbacks, 104);
+NESTEDSGX_OFFSET(nestedsgx_driver_status, reserved, 112);
 
 NESTEDSGX_SIZE(nestedsgx_ioc_status, 512);
 NESTEDSGX_OFFSET(nestedsgx_ioc_status, monitor, 0);

@@ -87,6 +87,8 @@ declare! {
         /// EDBGWR.
         /// Its block is `DebugAccess`.
         EDBGWR = 23,
+        /// Serve the entries of other vCPUs.
+        SERVE = 24,
     }
 
     /// The start of every request block.

@@ -206,6 +206,8 @@ declare! {
         SSA_XSAVE = 610,
         /// SECS.ATTRIBUTES.XFRM has a component that the guest's XCR0 lacks.
         ENTER_XCR0 = 611,
+        /// The XSAVE area in the mailbox is invalid.
+        POSTED_XSAVE = 612,
 
         /// The report is damaged, from another boot, or not aimed at the monitor.
         REPORT_MAC = 700,

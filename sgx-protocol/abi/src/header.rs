@@ -3,7 +3,7 @@
 use core::fmt::{Display, Formatter, Result};
 
 use crate::describe::{CType, Constant, Doc, Field, Item};
-use crate::{call, code, ioctl, pages};
+use crate::{call, code, exitless, ioctl, pages};
 
 const PROLOGUE: &str = "\
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
@@ -42,9 +42,15 @@ pub struct Header;
 impl Display for Header {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let items = || {
-            [code::ITEMS, call::ITEMS, pages::ITEMS, ioctl::ITEMS]
-                .into_iter()
-                .flatten()
+            [
+                code::ITEMS,
+                call::ITEMS,
+                pages::ITEMS,
+                exitless::ITEMS,
+                ioctl::ITEMS,
+            ]
+            .into_iter()
+            .flatten()
         };
         f.write_str(PROLOGUE)?;
         for item in items() {

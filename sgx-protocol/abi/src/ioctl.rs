@@ -43,8 +43,12 @@ declare! {
         resident_pages: u64,
         /// Enclave pages that are in guest memory or swap now.
         evicted_pages: u64,
+        /// Entries that a serving vCPU made.
+        exitless_entries: u64,
+        /// Entries that switched level although exitless calls were on.
+        exitless_fallbacks: u64,
         /// Zero.
-        reserved: [u64; 20],
+        reserved: [u64; 18],
     }
 
     /// The argument of `IOC_STATUS`, all of it output.

@@ -1,6 +1,6 @@
 //! The formats that the monitor, the driver and applications exchange.
 //!
-//! [`call`] and [`pages`] are the SVSM protocol between the driver and the monitor,
+//! [`call`], [`pages`] and [`exitless`] are the SVSM protocol between driver and monitor,
 //! [`code`] its results, and [`ioctl`] the interface of `/dev/nestedsgx`. [`Header`]
 //! prints them all as the C header `include/nestedsgx_abi.h`.
 
@@ -13,6 +13,7 @@ mod header;
 
 pub mod call;
 pub mod code;
+pub mod exitless;
 pub mod ioctl;
 pub mod pages;
 pub mod quote;

@@ -41,6 +41,16 @@ fn require_canonical(context: &Context) -> Result<(), Refusal> {
 
 impl<P: Platform> Engine<P> {
     pub(crate) fn enter(&self, cpu: &mut P::Cpu, request: &mut Enter) -> Result {
+        self.enter_with(cpu, request, None)
+    }
+
+    /// The caller's vector registers are in `mailbox` if there is one, and else the vCPU's own.
+    pub(crate) fn enter_with(
+        &self,
+        cpu: &mut P::Cpu,
+        request: &mut Enter,
+        mailbox: Option<u64>,
+    ) -> Result {
         request.outcome = Outcome::default();
         let caller: Context = transmute!(request.registers);
         // The leaf is in EAX.
@@ -55,7 +65,14 @@ impl<P: Platform> Engine<P> {
                 space,
                 fault_page: EpcPage(request.fault_page),
             };
-            match Thread::start(cpu, memory, EpcPage(request.tcs_page), &caller, resume) {
+            match Thread::start(
+                cpu,
+                memory,
+                EpcPage(request.tcs_page),
+                &caller,
+                mailbox,
+                resume,
+            ) {
                 Ok(mut thread) => {
                     request.outcome = thread.run(cpu, resume);
                     request.registers = transmute!(thread.context);
@@ -76,6 +93,7 @@ impl<'a, P: Platform> Thread<'a, P> {
         memory: Memory<'a, P>,
         tcs_page: EpcPage,
         caller: &'a Context,
+        mailbox: Option<u64>,
         resume: bool,
     ) -> Result<Self, Refusal> {
         let (engine, space) = (memory.engine, memory.space);
@@ -121,6 +139,7 @@ impl<'a, P: Platform> Thread<'a, P> {
             ssa_first,
             ssa_last,
             caller,
+            mailbox,
             context: *caller,
         };
         if resume {
@@ -142,12 +161,18 @@ impl<'a, P: Platform> Thread<'a, P> {
         context.gs_base = space.layout.base.wrapping_add(tcs.ogsbase);
         require_canonical(context)?;
 
+        match self.mailbox {
+            None => engine.platform.import_vectors(cpu, space.layout.xfrm),
+            Some(mailbox) => require(
+                engine.import_posted(cpu, mailbox, &space.layout),
+                Detail::POSTED_XSAVE,
+            )?,
+        }
         let stack = [context.gpr[RSP], context.gpr[RBP]];
         let offset = GprSgx::OFFSET + offset_of!(GprSgx, outside_stack);
         engine
             .platform
             .write_epc(self.gpr_page(), offset, stack.as_bytes());
-        engine.platform.import_vectors(cpu, space.layout.xfrm);
         engine.counters.eenters.count();
         Ok(())
     }

@@ -58,6 +58,7 @@ mod enter;
 mod epcm;
 mod error;
 mod exception;
+mod exitless;
 mod keys;
 mod measurement;
 mod memory;

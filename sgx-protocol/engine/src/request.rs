@@ -5,6 +5,7 @@ use nestedsgx_abi::call::{
     GetTargetInfo, Head, MAX_BATCH, Map, Query, RefreshReport, Unmap,
 };
 use nestedsgx_abi::code::Detail;
+use nestedsgx_abi::exitless::Serve;
 use nestedsgx_abi::pages::{DebugAccess, Eaug, Epa, Modify, PageList, Paging};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -14,7 +15,7 @@ use crate::error::{CallError, Error, Result, check};
 use crate::platform::{EpcPage, NotGuestMemory, Platform};
 use crate::scrub::scrubbed;
 
-trait Block: FromBytes + IntoBytes + Immutable {
+pub trait Block: FromBytes + IntoBytes + Immutable {
     /// Whether the call makes something that only its answer names.
     const ALLOCATES: bool;
     fn head(&mut self) -> &mut Head;
@@ -39,7 +40,7 @@ macro_rules! blocks {
 
 blocks!(allocates: true; Ecreate, Eadd, CreateSpace, Eaug, Epa, Paging);
 blocks!(allocates: false; Eextend, Einit, Eremove, DestroySpace, Map, Unmap, Enter);
-blocks!(allocates: false; GetTargetInfo, GetQuote, RefreshReport, Modify, PageList, DebugAccess);
+blocks!(allocates: false; GetTargetInfo, GetQuote, RefreshReport, Modify, PageList, DebugAccess, Serve);
 
 impl Block for Query {
     const ALLOCATES: bool = false;
@@ -108,13 +109,14 @@ impl<P: Platform> Engine<P> {
             Call::ELDU => scrubbed(|| self.serve(cpu, rcx, Self::eldu)),
             Call::EDBGRD => self.serve(cpu, rcx, Self::edbgrd),
             Call::EDBGWR => self.serve(cpu, rcx, Self::edbgwr),
+            Call::SERVE => self.serve(cpu, rcx, Self::serve_mailbox),
             _ => Err(CallError::UnsupportedCall),
         }
     }
 
     // Inlined, every call would set up the stack frame of the largest.
     #[inline(never)]
-    fn serve<B: Block>(
+    pub(crate) fn serve<B: Block>(
         &self,
         cpu: &mut P::Cpu,
         address: u64,
@@ -146,7 +148,10 @@ impl<P: Platform> Engine<P> {
         write(&block).map_err(bad_address)
     }
 
-    fn read_guest<T: FromBytes + IntoBytes>(&self, address: u64) -> Result<T, NotGuestMemory> {
+    pub(crate) fn read_guest<T: FromBytes + IntoBytes>(
+        &self,
+        address: u64,
+    ) -> Result<T, NotGuestMemory> {
         let mut value = T::new_zeroed();
         self.platform.read_guest(address, value.as_mut_bytes())?;
         Ok(value)

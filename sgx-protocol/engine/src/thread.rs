@@ -35,6 +35,8 @@ pub struct Thread<'a, P: Platform> {
     pub ssa_last: Option<Pin<'a>>,
     /// The registers at the ENCLU that entered.
     pub caller: &'a Context,
+    /// Where its vector registers are, if it is on another vCPU.
+    pub mailbox: Option<u64>,
     /// The enclave's registers; after [`Thread::run`], the caller's.
     pub context: Context,
 }
@@ -219,7 +221,11 @@ impl<P: Platform> Thread<'_, P> {
         context.gpr[RCX] = self.caller.gpr[RCX];
         context.fs_base = self.caller.fs_base;
         context.gs_base = self.caller.gs_base;
-        self.memory.engine.platform.export_vectors(cpu);
+        let Memory { engine, space, .. } = self.memory;
+        match self.mailbox {
+            None => engine.platform.export_vectors(cpu),
+            Some(mailbox) => engine.export_posted(cpu, mailbox, &space.layout),
+        }
     }
 
     fn is_stepping(&self) -> bool {

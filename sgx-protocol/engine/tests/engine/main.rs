@@ -27,6 +27,7 @@ mod einit;
 mod eremove;
 mod ereport;
 mod exceptions;
+mod exitless;
 mod hostile;
 mod image;
 mod keys;

@@ -17,7 +17,7 @@ fn raw(driver: &mut Driver, call: Call, rcx: u64) -> Result<(), u32> {
 fn unknown_call() {
     let mut driver = Driver::new();
     let block = driver.block;
-    assert_eq!(raw(&mut driver, Call(24), block), Err(0x8000_0002));
+    assert_eq!(raw(&mut driver, Call(25), block), Err(0x8000_0002));
 }
 
 fn bad_address(address: fn(u64) -> u64) {

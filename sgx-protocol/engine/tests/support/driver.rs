@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nestedsgx_abi::call::*;
 use nestedsgx_abi::code::{Detail, SgxError, Status};
+use nestedsgx_abi::exitless::Serve;
 use nestedsgx_abi::pages::*;
 use sgx_protocol::Engine;
 use sgx_protocol::platform::{EpcPage, Platform};
@@ -115,7 +116,7 @@ requests!(
     Query QUERY, Ecreate ECREATE, Eadd EADD, Eextend EEXTEND, Einit EINIT, Eremove EREMOVE,
     CreateSpace CREATE_SPACE, DestroySpace DESTROY_SPACE, Map MAP, Unmap UNMAP, Enter ENTER,
     GetTargetInfo GET_TARGET_INFO, GetQuote GET_QUOTE, RefreshReport REFRESH_REPORT, Eaug EAUG,
-    Modify EMODPR, PageList EBLOCK, Epa EPA, Paging EWB, DebugAccess EDBGRD
+    Modify EMODPR, PageList EBLOCK, Epa EPA, Paging EWB, DebugAccess EDBGRD, Serve SERVE
 );
 
 pub struct Driver {

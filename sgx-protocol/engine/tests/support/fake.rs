@@ -49,6 +49,8 @@ pub struct State {
     guest: HashMap<u64, Vec<u8>>,
     /// Guest pages that can be read but not written or mapped.
     pub calling_areas: HashSet<u64>,
+    /// When the first address is written, the guest clears the word at the second.
+    pub clear_on_write: Option<(u64, u64)>,
     epc: Vec<Option<Vec<u8>>>,
     spaces: HashMap<u32, BTreeMap<u64, (Frame, Access)>>,
     /// How the next requests to the firmware fail.
@@ -165,6 +167,9 @@ impl Platform for Fake {
             return Err(NotGuestMemory);
         }
         state.guest(address, from.len())?.copy_from_slice(from);
+        if let Some((_, word)) = state.clear_on_write.filter(|(at, _)| *at == address) {
+            state.guest(word, 8)?.fill(0);
+        }
         Ok(())
     }
 
@@ -302,6 +307,7 @@ impl Platform for Fake {
     fn save_vectors(&self, cpu: &mut Cpu, area: &mut [u8]) {
         assert_eq!(Some(area.len()), self.xsave_size(cpu.xcr0));
         area[XSAVE_XMM0..][..8].copy_from_slice(&cpu.vectors.to_le_bytes());
+        area[512..520].copy_from_slice(&cpu.xcr0.to_le_bytes());
         (cpu.xcr0, cpu.vectors, cpu.caller_vectors) = (0, 0, 0);
     }
 
