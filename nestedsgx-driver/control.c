@@ -52,35 +52,45 @@ static int report_status(struct nestedsgx_ioc_status __user *status)
 	return 0;
 }
 
-static int enter(struct nestedsgx_ioc_enter __user *user_argument)
+/* What follows the outcome in struct nestedsgx_ioc_enter. */
+struct enter_options {
+	u64 flags;
+	u64 reserved[8];
+};
+
+static_assert(offsetof(struct nestedsgx_ioc_enter, flags) + sizeof(struct enter_options) ==
+	      sizeof(struct nestedsgx_ioc_enter));
+
+/* Every call comes this way, so the registers go straight into the request and out of it. */
+static int enter(struct nestedsgx_ioc_enter __user *argument)
 {
-	struct nestedsgx_ioc_enter argument;
-	struct nsgx_entry entry;
+	struct enter_options options __uninitialized;
+	struct nsgx_entry entry __uninitialized;
+	struct nestedsgx_enter *request = &entry.request;
 	u64 must_be_zero;
 
-	if (copy_from_user(&argument, user_argument, sizeof(argument)))
+	nsgx_entry_init(&entry);
+	if (copy_from_user(&request->registers, &argument->registers, sizeof(request->registers)) ||
+	    copy_from_user(&options, &argument->flags, sizeof(options)))
 		return -EFAULT;
-	must_be_zero = argument.flags & ~(u64)NESTEDSGX_ENTER_FOLLOW_STACK;
-	for (size_t i = 0; i < ARRAY_SIZE(argument.reserved); i++)
-		must_be_zero |= argument.reserved[i];
-	if (must_be_zero || !nsgx_is_entry_leaf(argument.registers.rax))
+	must_be_zero = options.flags & ~(u64)NESTEDSGX_ENTER_FOLLOW_STACK;
+	for (size_t i = 0; i < ARRAY_SIZE(options.reserved); i++)
+		must_be_zero |= options.reserved[i];
+	if (must_be_zero || !nsgx_is_entry_leaf(request->registers.rax))
 		return -EINVAL;
 
 	nsgx_count(ioctl_entries);
-	nsgx_entry_init(&entry);
-	entry.request.registers = argument.registers;
 	scoped_guard(irq)
 		nsgx_entry_attempt(&entry);
 	nsgx_entry_complete(&entry);
-	if (entry.request.outcome.exit == NESTEDSGX_EXIT_NONE)
+	if (request->outcome.exit == NESTEDSGX_EXIT_NONE)
 		return -ERESTARTNOINTR;
 
-	argument.registers = entry.request.registers;
-	argument.outcome = entry.request.outcome;
-	if (copy_to_user(user_argument, &argument, offsetofend(typeof(argument), outcome)))
+	if (copy_to_user(&argument->registers, &request->registers, sizeof(request->registers)) ||
+	    copy_to_user(&argument->outcome, &request->outcome, sizeof(request->outcome)))
 		return -EFAULT;
-	if (argument.flags & NESTEDSGX_ENTER_FOLLOW_STACK)
-		current_pt_regs()->sp = argument.registers.rsp;
+	if (options.flags & NESTEDSGX_ENTER_FOLLOW_STACK)
+		current_pt_regs()->sp = request->registers.rsp;
 	return 0;
 }
 

@@ -245,17 +245,24 @@ static int mirror_window(struct nsgx_space *space, const struct access *access)
 
 static int fill_from_process(struct nsgx_space *space, const struct access *access)
 {
-	unsigned int flags = FAULT_FLAG_USER;
-	bool unlocked = false;
-	int err;
+	bool write = access->error_code & X86_PF_WRITE, unlocked = false;
+	unsigned int flags = FAULT_FLAG_USER | (write ? FAULT_FLAG_WRITE : 0);
+	struct access ahead = *access;
+	int err, fault;
 
-	if (access->error_code & X86_PF_WRITE)
-		flags |= FAULT_FLAG_WRITE;
+	ahead.address = nsgx_fault_ahead(space, access->vma, access->address, write);
 	err = fixup_user_fault(current->mm, access->address, flags, &unlocked);
 	/* As after any fault that ran out of memory, the OOM killer decides who goes on. */
 	if (err && err != -EINTR && err != -ENOMEM)
 		return NSGX_FAULT_NO_PAGE;
-	return err || unlocked ? -EAGAIN : mirror_window(space, access);
+	if (err || unlocked)
+		return -EAGAIN;
+
+	fault = mirror_window(space, access);
+	/* If this one fails, the thread misses when it gets there. */
+	if (!fault && ahead.address >= window_end(access))
+		mirror_window(space, &ahead);
+	return fault;
 }
 
 static int fill(struct nsgx_space *space, struct access *access, u32 *epc_page)

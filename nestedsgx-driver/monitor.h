@@ -25,8 +25,9 @@ int __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size);
 int nsgx_refused(const char *what, const struct nestedsgx_head *request, int err);
 __printf(1, 2) void nsgx_log(const char *format, ...);
 
-#define nsgx_call(call, request) \
-	__nsgx_call(NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)))
+#define nsgx_call(call, request)					\
+	__nsgx_call(NESTEDSGX_CALL_##call, &(request)->head,		\
+		    sizeof(*(request)) + BUILD_BUG_ON_ZERO(sizeof(*(request)) % sizeof(u64)))
 
 /* Logs the driver's own reason for a refusal and evaluates to its errno. */
 #define nsgx_refuse(err, leaf, format, ...) \

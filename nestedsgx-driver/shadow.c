@@ -108,6 +108,14 @@ int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned
 	return result;
 }
 
+/* Whether the tables allow the access. It takes no lock, so the answer is only a hint. */
+bool nsgx_shadow_holds(struct nsgx_space *space, unsigned long address, bool write)
+{
+	struct nsgx_window *window = xa_load(&space->windows, address / NSGX_WINDOW_SIZE);
+
+	return window && test_bit(slot_of(address), write ? window->writable : window->mapped);
+}
+
 /* Gives the space tables if it has none. */
 int nsgx_shadow_create(struct nsgx_space *space)
 {

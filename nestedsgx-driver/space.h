@@ -31,6 +31,7 @@ struct nsgx_window;
  * @enclave:	the enclave, which outlives the space
  * @link:	in the enclave's list, under the enclave's lock
  * @last_miss:	when the process last needed the driver's help, under that lock too
+ * @modifies_next: a hint, under no lock: where a thread that reads and then writes goes on
  * @lock:	orders filling against invalidation, and protects what follows
  * @handle:	the monitor's name for the tables, or 0 while there are none
  * @ended:	whether the process has ended
@@ -48,6 +49,7 @@ struct nsgx_space {
 	struct nsgx_enclave *enclave;
 	struct list_head link;
 	u64 last_miss;
+	unsigned long modifies_next;
 	struct mutex lock;
 	u64 handle;
 	bool ended;
@@ -74,8 +76,13 @@ struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long addr
 bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
 		     const struct nestedsgx_map_entry *mapping, bool missed);
 int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed);
+bool nsgx_shadow_holds(struct nsgx_space *space, unsigned long address, bool write);
 int nsgx_shadow_create(struct nsgx_space *space);
 void nsgx_shadow_unmap(struct nsgx_space *space, unsigned long start, unsigned long end);
 void nsgx_shadow_destroy(struct nsgx_space *space);
+
+/* ahead.c */
+unsigned long nsgx_fault_ahead(struct nsgx_space *space, struct vm_area_struct *vma,
+			       unsigned long address, bool write);
 
 #endif

@@ -108,6 +108,10 @@ cases! {
         a_buffer_takes_one_round_trip_per_64_pages_at_most
         untouched_pages_stay_untouched
         enclave_pages_are_added_and_mapped_in_batches
+        // ahead.c
+        absent_pages_are_faulted_in_ahead_of_a_sequence
+        a_stride_after_a_sequence_faults_in_nothing_more
+        nothing_is_faulted_in_beyond_plain_memory
         // interface.c
         create_errors
         add_pages_errors
