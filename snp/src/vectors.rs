@@ -1,6 +1,8 @@
 //! x87, SSE and AVX state, as a VMSA holds it and as XSAVE does.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use core::mem::offset_of;
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 /// The XCR0 bits of x87 and SSE state.
 pub const XCR0_LEGACY: u64 = 0b011;
@@ -9,10 +11,10 @@ pub const XCR0_AVX: u64 = 0b100;
 /// The MXCSR bits that every processor lets XRSTOR load.
 pub const MXCSR_MASK: u32 = 0xFFFF;
 
-/// The floating-point part of a VMSA.
+/// The x87 state and MXCSR, which a VMSA and XSAVE lay out differently.
 #[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct VectorState {
+struct X87 {
     data_pointer: u64,
     mxcsr: u32,
     tag: u16,
@@ -24,13 +26,22 @@ pub struct VectorState {
     // The eight significands come first, then the eight exponents.
     significands: [u64; 8],
     exponents: [u16; 8],
+}
+
+crate::assert_layout!(X87, 0x70, mxcsr @ 8, significands @ 0x20);
+
+/// The floating-point part of a VMSA.
+#[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct VectorState {
+    x87: X87,
     /// XMM0 to XMM15.
     pub xmm: [[u64; 2]; 16],
     /// The upper halves of YMM0 to YMM15.
     pub ymm_high: [[u64; 2]; 16],
 }
 
-crate::assert_layout!(VectorState, 0x270, mxcsr @ 8, significands @ 0x20, xmm @ 0x70, ymm_high @ 0x170);
+crate::assert_layout!(VectorState, 0x270, xmm @ 0x70, ymm_high @ 0x170);
 
 /// A standard-format XSAVE area, with room for any component that fits a page.
 #[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -58,73 +69,108 @@ pub struct XsaveArea {
 
 crate::assert_layout!(XsaveArea, 4096, mxcsr @ 24, xmm @ 160, present @ 512, ymm_high @ 576);
 
+impl XsaveArea {
+    /// Prepares the area so that XRSTOR, under this `xcr0`, loads a [`VectorState`] and resets
+    /// every other component. `read` copies from an offset in that state. Nothing that it gives
+    /// makes XRSTOR fault.
+    #[inline]
+    pub fn read_state(&mut self, xcr0: u64, read: impl Fn(usize, &mut [u8])) {
+        let mut x87 = X87::new_zeroed();
+        read(offset_of!(VectorState, x87), x87.as_mut_bytes());
+        self.control = x87.control;
+        self.status = x87.status;
+        self.tag = x87.tag & 0xFF;
+        self.opcode = x87.opcode;
+        self.instruction_pointer = x87.instruction_pointer;
+        self.data_pointer = x87.data_pointer;
+        self.mxcsr = x87.mxcsr & MXCSR_MASK;
+        for (index, register) in self.stack.iter_mut().enumerate() {
+            *register = [x87.significands[index], x87.exponents[index].into()];
+        }
+        read(offset_of!(VectorState, xmm), self.xmm.as_mut_bytes());
+        if xcr0 & XCR0_AVX != 0 {
+            read(
+                offset_of!(VectorState, ymm_high),
+                self.ymm_high.as_mut_bytes(),
+            );
+        }
+        self.present = xcr0 & (XCR0_LEGACY | XCR0_AVX);
+        self.header_rest = [0; 7];
+    }
+
+    /// Gives `write` what XSAVE wrote under this `xcr0`, by its offset in a [`VectorState`].
+    #[inline]
+    pub fn write_state(&self, xcr0: u64, mut write: impl FnMut(usize, &[u8])) {
+        let x87 = X87 {
+            data_pointer: self.data_pointer,
+            mxcsr: self.mxcsr,
+            tag: self.tag & 0xFF,
+            status: self.status,
+            control: self.control,
+            opcode: self.opcode,
+            // The 64-bit form of XSAVE has none.
+            selectors: [0; 2],
+            instruction_pointer: self.instruction_pointer,
+            significands: self.stack.map(|[significand, _]| significand),
+            exponents: self.stack.map(|[_, exponent]| exponent as u16),
+        };
+        write(offset_of!(VectorState, x87), x87.as_bytes());
+        write(offset_of!(VectorState, xmm), self.xmm.as_bytes());
+        if xcr0 & XCR0_AVX != 0 {
+            write(offset_of!(VectorState, ymm_high), self.ymm_high.as_bytes());
+        }
+    }
+}
+
 impl VectorState {
     /// The state after FNINIT, with zeroed registers and all exceptions masked.
     pub const INITIAL: Self = Self {
-        data_pointer: 0,
-        mxcsr: 0x1F80,
-        tag: 0,
-        status: 0,
-        control: 0x037F,
-        opcode: 0,
-        selectors: [0; 2],
-        instruction_pointer: 0,
-        significands: [0; 8],
-        exponents: [0; 8],
+        x87: X87 {
+            data_pointer: 0,
+            mxcsr: 0x1F80,
+            tag: 0,
+            status: 0,
+            control: 0x037F,
+            opcode: 0,
+            selectors: [0; 2],
+            instruction_pointer: 0,
+            significands: [0; 8],
+            exponents: [0; 8],
+        },
         xmm: [[0; 2]; 16],
         ymm_high: [[0; 2]; 16],
     };
 
-    /// Prepares `area` so that XRSTOR, under this `xcr0`, loads this state and
-    /// resets every other component. No content of `self` makes it fault.
-    pub fn copy_to(&self, area: &mut XsaveArea, xcr0: u64) {
-        area.control = self.control;
-        area.status = self.status;
-        area.tag = self.tag & 0xFF;
-        area.opcode = self.opcode;
-        area.instruction_pointer = self.instruction_pointer;
-        area.data_pointer = self.data_pointer;
-        area.mxcsr = self.mxcsr & MXCSR_MASK;
-        for (index, register) in area.stack.iter_mut().enumerate() {
-            *register = [self.significands[index], self.exponents[index].into()];
-        }
-        area.xmm = self.xmm;
-        area.ymm_high = self.ymm_high;
-        area.present = xcr0 & (XCR0_LEGACY | XCR0_AVX);
-        area.header_rest = [0; 7];
+    /// Copies from an offset.
+    pub fn read(&self, offset: usize, into: &mut [u8]) {
+        into.copy_from_slice(&self.as_bytes()[offset..][..into.len()]);
     }
 
-    /// Takes over what XSAVE wrote to `area` under this `xcr0`.
+    /// Copies to an offset.
+    pub fn write(&mut self, offset: usize, from: &[u8]) {
+        self.as_mut_bytes()[offset..][..from.len()].copy_from_slice(from);
+    }
+
+    /// [`XsaveArea::read_state`], from this state.
+    pub fn copy_to(&self, area: &mut XsaveArea, xcr0: u64) {
+        area.read_state(xcr0, |offset, into| self.read(offset, into));
+    }
+
+    /// [`XsaveArea::write_state`], to this state.
     pub fn copy_from(&mut self, area: &XsaveArea, xcr0: u64) {
-        self.control = area.control;
-        self.status = area.status;
-        self.tag = area.tag & 0xFF;
-        self.opcode = area.opcode;
-        self.instruction_pointer = area.instruction_pointer;
-        self.data_pointer = area.data_pointer;
-        self.mxcsr = area.mxcsr;
-        for (index, [significand, exponent]) in area.stack.into_iter().enumerate() {
-            self.significands[index] = significand;
-            self.exponents[index] = exponent as u16;
-        }
-        self.xmm = area.xmm;
-        if xcr0 & XCR0_AVX != 0 {
-            self.ymm_high = area.ymm_high;
-        }
+        area.write_state(xcr0, |offset, from| self.write(offset, from));
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use zerocopy::FromZeros;
-
     use super::*;
 
     #[test]
     fn registers_survive_the_trip_through_an_xsave_area() {
         let mut state = VectorState::INITIAL;
-        state.significands[7] = 0x8000_0000_0000_0001;
-        state.exponents[7] = 0x3FFF;
+        state.x87.significands[7] = 0x8000_0000_0000_0001;
+        state.x87.exponents[7] = 0x3FFF;
         state.xmm[15] = [1, 2];
         state.ymm_high[0] = [3, 4];
         let mut area = XsaveArea::new_zeroed();

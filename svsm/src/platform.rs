@@ -12,6 +12,7 @@ use snp::ghcb::exit;
 use snp::svsm::Error;
 use snp::vectors::VectorState;
 use svsm_core::vcpus::Register;
+use svsm_machine::vectors::Vectors;
 use svsm_machine::{Cpu, Trap, guarded, vectors};
 use svsm_shadow::{Shared, Space, Vcpu};
 use zerocopy::transmute_mut;
@@ -50,10 +51,12 @@ impl Caller {
             .for_each(|call| call.finish(result));
     }
 
-    fn call(&self) -> &Call {
-        self.call
+    fn call_and_vectors(&mut self) -> (&Call, &mut Vectors) {
+        let call = self
+            .call
             .as_ref()
-            .expect("the engine runs only within a call")
+            .expect("the engine runs only within a call");
+        (call, &mut self.cpu.vectors)
     }
 }
 
@@ -151,18 +154,17 @@ impl Platform for Monitor {
     }
 
     fn caller_xcr0(&self, caller: &mut Caller) -> u64 {
-        caller.call().register(Register::Xcr0)
+        caller.call_and_vectors().0.register(Register::Xcr0)
     }
 
     fn import_vectors(&self, caller: &mut Caller, xfrm: u64) {
-        let state = caller.call().vectors();
-        caller.cpu.vectors.load(xfrm, &state);
+        let (call, vectors) = caller.call_and_vectors();
+        vectors.load_from(xfrm, |offset, into| call.read_vectors(offset, into));
     }
 
     fn export_vectors(&self, caller: &mut Caller) {
-        let mut state = caller.call().vectors();
-        caller.cpu.vectors.store(&mut state);
-        caller.call().set_vectors(&state);
+        let (call, vectors) = caller.call_and_vectors();
+        vectors.store_to(|offset, from| call.write_vectors(offset, from));
     }
 
     fn restore_vectors(&self, caller: &mut Caller, xfrm: u64, area: &[u8]) -> bool {
@@ -170,8 +172,9 @@ impl Platform for Monitor {
     }
 
     fn save_vectors(&self, caller: &mut Caller, area: &mut [u8]) {
-        caller.cpu.vectors.save_and_wipe(area);
-        caller.call().set_vectors(&VectorState::INITIAL);
+        let (call, vectors) = caller.call_and_vectors();
+        vectors.save_and_wipe(area);
+        call.set_vectors(&VectorState::INITIAL);
     }
 
     fn run(

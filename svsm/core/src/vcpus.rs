@@ -252,7 +252,30 @@ impl<H: Hardware> Call<'_, H> {
 
     /// Writes the caller's vector registers.
     pub fn set_vectors(&self, state: &VectorState) {
-        _ = self.hardware.write(self.vmsa + VECTORS, state.as_bytes());
+        self.write_vectors(0, state.as_bytes());
+    }
+
+    /// Copies from an offset in the caller's [`VectorState`].
+    pub fn read_vectors(&self, offset: usize, into: &mut [u8]) {
+        if (self
+            .hardware
+            .read(self.vectors_at(offset, into.len()), into))
+        .is_err()
+        {
+            into.fill(0);
+        }
+    }
+
+    /// Copies to an offset in the caller's [`VectorState`].
+    pub fn write_vectors(&self, offset: usize, from: &[u8]) {
+        _ = self
+            .hardware
+            .write(self.vectors_at(offset, from.len()), from);
+    }
+
+    fn vectors_at(&self, offset: usize, length: usize) -> u64 {
+        assert!(offset + length <= size_of::<VectorState>());
+        self.vmsa + VECTORS + offset as u64
     }
 
     /// Gives the caller its result, and lets it run again.

@@ -104,18 +104,28 @@ impl Vectors {
         outcome
     }
 
-    /// Sets XCR0, loads `state` and resets any further components.
-    pub fn load(&mut self, xcr0: u64, state: &VectorState) {
+    /// Sets XCR0, loads the [`VectorState`] from which `read` copies, and resets any further components.
+    pub fn load_from(&mut self, xcr0: u64, read: impl Fn(usize, &mut [u8])) {
         self.select(xcr0);
-        state.copy_to(&mut self.area, xcr0);
-        // SAFETY: `copy_to` makes the area valid.
+        self.area.read_state(xcr0, read);
+        // SAFETY: `read_state` makes the area valid.
         unsafe { self.xrstor() };
     }
 
-    /// Updates `state` with the components that it has room for.
+    /// [`Self::load_from`] a state in the monitor's memory.
+    pub fn load(&mut self, xcr0: u64, state: &VectorState) {
+        self.load_from(xcr0, |offset, into| state.read(offset, into));
+    }
+
+    /// [`Self::store_to`] a state in the monitor's memory.
     pub fn store(&mut self, state: &mut VectorState) {
+        self.store_to(|offset, from| state.write(offset, from));
+    }
+
+    /// Gives `write` the components that a [`VectorState`] has room for, by their offset in it.
+    pub fn store_to(&mut self, write: impl FnMut(usize, &[u8])) {
         self.xsave(XCR0_LEGACY | XCR0_AVX);
-        state.copy_from(&self.area, self.xcr0);
+        self.area.write_state(self.xcr0, write);
     }
 
     /// Sets XCR0 and loads a secret XSAVE area. Returns false if XRSTOR would refuse it.

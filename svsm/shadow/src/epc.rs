@@ -59,14 +59,23 @@ impl Epc {
             .then(|| EpcPage(((address - self.range.start) / PAGE_SIZE) as u32))
     }
 
+    /// A pointer to a physical address in the EPC.
+    #[inline]
+    pub(crate) fn pointer_to(&self, address: u64) -> *mut u8 {
+        assert!(self.range.contains(&address));
+        self.start
+            .wrapping_add((address - self.range.start) as usize)
+    }
+
     /// A pointer to `length` bytes within one page.
-    pub(crate) fn bytes(&self, page: EpcPage, offset: usize, length: usize) -> *mut u8 {
+    #[inline]
+    fn bytes(&self, page: EpcPage, offset: usize, length: usize) -> *mut u8 {
         assert!(offset + length <= PAGE_SIZE as usize);
-        let page_offset = self.address(page) - self.range.start;
-        self.start.wrapping_add(page_offset as usize + offset)
+        self.pointer_to(self.address(page)).wrapping_add(offset)
     }
 
     /// Copies from a page. An enclave's thread may be writing it meanwhile.
+    #[inline]
     pub fn read(&self, page: EpcPage, offset: usize, into: &mut [u8]) {
         let from = self.bytes(page, offset, into.len());
         // SAFETY: `bytes` stays within the EPC, into which no slice points.
@@ -76,6 +85,7 @@ impl Epc {
     }
 
     /// Copies to a page.
+    #[inline]
     pub fn write(&self, page: EpcPage, offset: usize, from: &[u8]) {
         // SAFETY: as in `read`.
         unsafe {

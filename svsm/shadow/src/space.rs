@@ -8,7 +8,7 @@ use core::ops::{ControlFlow, Range};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use sgx_protocol::platform::{Access, EpcPage, Frame, MapError, OutOfEpc, Unfinished};
+use sgx_protocol::platform::{Access, Frame, MapError, OutOfEpc, Unfinished};
 use snp::PAGE_SIZE;
 use spin::mutex::SpinMutex;
 use svsm_core::frames::{Frames, Role};
@@ -82,16 +82,9 @@ impl Space {
 
     /// The table that the root, or an entry above the last level, names.
     fn table(&self, entry: u64) -> &Table {
-        let bytes = self
-            .shared
-            .epc
-            .bytes(self.page_of_table(entry), 0, size_of::<Table>());
+        let table = self.shared.epc.pointer_to(address_of(entry));
         // SAFETY: such a page was allocated as a table, and only `destroy` frees it.
-        unsafe { &*bytes.cast() }
-    }
-
-    fn page_of_table(&self, entry: u64) -> EpcPage {
-        (self.shared.epc.page_at(address_of(entry))).expect("tables are in the EPC")
+        unsafe { &*table.cast() }
     }
 
     fn private(&self, address: u64, flags: Flags) -> u64 {
@@ -261,7 +254,11 @@ impl Space {
     }
 
     fn free_table(&self, entry: u64) {
-        self.shared.epc.release(self.page_of_table(entry));
+        let epc = &self.shared.epc;
+        epc.release(
+            epc.page_at(address_of(entry))
+                .expect("tables are in the EPC"),
+        );
     }
 
     /// Whether `test` holds for the physical address of any mapped page of the EPC.
