@@ -14,7 +14,7 @@ use crate::prelude::*;
 const PAGES: u32 = 40;
 
 /// One call: its number, whether the tick has come, its block, and the start of a list.
-type Record = [[u8; 256]; 2];
+type Record = [[u8; 384]; 2];
 
 static SIGSTRUCT: LazyLock<Sigstruct> = LazyLock::new(|| Image::new().sign());
 
@@ -95,7 +95,7 @@ pub fn run(data: &[u8]) {
 fn record<T: Request>(call: Call, fill: impl FnOnce(&mut T), list: &[u8]) -> Vec<u8> {
     let mut block = T::new_zeroed();
     fill(&mut block);
-    let mut record: Record = [[0; 256]; 2];
+    let mut record: Record = [[0; 384]; 2];
     block.write_to_prefix(&mut record[0]).unwrap();
     (size_of::<T>() as u32)
         .write_to_prefix(&mut record[0])
@@ -192,7 +192,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         vec![record(
             Call::SERVE,
             |it: &mut Serve| it.mailbox = list,
-            &posted.as_bytes()[..256],
+            posted.as_bytes(),
         )],
         vec![
             record(
