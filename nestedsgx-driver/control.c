@@ -29,6 +29,8 @@ static void sum_counters(struct nestedsgx_driver_status *sum)
 		sum->exceptions += READ_ONCE(part->exceptions);
 		sum->reclaims += READ_ONCE(part->reclaims);
 		sum->tables_reclaimed += READ_ONCE(part->tables_reclaimed);
+		sum->exitless_entries += READ_ONCE(part->exitless_entries);
+		sum->exitless_fallbacks += READ_ONCE(part->exitless_fallbacks);
 	}
 }
 

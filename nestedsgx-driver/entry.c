@@ -10,6 +10,7 @@
 
 #include "enclave.h"
 #include "entry.h"
+#include "exitless.h"
 #include "monitor.h"
 #include "space.h"
 
@@ -18,9 +19,26 @@ bool nsgx_is_entry_leaf(u64 rax)
 	return rax == EENTER || rax == ERESUME;
 }
 
+static void take_answer(struct nsgx_entry *entry)
+{
+	const struct nestedsgx_enter *request = &entry->request;
+
+	switch (request->head.status) {
+	case NESTEDSGX_STATUS_OK:
+		entry->entered |= request->outcome.exit != NESTEDSGX_EXIT_FAULT;
+		break;
+	case NESTEDSGX_STATUS_BAD_HANDLE:
+	case NESTEDSGX_STATUS_UNFINISHED:
+		/* The tables have begun to go since the lookup. */
+		break;
+	default:
+		nsgx_entry_fail(entry, X86_TRAP_GP);
+	}
+}
+
 /**
  * nsgx_entry_attempt() - Make one round trip into the enclave
- * @entry:	the entry; its outcome is NESTEDSGX_EXIT_NONE if the TCS is not bound
+ * @entry:	the entry; its outcome is NESTEDSGX_EXIT_NONE if it has made none
  *
  * This is all of a call that meets no tick and no miss. It takes no lock and
  * writes nothing that another CPU uses.
@@ -37,6 +55,11 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 		return;
 	if (!nsgx_tcs_lookup(entry))
 		return;
+	/* Waiting for a server is left to nsgx_entry_complete(), which may sleep. */
+	if (static_branch_unlikely(&nsgx_exitless) && !entry->offered && !entry->examined) {
+		entry->offered = true;
+		return;
+	}
 
 	/* The monitor passes on, and replaces, the vector registers of this vCPU. */
 	if (test_thread_flag(TIF_NEED_FPU_LOAD))
@@ -48,17 +71,7 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 		return;
 	}
 
-	switch (request->head.status) {
-	case NESTEDSGX_STATUS_OK:
-		entry->entered |= request->outcome.exit != NESTEDSGX_EXIT_FAULT;
-		break;
-	case NESTEDSGX_STATUS_BAD_HANDLE:
-	case NESTEDSGX_STATUS_UNFINISHED:
-		/* The tables have begun to go since the lookup. */
-		break;
-	default:
-		nsgx_entry_fail(entry, X86_TRAP_GP);
-	}
+	take_answer(entry);
 }
 
 /* ENCLU checks this much before it touches the TCS. */
@@ -113,6 +126,14 @@ static bool must_return(const struct nsgx_entry *entry)
  */
 void nsgx_entry_complete(struct nsgx_entry *entry)
 {
+	if (entry->offered) {
+		if (nsgx_exitless_enter(&entry->request)) {
+			take_answer(entry);
+		} else {
+			scoped_guard(irq)
+				nsgx_entry_attempt(entry);
+		}
+	}
 	while (can_continue(entry)) {
 		cond_resched();
 		if (must_return(entry)) {

@@ -8,6 +8,7 @@
 
 #include "enclave.h"
 #include "entry.h"
+#include "exitless.h"
 #include "monitor.h"
 
 static struct miscdevice devices[] = {
@@ -58,9 +59,12 @@ static int __init nsgx_init(void)
 	if (err)
 		goto exit_svsm;
 	nsgx_limits = *monitor;
-	err = add_devices();
+	err = nsgx_exitless_init();
 	if (err)
 		goto exit_svsm;
+	err = add_devices();
+	if (err)
+		goto exit_exitless;
 	/* Last, because queued task work would outlive a module that fails to load. */
 	err = nsgx_trap_init();
 	if (err)
@@ -73,6 +77,8 @@ static int __init nsgx_init(void)
 
 remove_devices:
 	remove_devices(ARRAY_SIZE(devices));
+exit_exitless:
+	nsgx_exitless_exit();
 exit_svsm:
 	nsgx_svsm_exit();
 	return err;
@@ -84,6 +90,7 @@ static void __exit nsgx_exit(void)
 {
 	nsgx_trap_exit();
 	remove_devices(ARRAY_SIZE(devices));
+	nsgx_exitless_exit();
 	nsgx_svsm_exit();
 }
 module_exit(nsgx_exit);

@@ -1,6 +1,6 @@
 //! Kernel modules.
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -17,12 +17,19 @@ pub fn load_group(group: &str) -> Result<()> {
         .map(|entry| Ok(entry?.path()))
         .collect::<Result<Vec<_>>>()?;
     modules.sort();
-    modules.iter().try_for_each(|module| load(module))
+    modules.iter().try_for_each(|module| load(module, c""))
 }
 
-/// Loads the SGX driver.
+/// Loads the SGX driver. As with modprobe, its parameters are on the kernel's command line.
 pub fn load_driver(path: &OsStr) -> Result<()> {
-    load(Path::new(path))?;
+    let line = fs::read_to_string("/proc/cmdline")?;
+    let parameters = line
+        .split_whitespace()
+        .filter_map(|word| word.strip_prefix("nestedsgx."));
+    load(
+        Path::new(path),
+        &CString::new(Vec::from_iter(parameters).join(" "))?,
+    )?;
     DEVICES.into_iter().try_for_each(open_to_all)
 }
 
@@ -37,8 +44,8 @@ fn open_to_all(device: &str) -> Result<()> {
         .with_context(|| format!("the driver did not create {device}"))
 }
 
-fn load(path: &Path) -> Result<()> {
+fn load(path: &Path, parameters: &CStr) -> Result<()> {
     File::open(path)
-        .and_then(|module| Ok(finit_module(module, c"", 0)?))
+        .and_then(|module| Ok(finit_module(module, parameters, 0)?))
         .with_context(|| format!("the guest's kernel cannot load {path:?} (--boot-log shows why)"))
 }

@@ -1,6 +1,8 @@
 //! The driver, as seen by the programs of `tests/guest`.
 
-use system_tests::Guest;
+use std::time::Instant;
+
+use system_tests::{Guest, PATIENCE};
 
 /// Runs a script that must succeed and leave the kernel with nothing to complain of.
 #[track_caller]
@@ -16,19 +18,25 @@ pub fn succeed_quietly(guest: &mut Guest, script: &str) -> String {
     output
 }
 
+/// Like [`succeed_quietly`], for a script that can outlast one wait on a busy machine.
+#[track_caller]
+pub fn succeed_slowly(guest: &mut Guest, script: &str) -> String {
+    guest.succeed(&format!(
+        "rm -f /tmp/slow.status
+         (set +e; ({script}) >/tmp/slow.out 2>&1; echo $? >/tmp/slow.status) &"
+    ));
+    let wait = "for _ in $(seq 10); do [ ! -s /tmp/slow.status ] || exit 0; sleep 3; done; exit 1";
+    let deadline = Instant::now() + 6 * PATIENCE;
+    while guest.run(wait).status != Some(0) {
+        assert!(Instant::now() < deadline, "gave up waiting for {script}");
+    }
+    succeed_quietly(guest, "cat /tmp/slow.out; exit $(</tmp/slow.status)")
+}
+
 #[test]
 fn all_of_linuxs_sgx_selftests_pass() {
     let mut guest = Guest::boot(&["--epc", "32M"]);
-    // Their own time limits, of up to 900 s, end a hang.
-    guest.succeed(
-        "(cd $BUILD/tests/sgx-selftests; ./test_sgx || true; echo ended) >/tmp/selftests 2>&1 &",
-    );
-    let output = loop {
-        let output = succeed_quietly(&mut guest, "sleep 5; cat /tmp/selftests");
-        if output.ends_with("ended\n") {
-            break output;
-        }
-    };
+    let output = succeed_slowly(&mut guest, "cd $BUILD/tests/sgx-selftests && ./test_sgx");
     let totals = "# Totals: pass:16 fail:0 xfail:0 xpass:0 skip:0 error:0";
     assert!(output.lines().any(|line| line == totals), "{output}");
 }
@@ -83,4 +91,19 @@ fn the_guest_kernel_cannot_read_the_epc() {
     guest
         .crash(r#"insmod "$BUILD/tests/epc_reader.ko""#)
         .expect_failure(&format!("VMPL violation: VMPL2 may not read {base:#x}"));
+}
+
+/// `driver_cases` has the tests that need a server to take part. Here one may or may not.
+#[test]
+fn programs_notice_nothing_of_exitless_calls() {
+    let mut guest = Guest::boot(&["--cpus", "2", "--kernel-arg", "nestedsgx.exitless=1"]);
+    let script = "cat /sys/module/nestedsgx/parameters/exitless
+        ftxsgx-runner $BUILD/samples/hello.sgxs | grep -c 'found 9592 primes'
+        $BUILD/tests/driver-cases threads_share_enclaves_across_cpus a_busy_tcs_cannot_be_entered \
+            a_tcs_serves_any_number_of_short_lived_threads a_call_by_ioctl_goes_on_after_signals \
+            exceptions_nest_and_unwind_frame_by_frame each_valid_xfrm_within_xcr0_runs >/dev/null";
+    assert_eq!(succeed_quietly(&mut guest, script), "1\n1\n");
+    let driver = &guest.status()["driver"];
+    assert!(driver["exitless_fallbacks"].as_u64().unwrap() > 0);
+    succeed_quietly(&mut guest, "rmmod nestedsgx");
 }

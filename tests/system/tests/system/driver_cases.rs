@@ -5,7 +5,7 @@ use std::process::Command;
 
 use system_tests::{Guest, Process, build};
 
-use crate::driver::succeed_quietly;
+use crate::driver::{succeed_quietly, succeed_slowly};
 
 #[track_caller]
 fn pass(guest: &mut Guest, prefix: &str, name: &str) {
@@ -17,6 +17,10 @@ const WITH_SWAP: &str = "$BUILD/tests/with-swap";
 
 fn in_the_usual_guest(name: &str) {
     pass(&mut Guest::shared(2), "", name);
+}
+
+fn on_one_vcpu(name: &str) {
+    pass(&mut Guest::shared(1), "", name);
 }
 
 fn in_the_small_guest(name: &str) {
@@ -35,7 +39,8 @@ fn in_a_guest_of_its_own(name: &str) {
 /// As `make soak` does, but for the default of 200 cycles.
 fn under_load(name: &str) {
     let mut guest = Guest::boot(&["--cpus", "4", "--epc", "8M"]);
-    pass(&mut guest, WITH_SWAP, name);
+    let script = format!("{WITH_SWAP} $BUILD/tests/driver-cases {name}");
+    assert_eq!(succeed_slowly(&mut guest, &script), format!("ok {name}\n"));
 }
 
 /// Makes a test of each name, and lists the names so that a case cannot be forgotten here.
@@ -150,6 +155,14 @@ cases! {
         a_child_returns_its_shadow_tables
         killing_an_endless_loop_returns_the_epc
         exec_returns_the_shadow_tables
+        // exitless.c
+        registers_pass_through_a_server
+        each_call_runs_once_while_servers_come_and_go
+        a_served_call_can_fault_and_be_resumed
+        the_number_of_servers_is_checked
+    }
+    on_one_vcpu {
+        calls_switch_level_when_no_processor_is_free_to_serve
     }
     in_the_small_guest {
         // dynamic.c
