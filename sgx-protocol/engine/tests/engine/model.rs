@@ -51,6 +51,9 @@ struct Evicted {
     is_latest: bool,
 }
 
+/// A step for an enclave, an address and an EPC page. It returns whether it succeeded.
+type Move<'a> = fn(&mut Model<'a>, usize, u64, u32) -> bool;
+
 pub struct Model<'a> {
     dice: std::slice::Iter<'a, u8>,
     apps: [App; 2],
@@ -136,7 +139,7 @@ impl<'a> Model<'a> {
         let holder = self.pick(&[who, who, who, who, who, who, who, 1 - who]);
         let at = self.pick(&[linear, linear, linear, linear, linear, linear, DATA]);
         let page = self.apps[holder].pages.get(&at).copied().unwrap_or(NO_PAGE);
-        let steps: [(_, fn(&mut Self, usize, u64, u32) -> bool); 14] = [
+        let steps: [(_, Move<'a>); 14] = [
             ("EAUG", Self::eaug),
             ("EMODPR", Self::emodpr),
             ("EMODT", Self::emodt),
