@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define COUNT "/sealed/visits.sealed"
+
 static size_t load(const char *path, void *buffer, size_t capacity)
 {
 	int file = open(path, O_RDONLY);
@@ -33,10 +35,10 @@ int main(void)
 	char message[64] = { 0 };
 	unsigned int visits = 0;
 
-	if (access("/sealed/visits", F_OK) == 0 || errno != ENOENT)
-		load("/sealed/visits", &visits, sizeof(visits));
+	if (access(COUNT, F_OK) == 0 || errno != ENOENT)
+		load(COUNT, &visits, sizeof(visits));
 	visits++;
-	store("/sealed/visits", &visits, sizeof(visits));
+	store(COUNT, &visits, sizeof(visits));
 
 	snprintf(message, sizeof(message), "visit %u", visits);
 	store("/dev/attestation/user_report_data", message, sizeof(message));
