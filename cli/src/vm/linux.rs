@@ -10,8 +10,10 @@ use nestedsgx_link::{ROOT_TAG, writable_tag};
 use super::qemu::{Launch, with_path};
 
 /// `nosgx` keeps Linux's own SGX driver off the EPC, and QEMU has no XSAVES. The PCI options
-/// spare tens of thousands of port accesses, and `panic=-1` ends the VM on a panic.
-const COMMAND_LINE: &str = "nosgx noxsaves quiet pci=lastbus=0,noearly console=ttyS0 panic=-1";
+/// spare tens of thousands of port accesses, and `panic=-1` ends the VM on a panic. Linux's timed
+/// check of its timer fails on a starved vCPU, and nothing here needs OVMF once Linux runs.
+const COMMAND_LINE: &str = "nosgx noxsaves quiet pci=lastbus=0,noearly console=ttyS0 panic=-1 \
+    no_timer_check efi=noruntime";
 /// Linux keeps 2,048 bytes, and the firmware adds a few of its own.
 const MAX_COMMAND_LINE: usize = 2000;
 
