@@ -43,7 +43,7 @@ fn calls(results: &Results) -> Panel {
 
 fn workloads(results: &Results) -> Panel {
     let bars = results.comparisons().into_iter().map(|comparison| Bar {
-        label: format!("{}: {}", comparison.program, comparison.native.name),
+        label: format!("{}: {}", comparison.program, comparison.region),
         parts: vec![comparison.overhead().max(0.0)],
         value: format!("{:+.2}%", comparison.overhead()),
     });

@@ -72,18 +72,42 @@ pub struct Results {
     pub timing: Vec<Sample>,
 }
 
-/// The median runs of one region of a workload.
+/// The median runs of one region of a workload, less what its marks cost.
 pub struct Comparison<'a> {
     pub program: &'a str,
-    pub native: &'a Sample,
-    pub enclave: &'a Sample,
+    pub region: &'a str,
+    /// Instructions.
+    pub native: u64,
+    pub enclave: u64,
+    /// Those of the run in the enclave.
+    pub switches: u64,
 }
 
 impl Comparison<'_> {
     /// The enclave's further instructions, in percent.
     pub fn overhead(&self) -> f64 {
-        (self.enclave.instructions() as f64 / self.native.instructions() as f64 - 1.0) * 100.0
+        (self.enclave as f64 / self.native as f64 - 1.0) * 100.0
     }
+}
+
+/// The region with nothing between its marks.
+const EMPTY: &str = "empty";
+
+fn compare<'a>(program: &'a str, region: &'a str, runs: &[Sample]) -> Option<Comparison<'a>> {
+    let net = |variant, figure: fn(&Sample) -> u64| {
+        let [whole, marks] = [region, EMPTY].map(|name| {
+            let is_wanted = |run: &&Sample| run.name == name && run.variant == Some(variant);
+            median(runs.iter().filter(is_wanted).map(figure), |&count| count)
+        });
+        Some(whole?.saturating_sub(marks?))
+    };
+    Some(Comparison {
+        program,
+        region,
+        native: net(Variant::Native, Sample::instructions)?,
+        enclave: net(Variant::Enclave, Sample::instructions)?,
+        switches: net(Variant::Enclave, |run| run.switches)?,
+    })
 }
 
 /// The middle one of `items`, in the order of `key`.
@@ -105,27 +129,15 @@ impl Results {
         median(rounds, |sample| sample.time.unwrap_or_default())
     }
 
-    /// Each region but the empty one, which only shows what the marks cost.
+    /// One for each region, in the order in which they ran.
     pub fn comparisons(&self) -> Vec<Comparison<'_>> {
         let mut comparisons = Vec::new();
-        for (program, samples) in &self.workloads {
-            let mut seen = vec!["empty"];
-            for name in samples.iter().map(|sample| sample.name.as_str()) {
-                let middle = |variant| {
-                    let runs = (samples.iter())
-                        .filter(|run| run.name == name && run.variant == Some(variant));
-                    median(runs, |run| run.instructions())
-                };
-                if !seen.contains(&name)
-                    && let Some(native) = middle(Variant::Native)
-                    && let Some(enclave) = middle(Variant::Enclave)
-                {
-                    seen.push(name);
-                    comparisons.push(Comparison {
-                        program,
-                        native,
-                        enclave,
-                    });
+        for (program, runs) in &self.workloads {
+            let mut seen = vec![EMPTY];
+            for run in runs {
+                if !seen.contains(&run.name.as_str()) {
+                    seen.push(&run.name);
+                    comparisons.extend(compare(program, &run.name, runs));
                 }
             }
         }
@@ -169,12 +181,20 @@ mod tests {
     }
 
     #[test]
-    fn workloads_are_compared_by_their_median_runs() {
+    fn workloads_are_compared_by_their_median_runs_without_the_marks() {
         let native = [900, 100, 200].map(|count| (Variant::Native, "a", count));
-        let enclave = [250, 9000, 1].map(|count| (Variant::Enclave, "a", count));
-        let results = results(&[native, enclave].concat());
+        let enclave = [275, 9000, 1].map(|count| (Variant::Enclave, "a", count));
+        let mut results = results(&[native, enclave].concat());
+        let marks = [(Variant::Native, 100), (Variant::Enclave, 125)];
+        let marks = marks.map(|(variant, vmpl2)| Sample {
+            name: EMPTY.into(),
+            variant: Some(variant),
+            vmpl2,
+            ..Sample::default()
+        });
+        results.workloads.get_mut("program").unwrap().extend(marks);
         let overheads: Vec<_> = (results.comparisons().iter().map(Comparison::overhead)).collect();
-        assert_eq!(overheads, [25.0]);
+        assert_eq!(overheads, [50.0]);
         results.check_checksums().unwrap();
     }
 

@@ -32,7 +32,9 @@ pub struct Table {
 
 /// Those tables that have a row.
 pub fn all(results: &Results) -> Vec<Table> {
-    let tables = [calls, costly, long, pages, workloads, exitless, scaling];
+    let tables = [
+        calls, costly, long, projection, pages, workloads, exitless, scaling,
+    ];
     let tables = tables.into_iter().map(|table| table(results));
     tables.filter(|table| !table.rows.is_empty()).collect()
 }
@@ -123,6 +125,44 @@ fn long(results: &Results) -> Table {
     }
 }
 
+/// The paper's figures are cycles of an EPYC 7543.
+fn projection(results: &Results) -> Table {
+    const ROUND_TRIP: u64 = 19_400;
+    const SDK: u64 = 5_500;
+    const PAPERS_MONITOR: u64 = 12_000;
+    const PAPERS_ECALL: u64 = 37_829;
+    const COSTLY_INSTRUCTION: u64 = 200;
+
+    let calls = CALLS.iter().filter(|(name, ..)| name.starts_with("ecall"));
+    let rows = calls.filter_map(|&(name, label, _)| {
+        let trace = results.count(name)?.trace.as_ref()?;
+        let costly =
+            trace.cr3_writes + trace.xsaves + trace.xrstors + trace.xsetbvs + trace.msr_writes;
+        let instructions = trace.monitor + trace.kernel;
+        let sum = ROUND_TRIP + SDK + instructions + costly * COSTLY_INSTRUCTION;
+        let mut row = row(&format!("{label}, projected"), [ROUND_TRIP, SDK, sum]);
+        let ours = format!("{} + {costly} x {COSTLY_INSTRUCTION}", number(instructions));
+        row.insert(3, ours);
+        Some(row)
+    });
+    let mut rows: Vec<_> = rows.collect();
+    if !rows.is_empty() {
+        rows.push(vec![
+            "The paper's ECALL, measured".into(),
+            number(ROUND_TRIP),
+            format!("up to {}", number(SDK)),
+            format!("about {}", number(PAPERS_MONITOR)),
+            number(PAPERS_ECALL),
+        ]);
+    }
+    Table {
+        name: "projection",
+        title: "A projection for hardware, in cycles",
+        heading: "Call|Round trip|SDK|Monitor and driver|Total",
+        rows,
+    }
+}
+
 fn pages(results: &Results) -> Table {
     let cases = [
         ("load_10", "Load and measure 10 MiB", Some(256)),
@@ -162,13 +202,12 @@ fn workloads(results: &Results) -> Table {
             "sqlite" => Some(5.0),
             _ => None,
         };
-        let (native, enclave) = (comparison.native, comparison.enclave);
         vec![
-            format!("{}: {}", comparison.program, native.name),
-            number(native.instructions()),
-            number(enclave.instructions()),
+            format!("{}: {}", comparison.program, comparison.region),
+            number(comparison.native),
+            number(comparison.enclave),
             format!("{:+.2}%", comparison.overhead()),
-            number(enclave.switches),
+            number(comparison.switches),
             target.map_or_else(String::new, |most| {
                 format!("{most}%: {}", verdict(comparison.overhead() <= most))
             }),

@@ -2,6 +2,7 @@
 
 mod attestation;
 mod boot;
+mod costs;
 mod debugging;
 mod driver;
 mod driver_cases;

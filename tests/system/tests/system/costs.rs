@@ -1,0 +1,117 @@
+//! What the switching path costs, in counts. One run of the benchmark serves all these tests.
+
+use std::fs;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use system_tests::{Process, build, run, scratch};
+
+static RESULTS: LazyLock<Value> = LazyLock::new(|| {
+    let folder = scratch();
+    let mut bench = Command::new(build("bench/nestedsgx-bench"));
+    bench.arg("--build").arg(build(""));
+    bench.arg("--output").arg(folder.path());
+    bench.args(["counters", "calls", "10m"]);
+    // Counting makes for a slow boot, and the benchmark has a time limit of its own.
+    let output = bench.output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{errors}");
+    serde_json::from_slice(&fs::read(folder.path().join("bench.json")).unwrap()).unwrap()
+});
+
+/// Each call, and the most instructions that it may take in the guest kernel.
+const CALLS: [(&str, u64); 4] = [
+    ("ecall_enclu", 2000),
+    ("ecall_ioctl", 1500),
+    ("ocall_enclu", 2000),
+    ("ocall_ioctl", 1500),
+];
+/// The monitor misses its target of 1,000. This keeps it from growing.
+const MONITOR_INSTRUCTIONS: u64 = 3500;
+
+/// A figure of one benchmark, such as `switches` or `trace/kernel`.
+#[track_caller]
+fn count(name: &str, figure: &str) -> u64 {
+    let mut samples = RESULTS["counts"].as_array().unwrap().iter();
+    let sample = samples.find(|sample| sample["name"] == name).unwrap();
+    let value = sample.pointer(&format!("/{figure}"));
+    value.and_then(Value::as_u64).unwrap()
+}
+
+#[test]
+fn a_loop_of_known_length_is_counted_exactly_and_at_its_own_level() {
+    let levels = |name| [count(name, "vmpl0"), count(name, "vmpl2")];
+    assert_eq!(levels("known_loop"), [0, 2004]);
+    let [vmpl0, vmpl2] = levels("ecall_enclu");
+    assert_eq!(levels("known_enclave_loop"), [vmpl0 + 2000, vmpl2]);
+}
+
+#[test]
+fn the_tracer_and_the_counters_agree() {
+    for (call, _) in CALLS {
+        let traced = |place| count(call, &format!("trace/{place}"));
+        assert_eq!(traced("monitor") + traced("enclave"), count(call, "vmpl0"));
+        assert_eq!(
+            traced("kernel") + traced("application"),
+            count(call, "vmpl2")
+        );
+    }
+    assert_eq!(count("ecall_enclu", "trace/enclave"), 5);
+}
+
+#[test]
+fn a_call_takes_two_switches_and_no_other_exit() {
+    for (call, _) in CALLS {
+        let counts = [count(call, "switches"), count(call, "host_exits")];
+        assert_eq!(counts, [2, 2], "{call}");
+    }
+}
+
+#[test]
+fn a_call_stays_within_its_instructions() {
+    for (call, most) in CALLS {
+        let (kernel, monitor) = (count(call, "trace/kernel"), count(call, "trace/monitor"));
+        assert!(kernel <= most, "{call}: {kernel} in the kernel");
+        assert!(
+            monitor <= MONITOR_INSTRUCTIONS,
+            "{call}: {monitor} in the monitor"
+        );
+    }
+}
+
+#[test]
+fn a_call_has_no_further_costly_instruction() {
+    let limits = [
+        ("cr3_writes", 2..=2),
+        ("xsaves", 0..=1),
+        ("xrstors", 0..=1),
+        ("xsetbvs", 0..=0),
+        ("msr_writes", 1..=3),
+    ];
+    for (call, _) in CALLS {
+        for (kind, allowed) in &limits {
+            let found = count(call, &format!("trace/{kind}"));
+            assert!(allowed.contains(&found), "{call}: {found} {kind}");
+        }
+    }
+}
+
+#[test]
+fn pages_share_their_round_trips() {
+    for (name, least) in [("load_10", 256), ("resident_10", 64), ("untouched_10", 64)] {
+        let trips = count(name, "switches") / 2 - count(name, "ticks");
+        let most = count(name, "units") / least;
+        assert!((1..=most).contains(&trips), "{name}: {trips} round trips");
+    }
+}
+
+#[test]
+fn counting_excludes_further_vcpus() {
+    let folder = scratch();
+    let mut command = run(&folder, &["--count-instructions", "--cpus", "2"]);
+    let output = Process::start(command.arg("true"))
+        .finish()
+        .expect_status(125);
+    assert!(output.errors().contains("--cpus"), "{}", output.errors());
+}
