@@ -13,7 +13,7 @@ mod vm;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 
 use groups::Group;
@@ -51,6 +51,13 @@ fn main() -> Result<()> {
     let groups: Vec<Group> = (Group::value_variants().iter().copied())
         .filter(|group| args.groups.is_empty() || args.groups.contains(group))
         .collect();
+    for program in groups.iter().copied().filter_map(Group::workload) {
+        let path = build.join("bench/workloads").join(program);
+        ensure!(
+            path.exists(),
+            "there is no {path:?}: build it, or name other groups"
+        );
+    }
     let profiles = args.profile.then(|| output.join("profile"));
     let mut results = Results::default();
     counting::run(&build, &groups, profiles.as_deref(), &mut results)?;
