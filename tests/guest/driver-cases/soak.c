@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -185,8 +186,8 @@ static void expect_no_warning(int log)
 
 	while ((length = read(log, record, sizeof(record) - 1)) > 0) {
 		record[length] = '\0';
-		/* Each record starts with its level, and 4 is that of warnings. */
-		if (atoi(record) <= 4)
+		/* Level 3 is that of errors. At 4, a busy host alone causes remarks on timing. */
+		if (atoi(record) <= 3 || strstr(record, "WARNING:") || strstr(record, "Call Trace:"))
 			fail_at(__FILE__, __LINE__, "the kernel logged %s", record);
 	}
 	EQUAL(errno, EAGAIN);

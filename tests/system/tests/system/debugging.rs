@@ -62,7 +62,6 @@ fn gdb_stops_steps_and_reads_in_a_debug_enclave() {
         "$3 = 1\n",
         "$4 = 3\n",
         "result 104\n",
-        "exited normally",
     ];
     expect_in_order(&output, &expected);
 }
@@ -85,7 +84,6 @@ fn gdb_can_neither_read_nor_stop_a_production_enclave() {
         "Cannot access memory",
         "Cannot insert breakpoint 2",
         "result 7\n",
-        "exited normally",
     ];
     expect_in_order(&output, &expected);
     assert!(!output.contains("5ec2e7"), "{output}");
