@@ -66,4 +66,5 @@ include mk/samples.mk
 include mk/sdks.mk
 include mk/check.mk
 include mk/bench.mk
+include mk/workloads.mk
 include mk/fuzz.mk
