@@ -115,9 +115,16 @@ CASE(a_call_by_ioctl_goes_on_after_signals)
 	expect_inverted(&spinner->call);
 }
 
+/* Linux's own task work can interrupt any call. */
 static void *enter_from(void *argument)
 {
-	return (void *)(long)ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_ENTER, argument));
+	struct nestedsgx_ioc_enter *enter = argument;
+	long err;
+
+	do
+		err = ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_ENTER, enter));
+	while (!err && enter->outcome.exit == NESTEDSGX_EXIT_INTERRUPT);
+	return (void *)err;
 }
 
 /* userfaultfd holds the ioctl still while it reads its argument, and the signal comes then. */
