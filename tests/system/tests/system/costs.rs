@@ -28,7 +28,7 @@ const CALLS: [(&str, u64); 4] = [
     ("ocall_ioctl", 1500),
 ];
 /// The monitor misses its target of 1,000. This keeps it from growing.
-const MONITOR_INSTRUCTIONS: u64 = 3500;
+const MONITOR_INSTRUCTIONS: u64 = 2800;
 
 /// A figure of one benchmark, such as `switches` or `trace/kernel`.
 #[track_caller]
