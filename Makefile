@@ -51,7 +51,7 @@ help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 16
 
 firmware test-firmware lint-firmware driver lint-driver: setup
-guest-tests: setup setup-linux-source
+guest-tests: setup
 
 .PHONY: setup-linux-source
 setup-linux-source:
@@ -65,6 +65,7 @@ include mk/libraries.mk
 include mk/samples.mk
 include mk/sdks.mk
 include mk/check.mk
+include mk/newest-kernel.mk
 include mk/bench.mk
 include mk/workloads.mk
 include mk/fuzz.mk

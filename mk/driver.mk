@@ -2,7 +2,7 @@
 
 ABI_HEADER := sgx-protocol/abi/include/nestedsgx_abi.h
 DRIVER_SOURCES := $(wildcard nestedsgx-driver/*) $(ABI_HEADER)
-EPC_READER_SOURCES := $(wildcard tests/guest/epc-reader/*)
+EPC_READER_SOURCES := $(wildcard tests/guest/epc-reader/*) nestedsgx-driver/compat.h
 BACKING_STORE_SOURCES := $(wildcard tests/guest/backing-store/* nestedsgx-driver/*.h) $(ABI_HEADER)
 CASES_SOURCES := $(wildcard tests/guest/driver-cases/*) tests/guest/backing-store/backing_store.h
 DEBUGGEE_SOURCES := tests/guest/debuggee/debuggee.c $(wildcard tests/guest/driver-cases/*.[hS]) \
@@ -21,7 +21,7 @@ endef
 
 KBUILD_LINT := W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error
 
-.PHONY: driver guest-tests driver-tests soak lint-driver
+.PHONY: driver guest-tests driver-tests sgx-selftests soak lint-driver
 
 driver: ## Build the Linux module
 	$(call kbuild,driver,$(DRIVER_SOURCES))
@@ -39,9 +39,11 @@ soak: cli firmware driver driver-tests ## Create and destroy SOAK_CYCLES enclave
 	SOAK_CYCLES=$(SOAK_CYCLES) $(BUILD)/bin/nestedsgx run --root --cpus 4 --epc 8M \
 		--timeout $$((600 + 3 * $(SOAK_CYCLES))) -- $(BUILD)/tests/with-swap $(BUILD)/tests/driver-cases soak
 
-guest-tests: driver-tests
+guest-tests: driver-tests sgx-selftests
 	$(call kbuild,epc-reader,$(EPC_READER_SOURCES))
 	install -C -m 644 $(BUILD)/obj/epc-reader/epc_reader.ko $(BUILD)/tests
+
+sgx-selftests: setup setup-linux-source
 	@mkdir -p $(SELFTESTS)
 	$(MAKE) -s -C $(LINUX_SOURCE)/tools/testing/selftests/sgx OUTPUT=$(abspath $(SELFTESTS))
 	@# That Makefile builds nothing, and succeeds, if its check of the compiler fails.

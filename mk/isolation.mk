@@ -1,6 +1,6 @@
 # The module and the program with which the isolation tests play a bad guest kernel and bad enclaves.
 
-BAD_KERNEL_MODULE := $(wildcard tests/guest/bad-kernel/module/*)
+BAD_KERNEL_MODULE := $(wildcard tests/guest/bad-kernel/module/* nestedsgx-driver/vectors.*)
 BAD_KERNEL_SOURCES := $(wildcard tests/guest/bad-kernel/*.[chS] tests/guest/bad-enclave/*.[chS])
 # It borrows the driver's cases' runner and signer.
 BAD_KERNEL_BORROWED := $(addprefix tests/guest/driver-cases/,main.c load.c) \

@@ -9,6 +9,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "monitor.h"
 #include "page.h"
 
@@ -67,7 +68,7 @@ static int enclave_create(struct nsgx_enclave *enclave, void __user *user_argume
 
 	/* The file is sparse. ECREATE is left to refuse a size that it could not have. */
 	backing = shmem_file_setup("SGX backing", min_t(u64, secs->size, MAX_LFS_FILESIZE),
-				   VM_NORESERVE);
+				   NSGX_SHMEM_SPARSE);
 	if (IS_ERR(backing))
 		return PTR_ERR(backing);
 	request.secs = __pa(secs);

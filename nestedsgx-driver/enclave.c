@@ -8,6 +8,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "page.h"
 #include "space.h"
 
@@ -99,7 +100,7 @@ static unsigned long enclave_get_unmapped_area(struct file *file, unsigned long 
 {
 	if ((flags & MAP_TYPE) == MAP_PRIVATE)
 		return -EINVAL;
-	return mm_get_unmapped_area(current->mm, file, address, length, offset, flags);
+	return nsgx_get_unmapped_area(file, address, length, offset, flags);
 }
 
 static int enclave_open(struct inode *inode, struct file *file)

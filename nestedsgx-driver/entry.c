@@ -5,7 +5,6 @@
 #include <linux/task_work.h>
 
 #include <asm/enclu.h>
-#include <asm/fpu/api.h>
 #include <asm/trapnr.h>
 
 #include "enclave.h"
@@ -13,6 +12,7 @@
 #include "exitless.h"
 #include "monitor.h"
 #include "space.h"
+#include "vectors.h"
 
 bool nsgx_is_entry_leaf(u64 rax)
 {
@@ -48,6 +48,7 @@ static void take_answer(struct nsgx_entry *entry)
 void nsgx_entry_attempt(struct nsgx_entry *entry)
 {
 	struct nestedsgx_enter *request = &entry->request;
+	int err;
 
 	request->outcome = (struct nestedsgx_outcome){ .exit = NESTEDSGX_EXIT_NONE };
 	/* The application's own ERESUME is rare, and crash.c wants to hear of it. */
@@ -61,12 +62,12 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 		return;
 	}
 
-	/* The monitor passes on, and replaces, the vector registers of this vCPU. */
-	if (test_thread_flag(TIF_NEED_FPU_LOAD))
-		switch_fpu_return();
-
 	nsgx_count(monitor_calls);
-	if (unlikely(nsgx_svsm_call(NESTEDSGX_CALL_ENTER, &request->head))) {
+	/* The monitor passes on, and replaces, the vector registers of this vCPU. */
+	nsgx_vectors_begin();
+	err = nsgx_svsm_call(NESTEDSGX_CALL_ENTER, &request->head);
+	nsgx_vectors_end();
+	if (unlikely(err)) {
 		nsgx_entry_fail(entry, X86_TRAP_GP);
 		return;
 	}

@@ -17,6 +17,7 @@
 
 #include "exitless.h"
 #include "monitor.h"
+#include "vectors.h"
 
 #define MAX_SERVERS	16
 
@@ -133,19 +134,24 @@ static struct server *claim_server(void)
 	return NULL;
 }
 
-/* Makes the registers the application's own, until fpregs_unlock(). */
+/* Makes the registers the application's own, until unlock_user_vectors(). */
 static void lock_user_vectors(void)
 {
 	fpregs_lock();
-	if (test_thread_flag(TIF_NEED_FPU_LOAD))
-		switch_fpu_return();
+	nsgx_vectors_begin();
+}
+
+static void unlock_user_vectors(void)
+{
+	nsgx_vectors_end();
+	fpregs_unlock();
 }
 
 static void post_vectors(struct server *server)
 {
 	lock_user_vectors();
 	asm volatile("xsave64 (%0)" : : "r" (vectors_of(server)), "a" (PASSED), "d" (0) : "memory");
-	fpregs_unlock();
+	unlock_user_vectors();
 }
 
 /* Gives the application what an exit leaves in its vector registers. */
@@ -167,7 +173,7 @@ static void take_vectors(struct server *server, u32 exit)
 	}
 	lock_user_vectors();
 	asm volatile("xrstor64 (%0)" : : "r" (area), "a" (components), "d" (0) : "memory");
-	fpregs_unlock();
+	unlock_user_vectors();
 }
 
 /* Returns false if the ticket was withdrawn before the server saw it. */

@@ -3,9 +3,9 @@
 #include <linux/bitops.h>
 
 #include <asm/fpu/xcr.h>
-#include <asm/processor.h>
 #include <asm/sgx.h>
 
+#include "compat.h"
 #include "enclave.h"
 #include "monitor.h"
 

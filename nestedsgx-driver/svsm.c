@@ -44,6 +44,11 @@ static struct svsm_cpu *this_svsm_cpu(void)
 	return cpu;
 }
 
+static __always_inline void write_ghcb_msr(u64 value)
+{
+	native_wrmsr(MSR_AMD64_SEV_ES_GHCB, lower_32_bits(value), upper_32_bits(value));
+}
+
 /*
  * Returns whether the SVSM served the call.
  *
@@ -58,11 +63,11 @@ static bool try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx)
 	u64 a = *rax, c = *rcx;
 	bool served;
 
-	native_wrmsrl(MSR_AMD64_SEV_ES_GHCB, GHCB_MSR_VMPL_REQ_LEVEL(0));
+	write_ghcb_msr(GHCB_MSR_VMPL_REQ_LEVEL(0));
 	WRITE_ONCE(calling_area->call_pending, 1);
 	asm volatile("rep; vmmcall" : "+a" (a), "+c" (c) : : "rdx", "r8", "r9", "memory");
 	served = !xchg(&calling_area->call_pending, 0);
-	native_wrmsrl(MSR_AMD64_SEV_ES_GHCB, saved_msr);
+	write_ghcb_msr(saved_msr);
 
 	if (served) {
 		*rax = a;

@@ -135,6 +135,18 @@ static void run_continuation(struct callback_head *work)
 	module_put(THIS_MODULE);
 }
 
+/*
+ * task_work_add() with TWA_RESUME, which only some distributions export. The
+ * thread has just left user mode, so its list has not been closed by an exit.
+ */
+static void run_before_user_mode(struct callback_head *work)
+{
+	work->next = READ_ONCE(current->task_works);
+	while (!try_cmpxchg(&current->task_works, &work->next, work))
+		;
+	set_thread_flag(TIF_NOTIFY_RESUME);
+}
+
 static bool defer(const struct nsgx_entry *entry, bool is_enclu)
 {
 	struct continuation *continuation;
@@ -142,16 +154,15 @@ static bool defer(const struct nsgx_entry *entry, bool is_enclu)
 	if (!try_module_get(THIS_MODULE))
 		return false;
 	continuation = kmalloc(sizeof(*continuation), GFP_ATOMIC | __GFP_NOWARN);
-	if (continuation) {
-		init_task_work(&continuation->work, run_continuation);
-		continuation->entry = *entry;
-		continuation->is_enclu = is_enclu;
-		if (!task_work_add(current, &continuation->work, TWA_RESUME))
-			return true;
+	if (!continuation) {
+		module_put(THIS_MODULE);
+		return false;
 	}
-	kfree(continuation);
-	module_put(THIS_MODULE);
-	return false;
+	init_task_work(&continuation->work, run_continuation);
+	continuation->entry = *entry;
+	continuation->is_enclu = is_enclu;
+	run_before_user_mode(&continuation->work);
+	return true;
 }
 
 static int on_trap(struct notifier_block *block, unsigned long event, void *data)

@@ -50,6 +50,25 @@ CASE(registers_survive_ticks)
 	expect_inverted(&second->call);
 }
 
+/* The call ends where it began, on a processor that may have kept the thread's earlier state. */
+CASE(registers_survive_moves_between_processors)
+{
+	static volatile uint64_t counter;
+	struct spinner *spinner = spinner_start(enclave_load(0), 0, by_ioctl, 1, &counter);
+
+	pin_to_cpu(0);
+	for (int move = 0; move < 6; move++) {
+		cpu_set_t cpus;
+
+		CPU_ZERO(&cpus);
+		CPU_SET(move % 2, &cpus);
+		EQUAL(pthread_setaffinity_np(spinner->thread, sizeof(cpus), &cpus), 0);
+		await_change(&counter);
+	}
+	spinner_finish(spinner);
+	expect_inverted(&spinner->call);
+}
+
 CASE(a_call_by_ioctl_takes_one_round_trip_and_no_trap)
 {
 	struct enclave *enclave = enclave_load(0);

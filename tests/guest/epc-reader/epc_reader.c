@@ -10,8 +10,9 @@
 #include <linux/module.h>
 
 #include <asm/cpufeature.h>
-#include <asm/processor.h>
 #include <asm/sgx.h>
+
+#include "compat.h"
 
 static int __init epc_reader_init(void)
 {

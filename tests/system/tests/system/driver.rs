@@ -33,12 +33,41 @@ pub fn succeed_slowly(guest: &mut Guest, script: &str) -> String {
     succeed_quietly(guest, "cat /tmp/slow.out; exit $(</tmp/slow.status)")
 }
 
-#[test]
-fn all_of_linuxs_sgx_selftests_pass() {
-    let mut guest = Guest::boot(&["--epc", "32M"]);
-    let output = succeed_slowly(&mut guest, "cd $BUILD/tests/sgx-selftests && ./test_sgx");
+#[track_caller]
+fn pass_selftests(guest: &mut Guest) {
+    let output = succeed_slowly(guest, "cd $BUILD/tests/sgx-selftests && ./test_sgx");
     let totals = "# Totals: pass:16 fail:0 xfail:0 xpass:0 skip:0 error:0";
     assert!(output.lines().any(|line| line == totals), "{output}");
+}
+
+#[test]
+fn all_of_linuxs_sgx_selftests_pass() {
+    pass_selftests(&mut Guest::boot(&["--epc", "32M"]));
+}
+
+/// In one boot, what rests most on the kernel's internals: vector registers, task work, signals,
+/// the vDSO, notifiers and shmem.
+#[test]
+#[ignore = "`make test` runs it on Debian's newest kernel"]
+fn the_driver_works_on_another_kernel() {
+    const CASES: [&str; 10] = [
+        "registers_pass_through_enclu",
+        "registers_survive_ticks",
+        "registers_survive_moves_between_processors",
+        "registers_pass_through_a_server",
+        "a_signal_during_a_call_sees_the_aex_state",
+        "a_handler_can_mend_a_fault_and_resume",
+        "a_spinning_thread_follows_a_remapped_buffer",
+        "absent_pages_are_faulted_in_ahead_of_a_sequence",
+        "a_debugger_stops_at_a_breakpoint_and_steps_out_of_the_enclave",
+        "killing_an_endless_loop_returns_the_epc",
+    ];
+    let mut guest = Guest::boot(&["--epc", "32M"]);
+    assert!(!guest.succeed("uname -r").starts_with("6.12."));
+    let script = format!("$BUILD/tests/driver-cases {}", CASES.join(" "));
+    let output = succeed_quietly(&mut guest, &script);
+    assert_eq!(output.lines().count(), CASES.len(), "{output}");
+    pass_selftests(&mut guest);
 }
 
 #[test]

@@ -62,6 +62,7 @@ cases! {
         registers_pass_through_enclu
         registers_pass_through_ioctl
         registers_survive_ticks
+        registers_survive_moves_between_processors
         a_call_by_ioctl_takes_one_round_trip_and_no_trap
         entry_ioctl_errors
         a_call_by_ioctl_goes_on_after_signals

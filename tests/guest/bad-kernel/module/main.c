@@ -10,11 +10,11 @@
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
-#include <asm/fpu/api.h>
 #include <asm/msr.h>
 #include <asm/sev.h>
 
 #include "bad_kernel.h"
+#include "vectors.h"
 
 static phys_addr_t calling_area(void)
 {
@@ -30,18 +30,18 @@ static void vmgexit(struct bad_kernel_exit *exit)
 	guard(irqsave)();
 	area = __va(calling_area());
 	/* An enclave gets, and replaces, the caller's vector registers. */
-	if (test_thread_flag(TIF_NEED_FPU_LOAD))
-		switch_fpu_return();
+	nsgx_vectors_begin();
 
 	saved_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
-	native_wrmsrl(MSR_AMD64_SEV_ES_GHCB, exit->ghcb_msr);
+	native_wrmsr(MSR_AMD64_SEV_ES_GHCB, (u32)exit->ghcb_msr, exit->ghcb_msr >> 32);
 	WRITE_ONCE(area->call_pending, exit->call_pending);
 	asm volatile("mov %3, %%r8; rep; vmmcall; mov %%r8, %3"
 		     : "+a" (exit->rax), "+c" (exit->rcx), "+d" (exit->rdx), "+r" (exit->r8)
 		     : : "r8", "r9", "memory");
 	exit->call_pending = xchg(&area->call_pending, 0);
 	exit->ghcb_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
-	native_wrmsrl(MSR_AMD64_SEV_ES_GHCB, saved_msr);
+	native_wrmsr(MSR_AMD64_SEV_ES_GHCB, (u32)saved_msr, saved_msr >> 32);
+	nsgx_vectors_end();
 }
 
 static long bad_ioctl(struct file *file, unsigned int command, unsigned long argument)
