@@ -17,6 +17,7 @@ mod vcpu;
 
 use core::arch::x86_64::__cpuid;
 use core::num::NonZeroU64;
+use core::ops::Range;
 use core::panic::PanicInfo;
 
 use snp::ghcb::ApOperation;
@@ -26,7 +27,6 @@ use spin::Once;
 use spin::mutex::SpinMutex;
 use zerocopy::FromBytes;
 
-use ghcb::idle_cpu::BOOT_APIC_ID;
 use host::arena::Arena;
 use host::{fw_cfg, start, traps};
 use memory::Memory;
@@ -40,6 +40,8 @@ const MAX_CPUS: usize = 17;
 /// What all vCPUs share.
 struct Machine {
     memory: SpinMutex<Memory>,
+    /// Those of the guest's vCPUs. The first is the boot vCPU's.
+    apic_ids: Range<u32>,
     /// One for each processor, by APIC ID.
     mailboxes: &'static [Mailbox],
     intercepts: &'static InterceptMaps,
@@ -56,13 +58,10 @@ static MACHINE: Once<Machine> = Once::new();
 extern "C" fn boot(image: u64) -> ! {
     static MAILBOXES: [Mailbox; MAX_CPUS] = [const { Mailbox::new() }; MAX_CPUS];
     traps::install();
-    let cpus = fw_cfg::cpu_count();
-    if !(2..=MAX_CPUS).contains(&cpus) {
-        stop!("QEMU needs 2 to {MAX_CPUS} processors, one more than the guest is to have");
-    }
-
     // SAFETY: only the image is in RAM so far.
     let mut arena = unsafe { Arena::new(image) };
+    let apic_ids = apic_ids(&mut arena);
+    let cpus = apic_ids.end as usize;
     let Some(igvm) = fw_cfg::file(&mut arena, "opt/snp-emulator/image") else {
         stop!("QEMU was given no IGVM file as opt/snp-emulator/image");
     };
@@ -71,13 +70,15 @@ extern "C" fn boot(image: u64) -> ! {
     misbehave::configure(&mut arena);
     let e820 = fw_cfg::file(&mut arena, "etc/e820").unwrap_or_default();
     let intercepts = InterceptMaps::new(&mut arena);
-    let workspaces = core::array::from_fn(|id| (1..cpus).contains(&id).then(|| arena.value()));
+    let workspaces =
+        core::array::from_fn(|id| apic_ids.contains(&(id as u32)).then(|| arena.value()));
     let stacks = arena.slice((cpus - 1) * start::STACK_SIZE as usize);
     let mut memory = Memory::new(arena, e820, &MAILBOXES[..cpus]);
 
-    let launched = launch::launch(igvm, chip, &mut memory, cpus - 1);
+    let launched = launch::launch(igvm, chip, &mut memory, apic_ids.clone());
     let machine = MACHINE.call_once(|| Machine {
         memory: SpinMutex::new(memory),
+        apic_ids,
         mailboxes: &MAILBOXES[..cpus],
         intercepts,
         settings: SpinMutex::new(ghcb::Settings::new(launched.sev_features)),
@@ -87,12 +88,30 @@ extern "C" fn boot(image: u64) -> ! {
     for (apic_id, stack) in (1..).zip(stacks.chunks_mut(start::STACK_SIZE as usize)) {
         start::start_processor(apic_id, stack);
     }
-    let first = &machine.mailboxes[BOOT_APIC_ID as usize];
+    let boot_id = machine.apic_ids.start;
+    let first = &machine.mailboxes[boot_id as usize];
     first.request(0, ApOperation::Create, LAUNCH_VMSA_ADDRESS);
-    first.kick(BOOT_APIC_ID);
+    if boot_id == 0 {
+        join();
+    }
+    first.kick(boot_id);
     loop {
         x86_64::instructions::hlt();
     }
+}
+
+/// The APIC IDs of the guest's vCPUs.
+fn apic_ids(arena: &mut Arena) -> Range<u32> {
+    let hides_first = fw_cfg::file(arena, "opt/snp-emulator/apic-id-zero").is_none();
+    let apic_ids = u32::from(hides_first)..fw_cfg::cpu_count() as u32;
+    if !(1..MAX_CPUS).contains(&apic_ids.len()) {
+        let (least, most) = (apic_ids.start + 1, apic_ids.start + MAX_CPUS as u32 - 1);
+        stop!(
+            "QEMU needs {least} to {most} processors, of which the guest gets all but {}",
+            apic_ids.start
+        );
+    }
+    apic_ids
 }
 
 /// The chip that QEMU was given and its certificate table, or else a new chip with none.
@@ -111,7 +130,7 @@ fn throttle(arena: &mut Arena) -> Option<NonZeroU64> {
     period.or_else(|| stop!("opt/snp-emulator/throttle must be a positive decimal number"))
 }
 
-/// Runs on each further processor.
+/// Runs on each processor that has a vCPU.
 extern "C" fn join() -> ! {
     traps::install();
     let vcpu = vcpu::Vcpu::new(MACHINE.wait(), __cpuid(1).ebx >> 24);

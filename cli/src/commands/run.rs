@@ -83,6 +83,9 @@ pub struct Args {
     /// Let the emulator count each level's instructions; the guest gets one vCPU and a false clock
     #[arg(long, conflicts_with = "cpus")]
     count_instructions: bool,
+    /// Give the boot vCPU APIC ID 0, as COCONUT-SVSM needs; all vCPUs then share one thread
+    #[arg(long)]
+    apic_id_zero: bool,
     /// Stop after this long, the boot included
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
@@ -144,6 +147,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     } else {
         Machine::new(qemu, firmware, args.cpus, memory)?
     };
+    let machine = machine.with_apic_id_zero(args.apic_id_zero);
     let linux = Linux {
         kernel,
         initramfs,

@@ -113,6 +113,7 @@ pub(super) fn measure(directives: &[Directive], mask: u32) -> Result<[u8; 48]> {
             | Directive::VpCount(_)
             | Directive::EnvironmentInfo(_)
             | Directive::Madt(_)
+            | Directive::DeviceTree(_)
             | Directive::RequiredMemory { .. }
             | Directive::SnpIdBlock { .. } => {}
             _ => bail!("directive {index} of the image is of a kind that QEMU does not load"),

@@ -53,6 +53,7 @@ pub struct Machine {
     cpus: u8,
     memory: Size,
     counts_instructions: bool,
+    apic_id_zero: bool,
 }
 
 impl Machine {
@@ -73,6 +74,7 @@ impl Machine {
             cpus,
             memory,
             counts_instructions: false,
+            apic_id_zero: false,
         })
     }
 
@@ -83,6 +85,14 @@ impl Machine {
             counts_instructions: true,
             ..Self::new(qemu, firmware, 1, memory)?
         })
+    }
+
+    /// With `wanted`, the emulator's boot vCPU has APIC ID 0 and not 1, and all share one thread.
+    pub fn with_apic_id_zero(self, wanted: bool) -> Self {
+        Self {
+            apic_id_zero: wanted,
+            ..self
+        }
     }
 
     /// Checks that `memory` has room for `epc` and Linux. If none is given, chooses the default,
@@ -106,16 +116,15 @@ impl Machine {
     pub fn launch(&self) -> Result<Launch> {
         let mut launch = Launch::new(&self.qemu);
         // Before version 10, a guest that patches its own code can crash with a thread per vCPU.
-        let threads = if self.qemu.major_version() >= 10 && !self.counts_instructions {
-            "multi"
-        } else {
-            "single"
-        };
+        let single =
+            self.qemu.major_version() < 10 || self.counts_instructions || self.apic_id_zero;
+        let threads = if single { "single" } else { "multi" };
         if self.counts_instructions {
             launch.option("-icount", "shift=0,sleep=off");
         }
         // The emulator keeps QEMU's first processor from the guest.
-        let idle_cpus = u8::from(matches!(self.firmware, Firmware::Emulator { .. }));
+        let is_emulated = matches!(self.firmware, Firmware::Emulator { .. });
+        let idle_cpus = u8::from(is_emulated && !self.apic_id_zero);
         launch
             .option(
                 "-machine",
@@ -153,6 +162,9 @@ impl Machine {
                     .option("-bios", rom)
                     .fw_cfg("opt/snp-emulator/image", image)?
                     .fw_cfg("opt/nestedsgx/epc-size", epc.0.to_string().as_bytes())?;
+                if self.apic_id_zero {
+                    launch.fw_cfg("opt/snp-emulator/apic-id-zero", b"1")?;
+                }
                 if let Some(chip) = chip {
                     launch.fw_cfg("opt/snp-emulator/chip", chip)?;
                 }

@@ -6,7 +6,7 @@ use snp::doorbell::apic;
 use snp::ghcb::{Field, PortAccess};
 use x86_64::instructions::port::Port;
 
-use super::idle_cpu::{self, BOOT_APIC_ID};
+use super::idle_cpu;
 use super::page::{Refusal, Request};
 use crate::Machine;
 use crate::host::log::{self, EXIT_PORT, LOG_PORT};
@@ -21,7 +21,7 @@ fn is_hidden(access: PortAccess) -> bool {
         .any(|port| port.wrapping_sub(access.port) < access.size.into())
 }
 
-fn read_port(access: PortAccess) -> u32 {
+fn read_port(machine: &Machine, access: PortAccess) -> u32 {
     // SAFETY: the emulator relies on no device behind a port once the guest runs.
     let value = unsafe {
         match access.size {
@@ -32,7 +32,7 @@ fn read_port(access: PortAccess) -> u32 {
             _ => Port::<u32>::new(access.port).read(),
         }
     };
-    idle_cpu::after_read(access.port, value)
+    idle_cpu::after_read(machine, access.port, value)
 }
 
 fn write_port(machine: &Machine, access: PortAccess, value: u32) {
@@ -74,7 +74,7 @@ impl Vcpu {
             let data = request.scratch_bytes(&self.machine.memory.lock(), length)?;
             for item in data.chunks(access.size.into()) {
                 if access.read {
-                    let value = read_port(access).to_le_bytes();
+                    let value = read_port(self.machine, access).to_le_bytes();
                     item.iter()
                         .zip(value)
                         .for_each(|(byte, value)| byte.store(value, Relaxed));
@@ -88,7 +88,7 @@ impl Vcpu {
                 }
             }
         } else if access.read {
-            request.set(Field::Rax, read_port(access).into());
+            request.set(Field::Rax, read_port(self.machine, access).into());
         } else {
             write_port(self.machine, access, request.get(Field::Rax)? as u32);
         }
@@ -118,7 +118,7 @@ impl Vcpu {
             traps::read_msr(msr)
         };
         let mut value = value.ok_or(Refusal::GeneralProtection)?;
-        if msr == apic::BASE && self.apic_id == BOOT_APIC_ID {
+        if msr == apic::BASE && self.apic_id == self.machine.apic_ids.start {
             value |= IS_BOOT_PROCESSOR;
         }
         request.set(Field::Rax, value & 0xFFFF_FFFF);

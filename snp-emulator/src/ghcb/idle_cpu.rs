@@ -1,9 +1,12 @@
-//! Hiding QEMU's first processor, which must never run a guest.
+//! Hiding QEMU's first processor, which must not run a guest beside other threads.
 //!
 //! Whenever any processor loads x87 state, QEMU clears a flag of its first processor without a
 //! lock. The same word says whether nested paging is on, so the write can undo that
 //! processor's VMRUN or exit. QEMU therefore gets one processor more than the guest has, and
 //! the guest is told that the first is absent.
+//!
+//! A guest may take its boot vCPU's APIC ID to be 0, as it is under KVM. For such a guest QEMU
+//! runs all processors in one thread, where there is no race, and none is hidden.
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -12,9 +15,6 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Machine;
 use crate::memory::Memory;
-
-/// The APIC ID of the guest's first vCPU.
-pub const BOOT_APIC_ID: u32 = 1;
 
 const HOTPLUG_SELECTOR: u16 = 0xCD8;
 const HOTPLUG_STATUS: u16 = 0xCDC;
@@ -26,9 +26,9 @@ static TRANSFER_HIGH: AtomicU32 = AtomicU32::new(0);
 
 /// Corrects what the guest reads from a port. OVMF and ACPI ask the hotplug registers which
 /// processors are present.
-pub fn after_read(port: u16, value: u32) -> u32 {
+pub fn after_read(machine: &Machine, port: u16, value: u32) -> u32 {
     const PRESENT: u32 = 1;
-    let hide = port == HOTPLUG_STATUS && SELECTED_CPU.load(Relaxed) < BOOT_APIC_ID;
+    let hide = port == HOTPLUG_STATUS && SELECTED_CPU.load(Relaxed) < machine.apic_ids.start;
     if hide { value & !PRESENT } else { value }
 }
 
@@ -38,7 +38,7 @@ pub fn after_write(machine: &Machine, port: u16, value: u32) {
     match port {
         HOTPLUG_SELECTOR => SELECTED_CPU.store(value, Relaxed),
         DMA_ADDRESS_HIGH => TRANSFER_HIGH.store(u32::from_be(value), Relaxed),
-        DMA_ADDRESS_LOW => {
+        DMA_ADDRESS_LOW if machine.apic_ids.start != 0 => {
             let high = u64::from(TRANSFER_HIGH.swap(0, Relaxed));
             disable_in_madt(
                 &machine.memory.lock(),

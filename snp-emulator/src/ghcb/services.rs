@@ -8,7 +8,6 @@ use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
 use zerocopy::transmute;
 
 use super::FEATURES;
-use super::idle_cpu::BOOT_APIC_ID;
 use super::page::{Refusal, Request};
 use crate::launch::host_cpuid;
 use crate::vcpu::Vcpu;
@@ -96,7 +95,7 @@ impl Vcpu {
             .machine
             .mailboxes
             .get(ap.apic_id as usize)
-            .filter(|_| ap.apic_id >= BOOT_APIC_ID)
+            .filter(|_| self.machine.apic_ids.contains(&ap.apic_id))
             .ok_or(Refusal::Input)?;
         let mut settings = self.machine.settings.lock();
         let level_features = settings
@@ -149,9 +148,9 @@ impl Vcpu {
                 .lock()
                 .shared(address)
                 .map_err(|_| Refusal::Input)?;
-            let apic_ids = u64::from(BOOT_APIC_ID)..self.machine.mailboxes.len() as u64;
+            let apic_ids = self.machine.apic_ids.clone();
             // The count, then the IDs, as 32-bit values.
-            let mut values = core::iter::once(apic_ids.end - apic_ids.start).chain(apic_ids);
+            let mut values = core::iter::once(apic_ids.len() as u64).chain(apic_ids.map(u64::from));
             for word in page {
                 let Some(low) = values.next() else { break };
                 word.store(values.next().unwrap_or(0) << 32 | low, Relaxed);

@@ -3,8 +3,10 @@
 mod cpuid;
 mod finish;
 mod igvm;
+mod tables;
 
 use core::fmt;
+use core::ops::Range;
 
 use igvm_defs::{
     IGVM_VHS_MEMORY_MAP_ENTRY, IGVM_VHS_PAGE_DATA, IGVM_VHS_PARAMETER, IGVM_VHS_PARAMETER_AREA,
@@ -38,7 +40,7 @@ pub struct Launched {
 struct Loader<'a> {
     file: File<'a>,
     memory: &'a mut Memory,
-    cpus: usize,
+    apic_ids: Range<u32>,
     /// The bit by which the file marks its directives for SNP.
     platform: u32,
     digest: LaunchDigest,
@@ -46,7 +48,7 @@ struct Loader<'a> {
 }
 
 /// Loads and measures an IGVM file, or stops the VM with what is wrong with it.
-pub fn launch(igvm: &[u8], chip: Chip, memory: &mut Memory, cpus: usize) -> Launched {
+pub fn launch(igvm: &[u8], chip: Chip, memory: &mut Memory, apic_ids: Range<u32>) -> Launched {
     let file = File::new(igvm);
     let platform = (file.all::<IGVM_VHS_SUPPORTED_PLATFORM>(Kind::IGVM_VHT_SUPPORTED_PLATFORM))
         .find(|platform| platform.platform_type == IgvmPlatformType::SEV_SNP)
@@ -55,7 +57,7 @@ pub fn launch(igvm: &[u8], chip: Chip, memory: &mut Memory, cpus: usize) -> Laun
     let mut loader = Loader {
         file,
         memory,
-        cpus,
+        apic_ids,
         platform,
         digest: LaunchDigest::default(),
         secrets: LaunchSecrets::new_zeroed(),
@@ -92,6 +94,8 @@ impl Loader<'_> {
             | Kind::IGVM_VHT_GUEST_POLICY
             | Kind::IGVM_VHT_PARAMETER_AREA
             | Kind::IGVM_VHT_MEMORY_MAP
+            | Kind::IGVM_VHT_MADT
+            | Kind::IGVM_VHT_DEVICE_TREE
             | Kind::IGVM_VHT_VP_COUNT_PARAMETER
             | Kind::IGVM_VHT_ENVIRONMENT_INFO_PARAMETER
             | Kind::IGVM_VHT_SNP_ID_BLOCK
@@ -181,11 +185,17 @@ impl Loader<'_> {
             Ok(())
         };
         for offset in offsets(Kind::IGVM_VHT_VP_COUNT_PARAMETER) {
-            write(offset, (self.cpus as u32).as_bytes())?;
+            write(offset, (self.apic_ids.len() as u32).as_bytes())?;
         }
         for offset in offsets(Kind::IGVM_VHT_ENVIRONMENT_INFO_PARAMETER) {
             const MEMORY_IS_SHARED: u32 = 1;
             write(offset, MEMORY_IS_SHARED.as_bytes())?;
+        }
+        for offset in offsets(Kind::IGVM_VHT_MADT) {
+            write(offset, tables::Madt::new(self.apic_ids.clone()).bytes())?;
+        }
+        for offset in offsets(Kind::IGVM_VHT_DEVICE_TREE) {
+            write(offset, tables::device_tree().as_bytes())?;
         }
         for offset in offsets(Kind::IGVM_VHT_MEMORY_MAP) {
             let slots = (offset..).step_by(size_of::<IGVM_VHS_MEMORY_MAP_ENTRY>());

@@ -14,6 +14,7 @@ macro_rules! saw {
 
 mod interrupts;
 mod levels;
+mod parameters;
 mod rmp;
 mod scratch;
 
@@ -28,6 +29,7 @@ fn main(mut cpu: Cpu) -> ! {
     if cpu.index() != 0 {
         interrupts::second_cpu(cpu);
     }
+    parameters::probe(&mut cpu);
     rmp::probe(&mut cpu);
     levels::probe(&mut cpu);
     interrupts::probe(&mut cpu);

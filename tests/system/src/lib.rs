@@ -75,6 +75,16 @@ fn launcher(program: &str, directory: &Path) -> Command {
 
 /// Boots an IGVM `image` on the emulator, with no Linux, and waits for QEMU to exit.
 pub fn emulate(image: &Path, cpus: u8, memory: Size) -> Remains {
+    emulate_on(image, cpus, memory, |machine| machine)
+}
+
+/// Like [`emulate`], on the machine that `change` makes of the usual one.
+pub fn emulate_on(
+    image: &Path,
+    cpus: u8,
+    memory: Size,
+    change: impl FnOnce(Machine) -> Machine,
+) -> Remains {
     let installation = Installation::at(&build(""));
     let firmware = Firmware::Emulator {
         rom: installation.emulator().unwrap(),
@@ -85,7 +95,7 @@ pub fn emulate(image: &Path, cpus: u8, memory: Size) -> Remains {
         misbehave: Vec::new(),
     };
     let machine = Machine::new(installation.qemu().unwrap(), firmware, cpus, memory).unwrap();
-    let remains = machine
+    let remains = change(machine)
         .launch()
         .unwrap()
         .start(None)

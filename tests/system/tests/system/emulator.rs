@@ -5,8 +5,10 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use igvm::{IgvmDirectiveHeader as Directive, IgvmFile, IgvmRevision};
+use igvm_defs::IGVM_VHS_PARAMETER;
 use nestedsgx::vm::Remains;
-use system_tests::{Guest, build, emulate, scratch};
+use system_tests::{Guest, build, emulate, emulate_on, scratch};
 
 fn boot(image: &Path) -> Remains {
     emulate(image, 2, "1G".parse().unwrap())
@@ -14,22 +16,83 @@ fn boot(image: &Path) -> Remains {
 
 static PROBE: LazyLock<Remains> = LazyLock::new(|| boot(&build("tests/probe.igvm")));
 
+/// The probe as COCONUT-SVSM is launched: on APIC ID 0, and asking for a MADT and a device tree.
+static LIKE_COCONUT: LazyLock<Remains> = LazyLock::new(|| {
+    let probe = fs::read(build("tests/probe.igvm")).unwrap();
+    let probe = IgvmFile::new_from_binary(&probe, None).unwrap();
+    let at = |byte_offset| IGVM_VHS_PARAMETER {
+        parameter_area_index: 0,
+        byte_offset,
+    };
+    let mut directives = probe.directives().to_vec();
+    directives.insert(1, Directive::Madt(at(0x800)));
+    directives.insert(1, Directive::DeviceTree(at(0xC00)));
+    let (platforms, policy) = (probe.platforms().into(), probe.initializations().into());
+    let mut bytes = Vec::new();
+    let file = IgvmFile::new(IgvmRevision::V1, platforms, policy, directives).unwrap();
+    file.serialize(&mut bytes).unwrap();
+
+    let folder = scratch();
+    let path = folder.path().join("probe.igvm");
+    fs::write(&path, bytes).unwrap();
+    emulate_on(&path, 2, "1G".parse().unwrap(), |machine| {
+        machine.with_apic_id_zero(true)
+    })
+});
+
+#[track_caller]
+fn observation<'a>(run: &'a Remains, name: &str) -> &'a str {
+    let prefix = format!("svsm: {name}: ");
+    let mut lines = run.log.console.iter();
+    let found = lines.find_map(|line| line.strip_prefix(&prefix));
+    found
+        .unwrap_or_else(|| panic!("no {name}\n{:#?}", run.log))
+        .trim_end()
+}
+
 #[track_caller]
 fn saw(expected: &[(&str, &str)]) {
     for (name, value) in expected {
-        let prefix = format!("svsm: {name}: ");
-        let found = PROBE
-            .log
-            .console
-            .iter()
-            .find_map(|line| line.strip_prefix(&prefix));
         assert_eq!(
-            found.map(str::trim_end),
-            Some(*value),
+            observation(&PROBE, name),
+            *value,
             "{name}\n{:#?}",
             PROBE.log
         );
     }
+}
+
+fn parameter(name: &str) -> Vec<u8> {
+    let list = observation(&LIKE_COCONUT, name).trim_matches(['[', ']']);
+    let bytes = list.split(", ").map(|byte| u8::from_str_radix(byte, 16));
+    bytes.collect::<Result<_, _>>().unwrap()
+}
+
+#[test]
+fn apic_ids_start_at_zero_on_request() {
+    saw(&[("own and last APIC ID", "(1, Some(2))")]);
+    for (name, value) in [
+        ("own and last APIC ID", "(0, Some(1))"),
+        ("ring 3 on vCPU 0", "Tick"),
+        ("exits beside XRSTOR", "4000"),
+        ("IPI to vCPU 1", "Nudge"),
+    ] {
+        assert_eq!(observation(&LIKE_COCONUT, name), value, "{name}");
+    }
+}
+
+#[test]
+fn an_image_can_ask_for_a_madt_and_a_device_tree() {
+    let madt = parameter("MADT");
+    assert_eq!(madt[..8], *b"APIC\x3C\0\0\0");
+    assert_eq!(madt.iter().copied().reduce(u8::wrapping_add), Some(0));
+    let enabled_processor = |id| [0, 8, id, id, 1, 0, 0, 0];
+    assert_eq!(madt[44..60], [0, 1].map(enabled_processor).concat());
+
+    let tree = parameter("device tree");
+    let tree = fdt::Fdt::new(&tree).unwrap();
+    let nodes: Vec<_> = tree.all_nodes().map(|node| node.name).collect();
+    assert_eq!(nodes, ["/"]);
 }
 
 #[test]
