@@ -1,9 +1,9 @@
 //! x87, SSE and AVX state, as a VMSA holds it and as XSAVE does.
 
-use core::mem::offset_of;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
-
+/// The XCR0 bit of x87 state.
+pub const XCR0_X87: u64 = 0b001;
 /// The XCR0 bits of x87 and SSE state.
 pub const XCR0_LEGACY: u64 = 0b011;
 /// The XCR0 bit of the upper halves of the YMM registers.
@@ -28,7 +28,7 @@ struct X87 {
     exponents: [u16; 8],
 }
 
-crate::assert_layout!(X87, 0x70, mxcsr @ 8, significands @ 0x20);
+crate::assert_layout!(X87, 0x70, mxcsr @ 8, tag @ 12, instruction_pointer @ 24, significands @ 32, exponents @ 96);
 
 /// The floating-point part of a VMSA.
 #[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -67,16 +67,11 @@ pub struct XsaveArea {
     _further: [u64; 408],
 }
 
-crate::assert_layout!(XsaveArea, 4096, mxcsr @ 24, xmm @ 160, present @ 512, ymm_high @ 576);
+crate::assert_layout!(XsaveArea, 4096, mxcsr @ 24, stack @ 32, xmm @ 160, present @ 512, ymm_high @ 576);
 
 impl XsaveArea {
-    /// Prepares the area so that XRSTOR, under this `xcr0`, loads a [`VectorState`] and resets
-    /// every other component. `read` copies from an offset in that state. Nothing that it gives
-    /// makes XRSTOR fault.
-    #[inline]
-    pub fn read_state(&mut self, xcr0: u64, read: impl Fn(usize, &mut [u8])) {
-        let mut x87 = X87::new_zeroed();
-        read(offset_of!(VectorState, x87), x87.as_mut_bytes());
+    /// Sets the x87 state and MXCSR. No value makes XRSTOR fault.
+    fn set_x87(&mut self, x87: &X87) {
         self.control = x87.control;
         self.status = x87.status;
         self.tag = x87.tag & 0xFF;
@@ -87,21 +82,11 @@ impl XsaveArea {
         for (index, register) in self.stack.iter_mut().enumerate() {
             *register = [x87.significands[index], x87.exponents[index].into()];
         }
-        read(offset_of!(VectorState, xmm), self.xmm.as_mut_bytes());
-        if xcr0 & XCR0_AVX != 0 {
-            read(
-                offset_of!(VectorState, ymm_high),
-                self.ymm_high.as_mut_bytes(),
-            );
-        }
-        self.present = xcr0 & (XCR0_LEGACY | XCR0_AVX);
-        self.header_rest = [0; 7];
     }
 
-    /// Gives `write` what XSAVE wrote under this `xcr0`, by its offset in a [`VectorState`].
-    #[inline]
-    pub fn write_state(&self, xcr0: u64, mut write: impl FnMut(usize, &[u8])) {
-        let x87 = X87 {
+    /// The x87 state and MXCSR that XSAVE wrote.
+    fn x87(&self) -> X87 {
+        X87 {
             data_pointer: self.data_pointer,
             mxcsr: self.mxcsr,
             tag: self.tag & 0xFF,
@@ -113,11 +98,6 @@ impl XsaveArea {
             instruction_pointer: self.instruction_pointer,
             significands: self.stack.map(|[significand, _]| significand),
             exponents: self.stack.map(|[_, exponent]| exponent as u16),
-        };
-        write(offset_of!(VectorState, x87), x87.as_bytes());
-        write(offset_of!(VectorState, xmm), self.xmm.as_bytes());
-        if xcr0 & XCR0_AVX != 0 {
-            write(offset_of!(VectorState, ymm_high), self.ymm_high.as_bytes());
         }
     }
 }
@@ -141,29 +121,32 @@ impl VectorState {
         ymm_high: [[0; 2]; 16],
     };
 
-    /// Copies from an offset.
-    pub fn read(&self, offset: usize, into: &mut [u8]) {
-        into.copy_from_slice(&self.as_bytes()[offset..][..into.len()]);
-    }
-
-    /// Copies to an offset.
-    pub fn write(&mut self, offset: usize, from: &[u8]) {
-        self.as_mut_bytes()[offset..][..from.len()].copy_from_slice(from);
-    }
-
-    /// [`XsaveArea::read_state`], from this state.
+    /// Prepares `area` so that XRSTOR, under this `xcr0`, loads this state and resets every other
+    /// component. No state makes XRSTOR fault.
     pub fn copy_to(&self, area: &mut XsaveArea, xcr0: u64) {
-        area.read_state(xcr0, |offset, into| self.read(offset, into));
+        area.set_x87(&self.x87);
+        area.xmm = self.xmm;
+        if xcr0 & XCR0_AVX != 0 {
+            area.ymm_high = self.ymm_high;
+        }
+        area.present = xcr0 & (XCR0_LEGACY | XCR0_AVX);
+        area.header_rest = [0; 7];
     }
 
-    /// [`XsaveArea::write_state`], to this state.
+    /// Takes what XSAVE wrote to `area` under this `xcr0`.
     pub fn copy_from(&mut self, area: &XsaveArea, xcr0: u64) {
-        area.write_state(xcr0, |offset, from| self.write(offset, from));
+        self.x87 = area.x87();
+        self.xmm = area.xmm;
+        if xcr0 & XCR0_AVX != 0 {
+            self.ymm_high = area.ymm_high;
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use zerocopy::FromZeros;
+
     use super::*;
 
     #[test]

@@ -16,7 +16,13 @@ SECTIONS {
         . += 4096;
     }
     ASSERT(trap_table == trap_code + 4096, "the trap code must be one page")
-    .rodata : { *(.rodata .rodata.*) *(.got) . = ALIGN(4096); }
+    .rodata : {
+        guarded_start = .;
+        KEEP(*(.guarded))
+        guarded_end = .;
+        *(.rodata .rodata.*) *(.got)
+        . = ALIGN(4096);
+    }
     .data : { data_start = .; *(.data .data.*) }
     .bss : { *(.bss .bss.*) . = ALIGN(4096); image_end = .; }
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr .comment) }

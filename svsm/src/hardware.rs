@@ -44,11 +44,13 @@ impl Hardware for Snp {
         };
     }
 
+    #[inline(always)]
     fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Gone> {
         // SAFETY: see `Snp::new`.
         unsafe { guarded::read(address, into) }
     }
 
+    #[inline(always)]
     fn write(&self, address: u64, from: &[u8]) -> Result<(), Gone> {
         // SAFETY: see `Snp::new`.
         unsafe { guarded::write(address, from) }

@@ -1,10 +1,11 @@
 //! The engine's view of the monitor.
 
+use core::mem::MaybeUninit;
 use core::ops::Range;
 
 use sgx_protocol::platform::{
-    Access, Context, EpcPage, Event, FirmwareError, Frame, MapError, NotGuestMemory, OutOfEpc,
-    Platform, SnpReport, Unfinished,
+    Access, Context, ENCLU, EpcPage, Event, FirmwareError, Frame, MapError, NotGuestMemory,
+    OutOfEpc, Platform, SnpReport, Unfinished,
 };
 use sgx_protocol::primitives::Gcm;
 use snp::doorbell::VC_VECTOR;
@@ -15,7 +16,7 @@ use svsm_core::vcpus::Register;
 use svsm_machine::vectors::Vectors;
 use svsm_machine::{Cpu, Trap, guarded, vectors};
 use svsm_shadow::{Shared, Space, Vcpu};
-use zerocopy::transmute_mut;
+use zerocopy::{FromBytes, IntoBytes, transmute_mut};
 
 use crate::hardware::{Call, Guest};
 use crate::psp::Psp;
@@ -70,16 +71,26 @@ impl Vcpu for Caller {
     }
 }
 
-/// Whether a page of the EPC has lost its validation.
-fn is_lost(address: u64) -> bool {
+/// Stops the VM if a page of the EPC has lost its validation. A #VC does not say which page it was.
+#[cold]
+fn check_epc(space: &Space) {
     // SAFETY: the byte is discarded.
-    unsafe { guarded::read(address, &mut [0]) }.is_err()
+    let is_lost = |address| unsafe { guarded::read(address, &mut [0]) }.is_err();
+    assert!(
+        !space.any_epc_page(is_lost),
+        "the host has taken a page of the EPC"
+    );
 }
 
 impl Platform for Monitor {
     type Cpu = Caller;
     type Space = Space;
 
+    fn cpu_index(&self, caller: &Caller) -> usize {
+        caller.cpu.index()
+    }
+
+    #[inline(always)]
     fn read_guest(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory> {
         self.guest
             .memory
@@ -87,6 +98,19 @@ impl Platform for Monitor {
             .map_err(|_| NotGuestMemory)
     }
 
+    #[inline(always)]
+    fn read_value<'a, T: FromBytes + IntoBytes>(
+        &self,
+        address: u64,
+        room: &'a mut MaybeUninit<T>,
+    ) -> Result<&'a mut T, NotGuestMemory> {
+        let pin = self.guest.memory.pin_range(address, size_of::<T>());
+        let _pin = pin.map_err(|_| NotGuestMemory)?;
+        // SAFETY: the pin shows that the source is the guest's.
+        unsafe { guarded::read_value(address, room) }.map_err(|_| NotGuestMemory)
+    }
+
+    #[inline(always)]
     fn write_guest(&self, address: u64, from: &[u8]) -> Result<(), NotGuestMemory> {
         self.guest
             .memory
@@ -110,10 +134,12 @@ impl Platform for Monitor {
         self.memory.epc.release(page);
     }
 
+    #[inline(always)]
     fn read_epc(&self, page: EpcPage, offset: usize, into: &mut [u8]) {
         self.memory.epc.read(page, offset, into);
     }
 
+    #[inline(always)]
     fn write_epc(&self, page: EpcPage, offset: usize, from: &[u8]) {
         self.memory.epc.write(page, offset, from);
     }
@@ -132,6 +158,7 @@ impl Platform for Monitor {
         space.map(linear, frame, access)
     }
 
+    #[inline(always)]
     fn translate(&self, space: &Space, linear: u64) -> Option<(Frame, Access)> {
         space.translate(linear)
     }
@@ -153,18 +180,23 @@ impl Platform for Monitor {
         vectors::xsave_size(xfrm)
     }
 
+    #[inline(always)]
     fn caller_xcr0(&self, caller: &mut Caller) -> u64 {
         caller.call_and_vectors().0.register(Register::Xcr0)
     }
 
+    #[inline(always)]
     fn import_vectors(&self, caller: &mut Caller, xfrm: u64) {
         let (call, vectors) = caller.call_and_vectors();
-        vectors.load_from(xfrm, |offset, into| call.read_vectors(offset, into));
+        // SAFETY: the address is in the caller's VMSA, which the call holds.
+        unsafe { vectors.import(xfrm, call.vectors()) };
     }
 
+    #[inline(always)]
     fn export_vectors(&self, caller: &mut Caller) {
         let (call, vectors) = caller.call_and_vectors();
-        vectors.store_to(|offset, from| call.write_vectors(offset, from));
+        // SAFETY: as above. The vector registers give the caller no privilege.
+        unsafe { vectors.export(call.vectors()) };
     }
 
     fn restore_vectors(&self, caller: &mut Caller, xfrm: u64, area: &[u8]) -> bool {
@@ -177,6 +209,7 @@ impl Platform for Monitor {
         call.set_vectors(&VectorState::INITIAL);
     }
 
+    #[inline(always)]
     fn run(
         &self,
         caller: &mut Caller,
@@ -184,25 +217,28 @@ impl Platform for Monitor {
         enclave: u64,
         context: &mut Context,
     ) -> Event {
-        // SAFETY: the root has `paging::user_root_entry`, the borrow keeps it alive, and it maps what the
-        // engine chose for this enclave.
+        let (cpu, registers) = (&mut caller.cpu, transmute_mut!(context));
+        // SAFETY: the root has `paging::user_root_entry`, the borrow keeps it alive, and it maps
+        // what the engine chose for this enclave.
         match unsafe {
-            caller
-                .cpu
-                .run_user(space.root(), enclave, transmute_mut!(context))
+            cpu.run_user(
+                space.root(),
+                enclave,
+                registers,
+                #[inline(always)]
+                |rip| space.is_code(rip, ENCLU),
+            )
         } {
             Trap::Tick => Event::Tick,
+            Trap::Call => Event::Enclu,
             Trap::Exception {
                 vector,
                 error_code,
                 address,
             } => {
-                // The exception does not say which page it was.
-                let lost_a_page = (vector, error_code) == (VC_VECTOR, exit::PAGE_NOT_VALIDATED);
-                assert!(
-                    !(lost_a_page && space.any_epc_page(is_lost)),
-                    "the host has taken a page of the EPC"
-                );
+                if (vector, error_code) == (VC_VECTOR, exit::PAGE_NOT_VALIDATED) {
+                    check_epc(space);
+                }
                 Event::Exception {
                     vector,
                     error_code,

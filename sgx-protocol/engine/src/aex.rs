@@ -17,8 +17,6 @@ const EXITINFO_HARDWARE_EXCEPTION: u32 = 3 << 8;
 const EXITINFO_SOFTWARE_EXCEPTION: u32 = 6 << 8;
 
 impl<P: Platform> Thread<'_, P> {
-    // Kept apart, so that EEXIT does not pay for this stack frame.
-    #[inline(never)]
     pub fn aex(&mut self, cpu: &mut P::Cpu, exception: Option<Exception>) {
         let platform = &self.memory.engine.platform;
         let mut area = XsaveArea([0; PAGE_SIZE]);
@@ -44,18 +42,18 @@ impl<P: Platform> Thread<'_, P> {
         // The frame is below NSSA, or below an earlier CSSA: this cannot overflow.
         self.set_cssa(self.frame + 1);
 
-        let aep = self.caller.gpr[RCX];
         let mut gpr = [0; 16];
         gpr[RAX] = Enclu::EResume as u64;
-        gpr[RBX] = self.caller.gpr[RBX];
-        gpr[RCX] = aep;
+        gpr[RBX] = self.caller.tcs;
+        gpr[RCX] = self.caller.aep;
         [gpr[RSP], gpr[RBP]] = outside_stack;
         let flags = self.context.rflags & !(rflags::STATUS | rflags::RF);
-        self.context = Context {
+        *self.context = Context {
             gpr,
             rflags: self.flags_outside(flags),
-            rip: aep,
-            ..*self.caller
+            rip: self.caller.aep,
+            fs_base: self.caller.fs_base,
+            gs_base: self.caller.gs_base,
         };
     }
 

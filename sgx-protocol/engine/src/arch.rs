@@ -52,7 +52,7 @@ pub mod rflags {
 }
 
 pub fn is_canonical(address: u64) -> bool {
-    address < LOWER_HALF_END || address >= LOWER_HALF_END.wrapping_neg()
+    address.wrapping_add(LOWER_HALF_END) >> 48 == 0
 }
 
 pub fn is_page_aligned(address: u64) -> bool {
@@ -72,6 +72,7 @@ pub fn is_zero(bytes: &[u8]) -> bool {
 }
 
 /// Copies a structure out of the EPC.
+#[inline(always)]
 pub fn load<T: FromBytes + IntoBytes>(platform: &impl Platform, page: EpcPage, offset: usize) -> T {
     let mut value = FromZeros::new_zeroed();
     platform.read_epc(page, offset, T::as_mut_bytes(&mut value));

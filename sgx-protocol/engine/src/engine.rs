@@ -1,5 +1,6 @@
 //! The engine's state.
 
+use alloc::boxed::Box;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -11,12 +12,13 @@ use crate::enclave::EnclaveCell;
 use crate::epcm::Epcm;
 use crate::error::{Error, Result};
 use crate::keys::Keys;
+use crate::lease::Lease;
 use crate::paging::Cipher;
 use crate::platform::Platform;
 use crate::quote::Aik;
 use crate::roots::Roots;
 use crate::sigstruct::Verifier;
-use crate::space::SpaceCell;
+use crate::space::{Space, SpaceCell};
 use crate::table::Table;
 
 /// All enclaves of one VM. One value serves all vCPUs at once.
@@ -31,6 +33,17 @@ pub struct Engine<P: Platform> {
     pub(crate) roots: SpinMutex<Roots>,
     pub(crate) aik: Aik,
     pub(crate) counters: Counters,
+    pub(crate) locals: Box<[Local<P>; LOCALS]>,
+}
+
+/// With more vCPUs than this, some share a [`Local`].
+const LOCALS: usize = 256;
+
+/// What a vCPU writes at each entry, on a cache line of its own.
+#[repr(align(64))]
+pub struct Local<P: Platform> {
+    pub lease: Lease<Option<Space<P>>>,
+    pub counters: ThreadCounters,
 }
 
 const MAX_ENCLAVES: u16 = 1024;
@@ -73,12 +86,16 @@ impl Counter {
 }
 
 #[derive(Default)]
-pub struct Counters {
+pub struct ThreadCounters {
     pub eenters: Counter,
     pub eresumes: Counter,
     pub eexits: Counter,
     pub tick_exits: Counter,
     pub exception_exits: Counter,
+}
+
+#[derive(Default)]
+pub struct Counters {
     pub ereports: Counter,
     pub pages_added: Counter,
     pub pages_mapped: Counter,
@@ -106,7 +123,15 @@ impl<P: Platform> Engine<P> {
     pub fn new(platform: P) -> Self {
         let epc = platform.epc();
         let capacity = Capacity::of(epc.end - epc.start);
+        let locals = (0..LOCALS).map(|_| Local {
+            lease: Lease::default(),
+            counters: ThreadCounters::default(),
+        });
+        let Ok(locals) = locals.collect::<Box<[_]>>().try_into() else {
+            unreachable!("the length is right");
+        };
         Self {
+            locals,
             epcm: Epcm::new(capacity.pages),
             enclaves: Table::new(capacity.enclaves),
             spaces: Table::new(capacity.spaces),
@@ -124,15 +149,23 @@ impl<P: Platform> Engine<P> {
     /// of vCPUs, with room for an allocator's overhead.
     pub fn heap_bytes(epc_bytes: u64) -> usize {
         let capacity = Capacity::of(epc_bytes);
+        // An `Arc`'s two counts, and as much again for its allocation.
+        let space = size_of::<Option<Space<P>>>() + 4 * size_of::<usize>();
         Epcm::heap_bytes(capacity.pages)
             + Table::<EnclaveCell>::heap_bytes(capacity.enclaves)
             + Table::<SpaceCell<P>>::heap_bytes(capacity.spaces)
+            + usize::from(capacity.spaces) * space
+            + size_of::<[Local<P>; LOCALS]>()
             + Verifier::HEAP_BYTES
     }
 
     /// The platform that the engine was made with.
     pub fn platform(&self) -> &P {
         &self.platform
+    }
+
+    pub(crate) fn local(&self, cpu: &P::Cpu) -> &Local<P> {
+        &self.locals[self.platform.cpu_index(cpu) % LOCALS]
     }
 
     /// Waits for a lock, but not beyond the tick.
@@ -154,6 +187,10 @@ impl<P: Platform> Engine<P> {
 
     pub(crate) fn query(&self, _: &mut P::Cpu, request: &mut Query) -> Result {
         let counters = &self.counters;
+        let total = |counter: fn(&ThreadCounters) -> &Counter| {
+            let each = self.locals.iter().map(|it| counter(&it.counters).get());
+            each.fold(0, u64::wrapping_add)
+        };
         request.monitor = MonitorStatus {
             version: VERSION,
             protocol_version: PROTOCOL_VERSION,
@@ -164,11 +201,11 @@ impl<P: Platform> Engine<P> {
             max_enclaves: self.enclaves.capacity(),
             spaces: self.spaces.live(),
             max_spaces: self.spaces.capacity(),
-            eenters: counters.eenters.get(),
-            eresumes: counters.eresumes.get(),
-            eexits: counters.eexits.get(),
-            tick_exits: counters.tick_exits.get(),
-            exception_exits: counters.exception_exits.get(),
+            eenters: total(|it| &it.eenters),
+            eresumes: total(|it| &it.eresumes),
+            eexits: total(|it| &it.eexits),
+            tick_exits: total(|it| &it.tick_exits),
+            exception_exits: total(|it| &it.exception_exits),
             ereports: counters.ereports.get(),
             pages_added: counters.pages_added.get(),
             pages_mapped: counters.pages_mapped.get(),

@@ -6,19 +6,20 @@ use core::sync::atomic::Ordering::Acquire;
 use nestedsgx_abi::call::{Enter, Exit, Outcome};
 use nestedsgx_abi::code::Detail;
 use sgx_isa::{Enclu, PageType, TcsFlags};
-use zerocopy::{IntoBytes, transmute};
+use zerocopy::{IntoBytes, transmute_mut};
 use zeroize::Zeroize;
 
-use crate::arch::reg::{RAX, RBP, RBX, RCX, RSP};
+use crate::arch::reg::{RAX, RBP, RCX, RSP};
 use crate::arch::{GprSgx, PAGE_SIZE, Tcs, XsaveArea, is_canonical, is_page_aligned, load, rflags};
-use crate::engine::Engine;
-use crate::epcm::Pin;
+use crate::engine::{Engine, Local, ThreadCounters};
+use crate::epcm::{Entry, Pin};
 use crate::error::{Result, check};
 use crate::exception::{Exception, Obstacle};
 use crate::memory::Memory;
 use crate::platform::{Context, EpcPage, Platform};
 use crate::secinfo::Rights;
-use crate::thread::Thread;
+use crate::table::Handle;
+use crate::thread::{Caller, Thread};
 
 /// A fault of the ENCLU itself. It has changed nothing.
 struct Refusal(Exception, Detail);
@@ -30,11 +31,10 @@ fn require(condition: bool, detail: Detail) -> Result<(), Refusal> {
         .ok_or(Refusal(Exception::GP, detail))
 }
 
-/// Raises #GP if the enclave cannot start in this state.
-fn require_canonical(context: &Context) -> Result<(), Refusal> {
-    let addresses = [context.rip, context.fs_base, context.gs_base];
+/// Raises #GP if the enclave cannot start with this RIP and these segment bases.
+fn require_canonical([rip, fs_base, gs_base]: [u64; 3]) -> Result<(), Refusal> {
     require(
-        addresses.into_iter().all(is_canonical),
+        is_canonical(rip) & is_canonical(fs_base) & is_canonical(gs_base),
         Detail::ENTER_TARGET,
     )
 }
@@ -45,6 +45,7 @@ impl<P: Platform> Engine<P> {
     }
 
     /// The caller's vector registers are in `mailbox` if there is one, and else the vCPU's own.
+    #[inline(always)]
     pub(crate) fn enter_with(
         &self,
         cpu: &mut P::Cpu,
@@ -52,52 +53,49 @@ impl<P: Platform> Engine<P> {
         mailbox: Option<u64>,
     ) -> Result {
         request.outcome = Outcome::default();
-        let caller: Context = transmute!(request.registers);
         // The leaf is in EAX.
-        let resume = caller.gpr[RAX] as u32 == Enclu::EResume as u32;
-        check(
-            resume || caller.gpr[RAX] as u32 == Enclu::EEnter as u32,
-            Detail::ENTER_LEAF,
-        )?;
-        self.with_space(request.space, |space| {
-            let memory = Memory {
-                engine: self,
-                space,
-                fault_page: EpcPage(request.fault_page),
-            };
-            match Thread::start(
-                cpu,
-                memory,
-                EpcPage(request.tcs_page),
-                &caller,
-                mailbox,
-                resume,
-            ) {
-                Ok(mut thread) => {
-                    request.outcome = thread.run(cpu, resume);
-                    request.registers = transmute!(thread.context);
-                }
-                Err(Refusal(exception, detail)) => {
+        let leaf = request.registers.rax as u32;
+        let resume = leaf == Enclu::EResume as u32;
+        check(resume || leaf == Enclu::EEnter as u32, Detail::ENTER_LEAF)?;
+        let Local { lease, counters } = self.local(cpu);
+        self.with_leased_space(
+            lease,
+            Handle(request.space),
+            #[inline(always)]
+            |space| {
+                let memory = Memory {
+                    engine: self,
+                    space,
+                    fault_page: EpcPage(request.fault_page),
+                };
+                if let Err(Refusal(exception, detail)) =
+                    Thread::call(cpu, memory, counters, request, mailbox, resume)
+                {
                     request.outcome = exception.outcome(Exit::FAULT);
                     request.head.detail = detail;
                 }
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 }
 
 impl<'a, P: Platform> Thread<'a, P> {
-    fn start(
+    /// Enters with the registers in `request`, and leaves there those that the caller gets back.
+    #[inline(always)]
+    fn call(
         cpu: &mut P::Cpu,
         memory: Memory<'a, P>,
-        tcs_page: EpcPage,
-        caller: &'a Context,
+        counters: &'a ThreadCounters,
+        request: &'a mut Enter,
         mailbox: Option<u64>,
         resume: bool,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<(), Refusal> {
         let (engine, space) = (memory.engine, memory.space);
-        let claim = claim_tcs(&memory, tcs_page, caller)?;
+        let tcs_page = EpcPage(request.tcs_page);
+        let context: &mut Context = transmute_mut!(&mut request.registers);
+        let caller = Caller::of(context);
+        let claim = claim_tcs(&memory, tcs_page, &caller)?;
         let tcs: Tcs = load(&engine.platform, tcs_page, 0);
         require(is_page_aligned(tcs.ossa), Detail::TCS_OSSA)?;
         require(
@@ -108,9 +106,8 @@ impl<'a, P: Platform> Thread<'a, P> {
             tcs.flags & !TcsFlags::DBGOPTIN.bits() == 0,
             Detail::TCS_FLAGS,
         )?;
-        let enclave = engine.enclaves.get(space.enclave);
-        let initialized = enclave.is_ok_and(|slot| slot.value.initialized.load(Acquire));
-        require(initialized, Detail::NOT_INITIALIZED)?;
+        let enclave = engine.enclaves.at(space.enclave.index());
+        require(enclave.initialized.load(Acquire), Detail::NOT_INITIALIZED)?;
         let enabled = engine.platform.caller_xcr0(cpu);
         require(space.layout.xfrm & !enabled == 0, Detail::ENTER_XCR0)?;
 
@@ -126,9 +123,9 @@ impl<'a, P: Platform> Thread<'a, P> {
         let stack = space.layout.base.wrapping_add(tcs.ossa);
         let start = stack.wrapping_add(frame_bytes.wrapping_mul(frame.into()));
         let ssa_first = ssa_page(&memory, start)?;
-        let gpr_area = start.wrapping_add(frame_bytes - size_of::<GprSgx>() as u64);
+        let gpr_area = || start.wrapping_add(frame_bytes - size_of::<GprSgx>() as u64);
         let ssa_last = (frame_bytes > PAGE_SIZE as u64)
-            .then(|| ssa_page(&memory, gpr_area))
+            .then(|| ssa_page(&memory, gpr_area()))
             .transpose()?;
 
         let mut thread = Self {
@@ -140,27 +137,25 @@ impl<'a, P: Platform> Thread<'a, P> {
             ssa_last,
             caller,
             mailbox,
-            context: *caller,
+            context,
+            outcome: &mut request.outcome,
+            counters,
         };
         if resume {
-            thread.eresume(cpu)?;
-        } else {
-            thread.eenter(cpu, &tcs)?;
+            return thread.moved().eresume(cpu);
         }
-        Ok(thread)
+        thread.eenter(cpu, &tcs)?;
+        counters.eenters.count();
+        thread.run_from_eenter(cpu);
+        Ok(())
     }
 
+    #[inline(always)]
     fn eenter(&mut self, cpu: &mut P::Cpu, tcs: &Tcs) -> Result<(), Refusal> {
         let Memory { engine, space, .. } = self.memory;
-        self.context.rflags = self.flags_inside(self.caller.rflags & !rflags::RF);
-        let context = &mut self.context;
-        context.gpr[RAX] = self.frame.into();
-        context.gpr[RCX] = self.caller.rip;
-        context.rip = space.layout.base.wrapping_add(tcs.oentry);
-        context.fs_base = space.layout.base.wrapping_add(tcs.ofsbase);
-        context.gs_base = space.layout.base.wrapping_add(tcs.ogsbase);
-        require_canonical(context)?;
-
+        let targets = [tcs.oentry, tcs.ofsbase, tcs.ogsbase];
+        let targets = targets.map(|offset| space.layout.base.wrapping_add(offset));
+        require_canonical(targets)?;
         match self.mailbox {
             None => engine.platform.import_vectors(cpu, space.layout.xfrm),
             Some(mailbox) => require(
@@ -168,29 +163,27 @@ impl<'a, P: Platform> Thread<'a, P> {
                 Detail::POSTED_XSAVE,
             )?,
         }
+
+        self.context.rflags = self.flags_inside(self.caller.rflags & !rflags::RF);
+        let context = &mut *self.context;
+        context.gpr[RAX] = self.frame.into();
+        context.gpr[RCX] = context.rip;
+        [context.rip, context.fs_base, context.gs_base] = targets;
         let stack = [context.gpr[RSP], context.gpr[RBP]];
         let offset = GprSgx::OFFSET + offset_of!(GprSgx, outside_stack);
         engine
             .platform
             .write_epc(self.gpr_page(), offset, stack.as_bytes());
-        engine.counters.eenters.count();
         Ok(())
     }
 
     // Kept apart, so that EENTER does not pay for this stack frame.
     #[inline(never)]
-    fn eresume(&mut self, cpu: &mut P::Cpu) -> Result<(), Refusal> {
+    fn eresume(mut self, cpu: &mut P::Cpu) -> Result<(), Refusal> {
         let Memory { engine, space, .. } = self.memory;
         // Other threads can write the frame, so only copies are checked and used.
         let saved: GprSgx = load(&engine.platform, self.gpr_page(), GprSgx::OFFSET);
-        self.context = Context {
-            gpr: saved.gpr,
-            rflags: self.flags_inside(saved.rflags),
-            rip: saved.rip,
-            fs_base: saved.fsbase,
-            gs_base: saved.gsbase,
-        };
-        require_canonical(&self.context)?;
+        require_canonical([saved.rip, saved.fsbase, saved.gsbase])?;
 
         let mut area = XsaveArea([0; PAGE_SIZE]);
         let area = &mut area.0[..space.layout.xsave_size];
@@ -201,50 +194,65 @@ impl<'a, P: Platform> Thread<'a, P> {
         area.zeroize();
         require(restored, Detail::SSA_XSAVE)?;
 
+        // Only now: after a refusal, these registers go back to the guest.
+        *self.context = Context {
+            gpr: saved.gpr,
+            rflags: self.flags_inside(saved.rflags),
+            rip: saved.rip,
+            fs_base: saved.fsbase,
+            gs_base: saved.gsbase,
+        };
         self.set_cssa(self.frame);
-        engine.counters.eresumes.count();
+        self.counters.eresumes.count();
+        let event = self.next_event(cpu);
+        self.run_from(cpu, event);
         Ok(())
     }
 }
 
 /// Checks that `page` is the TCS at RBX, and takes it.
+#[inline(always)]
 fn claim_tcs<'a, P: Platform>(
     memory: &Memory<'a, P>,
     page: EpcPage,
-    caller: &Context,
+    caller: &Caller,
 ) -> Result<Pin<'a>, Refusal> {
-    let linear = caller.gpr[RBX];
-    let not_a_tcs = |detail| Refusal(forbidden(linear), detail);
-    require(is_page_aligned(linear), Detail::ALIGNMENT)?;
     let (epcm, owner) = (&memory.engine.epcm, memory.space.enclave);
-    let Some(pin) = epcm.pin(owner, page) else {
-        let miss = Exception::page_fault(linear, Rights::WRITE, Obstacle::NotMapped);
-        return Err(match epcm.get(owner, page) {
-            Some(_) => Refusal(miss, Detail::PAGE_BLOCKED),
-            None => not_a_tcs(Detail::PAGE_OWNER),
-        });
-    };
-    require(is_canonical(caller.gpr[RCX]), Detail::ENTER_AEP)?;
-    if pin.entry.linear != linear {
-        return Err(not_a_tcs(Detail::PAGE_ADDRESS));
-    }
-    if pin.entry.page_type != PageType::Tcs {
-        return Err(not_a_tcs(Detail::PAGE_TYPE));
-    }
-    if !pin.entry.is_accepted() {
-        return Err(not_a_tcs(Detail::PAGE_UNACCEPTED));
-    }
+    require(is_page_aligned(caller.tcs), Detail::ALIGNMENT)?;
+    let pin = (epcm.pin(owner, page, PageType::Tcs, caller.tcs, Rights::NONE))
+        .filter(|_| is_canonical(caller.aep))
+        .ok_or_else(|| refuse_tcs(epcm.get(owner, page), caller.tcs, caller.aep))?;
     pin.claim_tcs()
         .ok_or(Refusal(Exception::GP, Detail::TCS_BUSY))
 }
 
+/// The first check, in Intel's order, that keeps a thread from the TCS at `linear`.
+#[cold]
+fn refuse_tcs(entry: Option<Entry>, linear: u64, aep: u64) -> Refusal {
+    let miss = Exception::page_fault(linear, Rights::WRITE, Obstacle::NotMapped);
+    let not_a_tcs = |detail| Refusal(forbidden(linear), detail);
+    match entry {
+        None => not_a_tcs(Detail::PAGE_OWNER),
+        Some(entry) if entry.blocked || entry.untracked => Refusal(miss, Detail::PAGE_BLOCKED),
+        Some(_) if !is_canonical(aep) => Refusal(Exception::GP, Detail::ENTER_AEP),
+        Some(entry) if entry.linear != linear => not_a_tcs(Detail::PAGE_ADDRESS),
+        Some(entry) if entry.page_type != PageType::Tcs => not_a_tcs(Detail::PAGE_TYPE),
+        Some(entry) if !entry.is_accepted() => not_a_tcs(Detail::PAGE_UNACCEPTED),
+        // It has become usable just now, and the driver tries again.
+        Some(_) => Refusal(miss, Detail::PAGE_BLOCKED),
+    }
+}
+
+#[inline(always)]
 fn ssa_page<'a, P: Platform>(memory: &Memory<'a, P>, linear: u64) -> Result<Pin<'a>, Refusal> {
-    let page = if memory.space.layout.contains(linear) {
-        memory.page(linear, Rights::WRITE)
-    } else {
-        Err(forbidden(linear))
-    };
-    page.map_err(|exception| Refusal(exception, Detail::SSA_PAGE))
+    memory.pin(linear, Rights::WRITE).ok_or_else(|| {
+        let exception = if memory.space.layout.contains(linear) {
+            memory.fault(linear, Rights::WRITE)
+        } else {
+            forbidden(linear)
+        };
+        Refusal(exception, Detail::SSA_PAGE)
+    })
 }
 
 /// The fault for a TCS or an SSA frame that is not where it should be.

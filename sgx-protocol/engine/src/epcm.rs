@@ -8,7 +8,7 @@ use alloc::boxed::Box;
 use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use sgx_isa::PageType;
+use sgx_isa::{PageType, SecinfoFlags};
 
 use crate::arch::{LOWER_HALF_END, PAGE_BYTES, page_start};
 use crate::platform::EpcPage;
@@ -82,8 +82,19 @@ const UNTRACKED: u64 = LOWER_HALF_END;
 /// The enclave's slot, which is not reused while any entry names it.
 const OWNER_SHIFT: u32 = 48;
 
+#[inline(always)]
+fn encode(owner: Handle, entry: Entry) -> u64 {
+    let bit = |set, bit| if set { bit } else { 0 };
+    u64::from(owner.index()) << OWNER_SHIFT
+        | bit(entry.untracked, UNTRACKED)
+        | entry.linear
+        | bit(entry.blocked, BLOCKED)
+        | VALID
+        | entry.secinfo().bits()
+}
+
 /// Above any count of pins, of which a vCPU holds a handful.
-const TCS_BUSY: u32 = 1 << 31;
+const TCS_BUSY: u32 = 1 << 30;
 
 #[derive(Default)]
 struct Record {
@@ -123,14 +134,7 @@ impl Epcm {
 
     /// Gives a newly allocated page to `owner`, or changes one that it has.
     pub fn set(&self, owner: Handle, page: EpcPage, entry: Entry) {
-        let bit = |set, bit| if set { bit } else { 0 };
-        let word = u64::from(owner.index()) << OWNER_SHIFT
-            | bit(entry.untracked, UNTRACKED)
-            | entry.linear
-            | bit(entry.blocked, BLOCKED)
-            | VALID
-            | entry.secinfo().bits();
-        self.0[page.0 as usize].entry.store(word, SeqCst);
+        (self.0[page.0 as usize].entry).store(encode(owner, entry), SeqCst);
     }
 
     /// Takes away a page that [`Epcm::get`] found.
@@ -138,23 +142,31 @@ impl Epcm {
         self.0[page.0 as usize].entry.store(0, Release);
     }
 
-    /// Pins any page number, if that page is `owner`'s and is neither blocked nor untracked.
+    /// Pins any page number, if that page is `owner`'s, has this type, holds `linear` and allows
+    /// `wanted`. It must also be accepted, and neither blocked nor untracked.
     ///
     /// This counts and then looks, while ETRACK looks at the count after the entry was
     /// written. So either the pin fails, or ETRACK sees it.
-    pub fn pin(&self, owner: Handle, page: EpcPage) -> Option<Pin<'_>> {
-        let pins = &self.0.get(page.0 as usize)?.pins;
+    #[inline(always)]
+    pub fn pin(
+        &self,
+        owner: Handle,
+        page: EpcPage,
+        page_type: PageType,
+        linear: u64,
+        wanted: Rights,
+    ) -> Option<Pin<'_>> {
+        // Only a further right, and a restriction that awaits acceptance, make no difference.
+        let ignored = Rights::ALL.bits() & !wanted.bits() | SecinfoFlags::PR.bits();
+        let expected = encode(owner, Entry::new(page_type, wanted, page_start(linear)));
+        let Record { entry, pins } = self.0.get(page.0 as usize)?;
         pins.fetch_add(1, SeqCst);
-        let Some(entry) = (self.get(owner, page)).filter(|it| !it.blocked && !it.untracked) else {
-            pins.fetch_sub(1, Release);
-            return None;
-        };
-        Some(Pin {
+        let pin = Pin {
             page,
-            entry,
             pins,
             share: 1,
-        })
+        };
+        (linear < LOWER_HALF_END && entry.load(SeqCst) & !ignored == expected).then_some(pin)
     }
 
     pub fn is_pinned(&self, page: EpcPage) -> bool {
@@ -162,11 +174,10 @@ impl Epcm {
     }
 }
 
-/// The right to use a page as `entry` allows, without the enclave's lock: until it is dropped,
+/// The right to use a page as it was pinned, without the enclave's lock: until it is dropped,
 /// ETRACK does not finish with that page. Pin only for a call that holds an address space.
 pub struct Pin<'a> {
     pub page: EpcPage,
-    pub entry: Entry,
     pins: &'a AtomicU32,
     /// What it has added to `pins`.
     share: u32,

@@ -25,15 +25,17 @@
 //! |---|---|---|---|
 //! | Verifier | The heap's room for RSA | EINIT, before the next | Waits until the tick |
 //! | Enclave | Measurement, page count, changes to the EPCM | ENCLS leaves, the ENCLU leaves of SGX2, creating a space | Waits until the tick |
-//! | Space, shared | The life of the shadow tables | Enter, map, unmap, ETRACK | Unfinished at once |
+//! | Space, shared | The life of the shadow tables | Map, unmap, ETRACK, and Enter without a lease | Unfinished at once |
 //! | Space, exclusive | The same | Destroying a space | Unfinished at once |
+//! | A vCPU's lease | The same, for the space that it entered last | Enter on that vCPU, destroying that space | Enter does without; destroying is unfinished at once |
 //! | TCS | The TCS and its SSA stack | Enter | #GP at once |
 //! | Roots | The cache of sealing roots, but not a request for one | EGETKEY | Waits until the tick |
 //! | SNP report | The AIK's report, and a request for one | Quoting, refreshing | Waits until the tick |
 //!
 //! Locks that are waited for are taken in the order of the table, and the platform's
-//! own come last. Only a space's share, a TCS and pins are held across
-//! [`Platform::run`], and no call waits for those.
+//! own come last. Only a space's share or lease, a TCS and pins are held across
+//! [`Platform::run`], and no call waits for those. Once a vCPU has its lease, an entry
+//! and its exit write no lock or counter that a thread of another TCS uses.
 //!
 //! [`Platform::run`]: platform::Platform::run
 
@@ -60,6 +62,7 @@ mod error;
 mod exception;
 mod exitless;
 mod keys;
+mod lease;
 mod measurement;
 mod memory;
 mod modify;

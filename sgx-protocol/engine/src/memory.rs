@@ -1,5 +1,7 @@
 //! An enclave's memory as a thread sees it, and why an access to it faults.
 
+use sgx_isa::PageType;
+
 use crate::arch::{LOWER_HALF_END, PAGE_SIZE, load, page_offset, page_start};
 use crate::engine::Engine;
 use crate::epcm::{Entry, Pin};
@@ -15,7 +17,16 @@ pub struct Memory<'a, P: Platform> {
     pub fault_page: EpcPage,
 }
 
+impl<P: Platform> Clone for Memory<'_, P> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<P: Platform> Copy for Memory<'_, P> {}
+
 impl<'a, P: Platform> Memory<'a, P> {
+    #[inline(always)]
     fn translate(&self, linear: u64) -> Option<(Frame, Access)> {
         let platform = &self.engine.platform;
         (linear < LOWER_HALF_END)
@@ -23,19 +34,23 @@ impl<'a, P: Platform> Memory<'a, P> {
     }
 
     /// The enclave's page at `linear`, if the thread may access it as `wanted`.
+    #[inline(always)]
+    pub fn pin(&self, linear: u64, wanted: Rights) -> Option<Pin<'a>> {
+        match self.translate(linear)? {
+            (Frame::Epc(page), access) if Rights::from(access).allow(wanted) => {
+                // Since the lookup, the page may have been freed and given out again.
+                (self.engine.epcm).pin(self.space.enclave, page, PageType::Reg, linear, wanted)
+            }
+            _ => None,
+        }
+    }
+
+    /// The same, or what SGX raises.
     pub fn page(&self, linear: u64, wanted: Rights) -> Result<Pin<'a>, Exception> {
         if !self.space.layout.contains(linear) {
             return Err(Exception::GP);
         }
-        let pin = match self.translate(linear) {
-            Some((Frame::Epc(page), access)) if Rights::from(access).allow(wanted) => {
-                self.engine.epcm.pin(self.space.enclave, page)
-            }
-            _ => None,
-        };
-        // Between the lookup and the pin, the page may have been freed and given out again.
-        pin.filter(|pin| pin.entry.is_at(linear) && pin.entry.allows(wanted))
-            .ok_or_else(|| self.fault(linear, wanted))
+        (self.pin(linear, wanted)).ok_or_else(|| self.fault(linear, wanted))
     }
 
     /// The page that is mapped at `linear`, or else the one that the driver names, if it is there.
@@ -94,7 +109,8 @@ impl<'a, P: Platform> Memory<'a, P> {
     }
 
     /// What SGX raises for an access that the shadow tables did not allow.
-    pub fn fault(&self, linear: u64, wanted: Rights) -> Exception {
+    #[cold]
+    pub fn fault(self, linear: u64, wanted: Rights) -> Exception {
         if wanted == Rights::EXECUTE && !self.space.layout.contains(linear) {
             return Exception::GP;
         }

@@ -1,5 +1,6 @@
 //! Everything that the engine needs from the monitor that embeds it.
 
+use core::mem::MaybeUninit;
 use core::ops::Range;
 
 pub use nestedsgx_abi::quote::SnpReport;
@@ -77,11 +78,17 @@ pub struct Context {
     pub gs_base: u64,
 }
 
+/// The instruction through which an enclave calls its leaves.
+pub const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
+
 /// Why [`Platform::run`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The tick: the guest must get its vCPU back.
     Tick,
+    /// A #UD at which the platform has found [`ENCLU`], in an executable mapping. It need not
+    /// look: the engine does so for any other #UD, at the cost of a pin on that page.
+    Enclu,
     /// An exception, as the processor raised it. ENCLU and SYSCALL arrive as
     /// #UD, INT n as #GP, and INT3 as #GP or #BP. An intercepted instruction
     /// arrives as #VC (29) with its exit code, such as 0x72 for CPUID; 0x404
@@ -103,9 +110,24 @@ pub trait Platform: Sync {
     /// A set of shadow page tables, built from pages of the EPC.
     type Space: Send + Sync;
 
-    /// Copies from guest physical memory. Calling areas may be read.
+    /// A small number for the vCPU. Those that share one are slower, but still correct.
+    fn cpu_index(&self, _cpu: &Self::Cpu) -> usize {
+        0
+    }
+
+    /// Copies from within one page of guest physical memory. Calling areas may be read.
     fn read_guest(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory>;
-    /// Copies to guest physical memory.
+    /// [`Self::read_guest`] of a value. A platform can do without the zeros.
+    fn read_value<'a, T: FromBytes + IntoBytes>(
+        &self,
+        address: u64,
+        room: &'a mut MaybeUninit<T>,
+    ) -> Result<&'a mut T, NotGuestMemory> {
+        let value = room.write(T::new_zeroed());
+        self.read_guest(address, value.as_mut_bytes())?;
+        Ok(value)
+    }
+    /// Copies to within one page of guest physical memory.
     fn write_guest(&self, address: u64, from: &[u8]) -> Result<(), NotGuestMemory>;
 
     /// The physical addresses of the EPC.

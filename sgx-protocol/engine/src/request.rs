@@ -1,5 +1,7 @@
 //! Request blocks and lists: everything that the guest says is copied here, once.
 
+use core::mem::MaybeUninit;
+
 use nestedsgx_abi::call::{
     Call, CreateSpace, DestroySpace, Eadd, Ecreate, Eextend, Einit, Enter, Eremove, GetQuote,
     GetTargetInfo, Head, MAX_BATCH, Map, Query, RefreshReport, Unmap,
@@ -127,25 +129,26 @@ impl<P: Platform> Engine<P> {
         if !address.is_multiple_of(8) || page_offset(address) + size_of::<B>() > PAGE_SIZE {
             return Err(CallError::InvalidAddress);
         }
-        let mut block: B = self.read_guest(address).map_err(bad_address)?;
+        let mut room = MaybeUninit::<B>::uninit();
+        let block = (self.platform.read_value(address, &mut room)).map_err(bad_address)?;
         let size = block.head().size;
         if size as usize != size_of::<B>() {
             return Err(CallError::InvalidFormat);
         }
         if B::ALLOCATES {
             // A block that can be read but not written would lose what is made.
-            write(&block).map_err(bad_address)?;
+            write(block).map_err(bad_address)?;
         }
         *block.head() = Head {
             size,
             ..Head::default()
         };
         let result = check(block.reserved_is_zero(), Detail::REQUEST_RESERVED)
-            .and_then(|()| handler(self, cpu, &mut block));
+            .and_then(|()| handler(self, cpu, block));
         if let Err(error) = result {
             error.report(block.head());
         }
-        write(&block).map_err(bad_address)
+        write(block).map_err(bad_address)
     }
 
     pub(crate) fn read_guest<T: FromBytes + IntoBytes>(

@@ -16,7 +16,7 @@ impl Rights {
     pub const READ: Self = Self(ACCESS_READ);
     pub const WRITE: Self = Self(ACCESS_WRITE);
     pub const EXECUTE: Self = Self(ACCESS_EXECUTE);
-    const ALL: Self = Self(ACCESS_READ | ACCESS_WRITE | ACCESS_EXECUTE);
+    pub const ALL: Self = Self(ACCESS_READ | ACCESS_WRITE | ACCESS_EXECUTE);
 
     /// The rights in the low three bits.
     pub fn from_low_bits(bits: u64) -> Self {

@@ -4,14 +4,18 @@
 //! enclave's own page for that address, with no more than the EPCM's rights.
 //! Outside, it leads to guest memory and is not executable.
 
+use alloc::sync::Arc;
+
 use nestedsgx_abi::call::{CreateSpace, DestroySpace, FrameKind, Map, MapEntry, Unmap};
 use nestedsgx_abi::code::Detail;
-use spin::RwLock;
+use sgx_isa::PageType;
+use spin::{RwLock, RwLockReadGuard};
 
 use crate::arch::{LOWER_HALF_END, PAGE_BYTES, is_page_aligned};
 use crate::enclave::Layout;
 use crate::engine::Engine;
 use crate::error::{Error, Result, check};
+use crate::lease::Lease;
 use crate::platform::{EpcPage, Frame, Platform};
 use crate::request::Item;
 use crate::secinfo::Rights;
@@ -27,21 +31,48 @@ pub struct Space<P: Platform> {
     dying: bool,
 }
 
-/// A slot of the table of address spaces.
-pub type SpaceCell<P> = RwLock<Option<Space<P>>>;
+/// A slot of the table of address spaces. Its `Arc` is made once, and only leases clone it.
+pub type SpaceCell<P> = RwLock<Arc<Option<Space<P>>>>;
+
+type Share<'a, P> = RwLockReadGuard<'a, Arc<Option<Space<P>>>>;
+
+fn alive<P: Platform>(slot: &Option<Space<P>>) -> Result<&Space<P>> {
+    (slot.as_ref())
+        .filter(|space| !space.dying)
+        .ok_or(Error::BadHandle)
+}
 
 impl<P: Platform> Engine<P> {
-    /// Runs `work` with a share of the space, which keeps it from being destroyed.
-    pub(crate) fn with_space(&self, handle: u64, work: impl FnOnce(&Space<P>) -> Result) -> Result {
-        let slot = self.spaces.get(Handle(handle))?;
+    fn share(&self, handle: Handle) -> Result<Share<'_, P>> {
+        let slot = self.spaces.get(handle)?;
         let share = slot.value.try_read().ok_or(Error::Unfinished)?;
-        slot.check(Handle(handle))?;
-        work(
-            share
-                .as_ref()
-                .filter(|space| !space.dying)
-                .ok_or(Error::BadHandle)?,
-        )
+        slot.check(handle).map(|()| share)
+    }
+
+    /// Runs `work` with a share of the space, which keeps it from being destroyed.
+    fn with_space(&self, handle: u64, work: impl FnOnce(&Space<P>) -> Result) -> Result {
+        let share = self.share(Handle(handle))?;
+        work(alive(&share)?)
+    }
+
+    /// The same through a lease, which is renewed for the next time if it does not serve.
+    #[inline(always)]
+    pub(crate) fn with_leased_space(
+        &self,
+        lease: &Lease<Option<Space<P>>>,
+        handle: Handle,
+        work: impl FnOnce(&Space<P>) -> Result,
+    ) -> Result {
+        let (held, share);
+        let slot: &Option<Space<P>> = if let Some(leased) = lease.hold(handle) {
+            held = leased;
+            &held
+        } else {
+            share = self.share(handle)?;
+            lease.grant(handle, &share);
+            &share
+        };
+        work(alive(slot)?)
     }
 
     pub(crate) fn create_space(&self, cpu: &mut P::Cpu, request: &mut CreateSpace) -> Result {
@@ -51,7 +82,7 @@ impl<P: Platform> Engine<P> {
         let handle = self.spaces.insert(|handle, slot| {
             // A call with the slot's last handle may have it, to check that handle.
             let mut slot = slot.try_write().ok_or(Error::Unfinished)?;
-            *slot = Some(Space {
+            *Arc::get_mut(&mut slot).ok_or(Error::Unfinished)? = Some(Space {
                 tables: self.platform.create_space()?,
                 enclave: owner,
                 secs: enclave.secs,
@@ -70,6 +101,8 @@ impl<P: Platform> Engine<P> {
         let slot = self.spaces.get(handle)?;
         let mut exclusive = slot.value.try_write().ok_or(Error::Unfinished)?;
         slot.check(handle)?;
+        (self.locals.iter()).try_for_each(|local| local.lease.recall(handle))?;
+        let exclusive = Arc::get_mut(&mut exclusive).ok_or(Error::Unfinished)?;
         let space = exclusive.take().ok_or(Error::BadHandle)?;
         if let Err(tables) = self.platform.destroy_space(cpu, space.tables) {
             *exclusive = Some(Space {
@@ -116,17 +149,14 @@ impl<P: Platform> Engine<P> {
         match entry.kind {
             FrameKind::EPC => {
                 let page = EpcPage(entry.frame.try_into().unwrap_or(u32::MAX));
-                let pin = self.epcm.pin(space.enclave, page);
-                let epcm = match &pin {
-                    Some(pin) => pin.entry,
-                    None => self.owned(space.enclave, page)?,
-                };
+                let epcm = self.owned(space.enclave, page)?;
                 check(epcm.has_address(), Detail::PAGE_TYPE)?;
                 check(epcm.linear == linear, Detail::PAGE_ADDRESS)?;
-                if pin.is_none() || !epcm.is_accepted() {
-                    return Ok(());
+                let rights = asked.and(epcm.rights);
+                match (self.epcm).pin(space.enclave, page, PageType::Reg, linear, rights) {
+                    Some(_pin) => map(Frame::Epc(page), rights),
+                    None => Ok(()),
                 }
-                map(Frame::Epc(page), asked.and(epcm.rights))
             }
             FrameKind::GUEST => {
                 check(is_page_aligned(entry.frame), Detail::ALIGNMENT)?;
@@ -143,7 +173,7 @@ impl<P: Platform> Engine<P> {
         for index in self.enclaves.get(owner)?.value.spaces.iter() {
             let share = self.spaces.at(index).try_read().ok_or(Error::Unfinished)?;
             // The space may have been destroyed just now, and its slot taken again.
-            let Some(space) = share.as_ref().filter(|space| space.enclave == owner) else {
+            let Some(space) = Option::as_ref(&share).filter(|space| space.enclave == owner) else {
                 continue;
             };
             if space.dying {

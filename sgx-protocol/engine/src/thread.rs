@@ -10,19 +10,42 @@ use zerocopy::IntoBytes;
 
 use crate::arch::reg::{RAX, RBX, RCX};
 use crate::arch::{Tcs, is_canonical, rflags};
+use crate::engine::ThreadCounters;
 use crate::epcm::Pin;
 use crate::exception::{Exception, Obstacle, vector};
 use crate::memory::Memory;
-use crate::platform::{Context, EpcPage, Event, Platform};
+use crate::platform::{Context, ENCLU, EpcPage, Event, Platform};
 use crate::scrub::scrubbed;
 use crate::secinfo::Rights;
 
-const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
 const INT3: u8 = 0xcc;
 const MAX_INSTRUCTION_BYTES: u64 = 15;
 
 /// The exit code of a #VC for a page that is not validated.
 const VC_NOT_VALIDATED: u64 = 0x404;
+
+/// What an exit needs of the registers at the ENCLU that entered.
+pub struct Caller {
+    /// RBX.
+    pub tcs: u64,
+    /// RCX.
+    pub aep: u64,
+    pub rflags: u64,
+    pub fs_base: u64,
+    pub gs_base: u64,
+}
+
+impl Caller {
+    pub fn of(context: &Context) -> Self {
+        Self {
+            tcs: context.gpr[RBX],
+            aep: context.gpr[RCX],
+            rflags: context.rflags,
+            fs_base: context.fs_base,
+            gs_base: context.gs_base,
+        }
+    }
+}
 
 pub struct Thread<'a, P: Platform> {
     pub memory: Memory<'a, P>,
@@ -33,12 +56,14 @@ pub struct Thread<'a, P: Platform> {
     pub frame: u32,
     pub ssa_first: Pin<'a>,
     pub ssa_last: Option<Pin<'a>>,
-    /// The registers at the ENCLU that entered.
-    pub caller: &'a Context,
-    /// Where its vector registers are, if it is on another vCPU.
+    pub caller: Caller,
+    /// Where the caller's vector registers are, if it is on another vCPU.
     pub mailbox: Option<u64>,
-    /// The enclave's registers; after [`Thread::run`], the caller's.
-    pub context: Context,
+    /// The enclave's registers; before the entry and after the exit, the caller's.
+    pub context: &'a mut Context,
+    /// Zeros until the exit.
+    pub outcome: &'a mut Outcome,
+    pub counters: &'a ThreadCounters,
 }
 
 /// How far an ENCLU leaf came.
@@ -56,61 +81,84 @@ enum Stop {
 }
 
 impl<P: Platform> Thread<'_, P> {
-    /// Runs the enclave until it exits, in whichever way.
-    pub fn run(&mut self, cpu: &mut P::Cpu, resumed: bool) -> Outcome {
-        let engine = self.memory.engine;
+    /// Runs a thread that has done EENTER until it exits. An EEXIT at its first trap is all that
+    /// most calls need, so everything else is kept apart.
+    #[inline(always)]
+    pub fn run_from_eenter(mut self, cpu: &mut P::Cpu) {
         // A single step over EENTER ends here; one over ERESUME includes an instruction.
-        let stop = if self.is_stepping() && !resumed {
-            Stop::Exception(Exception::DB)
-        } else {
-            self.execute(cpu)
-        };
-        let plain = |exit| Outcome {
-            exit,
-            ..Outcome::default()
-        };
-        match stop {
-            Stop::Eexit => {
-                self.eexit(cpu);
-                engine.counters.eexits.count();
-                plain(Exit::EEXIT)
+        if self.is_stepping() {
+            return (self.moved()).stop(cpu, Stop::Exception(Exception::DB));
+        }
+        match self.next_event(cpu) {
+            Event::Enclu if self.is_eexit() => self.eexit(cpu),
+            event => self.moved().run_from(cpu, event),
+        }
+    }
+
+    /// A function that is not inlined takes its thread in memory. If it gets this copy, the original
+    /// can stay in registers on the paths that do not call it.
+    #[inline(always)]
+    pub fn moved(self) -> Self {
+        Self {
+            // Otherwise the compiler would see that it is a copy, and make none.
+            frame: core::hint::black_box(self.frame),
+            ..self
+        }
+    }
+
+    /// Handles `event` and those that follow it, until the thread exits in whichever way.
+    #[inline(never)]
+    pub fn run_from(mut self, cpu: &mut P::Cpu, mut event: Event) {
+        let stop = loop {
+            match self.handle(cpu, event) {
+                Ok(Continue(())) if self.memory.engine.platform.tick_elapsed(cpu) => {
+                    break Stop::Tick;
+                }
+                Ok(Continue(())) => event = self.next_event(cpu),
+                Ok(Break(stop)) => break stop,
+                Err(exception) => break Stop::Exception(exception),
             }
+        };
+        self.stop(cpu, stop)
+    }
+
+    #[inline(always)]
+    pub fn next_event(&mut self, cpu: &mut P::Cpu) -> Event {
+        let Memory { engine, space, .. } = self.memory;
+        (engine.platform).run(cpu, &space.tables, space.enclave.0, self.context)
+    }
+
+    #[inline(never)]
+    fn stop(mut self, cpu: &mut P::Cpu, stop: Stop) {
+        match stop {
+            Stop::Eexit => self.eexit(cpu),
             Stop::Tick => {
                 self.aex(cpu, None);
-                engine.counters.tick_exits.count();
-                plain(Exit::INTERRUPT)
+                self.counters.tick_exits.count();
+                self.outcome.exit = Exit::INTERRUPT;
             }
             Stop::Exception(exception) => {
                 self.aex(cpu, Some(exception));
-                engine.counters.exception_exits.count();
-                exception.outcome(Exit::EXCEPTION)
+                self.counters.exception_exits.count();
+                *self.outcome = exception.outcome(Exit::EXCEPTION);
             }
         }
     }
 
-    fn execute(&mut self, cpu: &mut P::Cpu) -> Stop {
-        let Memory { engine, space, .. } = self.memory;
-        loop {
-            let event = engine
-                .platform
-                .run(cpu, &space.tables, space.enclave.0, &mut self.context);
-            match self.handle(cpu, event) {
-                Ok(Continue(())) if engine.platform.tick_elapsed(cpu) => return Stop::Tick,
-                Ok(Continue(())) => {}
-                Ok(Break(stop)) => return stop,
-                Err(exception) => return Stop::Exception(exception),
-            }
-        }
+    /// Whether an ENCLU with the present registers leaves the enclave.
+    fn is_eexit(&self) -> bool {
+        self.context.gpr[RAX] as u32 == Enclu::EExit as u32 && is_canonical(self.context.gpr[RBX])
     }
 
     fn handle(&mut self, cpu: &mut P::Cpu, event: Event) -> Result<ControlFlow<Stop>, Exception> {
-        let Event::Exception {
-            vector,
-            error_code,
-            address,
-        } = event
-        else {
-            return Ok(Break(Stop::Tick));
+        let (vector, error_code, address) = match event {
+            Event::Tick => return Ok(Break(Stop::Tick)),
+            Event::Enclu => return self.enclu(cpu),
+            Event::Exception {
+                vector,
+                error_code,
+                address,
+            } => (vector, error_code, address),
         };
         Err(match vector {
             vector::UD if self.memory.is_code(self.context.rip, ENCLU)? => return self.enclu(cpu),
@@ -164,9 +212,7 @@ impl<P: Platform> Thread<'_, P> {
     /// A leaf that faults leaves RIP on the ENCLU and the registers as they were.
     fn enclu(&mut self, cpu: &mut P::Cpu) -> Result<ControlFlow<Stop>, Exception> {
         let progress = match Enclu::try_from(self.context.gpr[RAX] as u32) {
-            Ok(Enclu::EExit) if is_canonical(self.context.gpr[RBX]) => {
-                return Ok(Break(Stop::Eexit));
-            }
+            _ if self.is_eexit() => return Ok(Break(Stop::Eexit)),
             Ok(Enclu::EReport) => scrubbed(|| self.ereport()).map(|()| Progress::Done)?,
             Ok(Enclu::EGetkey) => scrubbed(|| self.egetkey(cpu))?,
             Ok(Enclu::EAccept) => self.locked(cpu, Self::eaccept)?,
@@ -214,11 +260,12 @@ impl<P: Platform> Thread<'_, P> {
     }
 
     /// As on SGX, it is for the enclave to clear its registers first.
-    fn eexit(&mut self, cpu: &mut P::Cpu) {
+    #[inline(always)]
+    fn eexit(self, cpu: &mut P::Cpu) {
         self.context.rflags = self.flags_outside(self.context.rflags & !rflags::RF);
-        let context = &mut self.context;
+        let context = &mut *self.context;
         context.rip = context.gpr[RBX];
-        context.gpr[RCX] = self.caller.gpr[RCX];
+        context.gpr[RCX] = self.caller.aep;
         context.fs_base = self.caller.fs_base;
         context.gs_base = self.caller.gs_base;
         let Memory { engine, space, .. } = self.memory;
@@ -226,6 +273,8 @@ impl<P: Platform> Thread<'_, P> {
             None => engine.platform.export_vectors(cpu),
             Some(mailbox) => engine.export_posted(cpu, mailbox, &space.layout),
         }
+        self.counters.eexits.count();
+        self.outcome.exit = Exit::EEXIT;
     }
 
     fn is_stepping(&self) -> bool {

@@ -99,13 +99,15 @@ impl<'a> Frames<'a> {
     }
 
     /// Pins the frame that holds `address`, if it has one of these roles.
+    #[inline(always)]
     pub fn pin(self, address: u64, roles: &[Role]) -> Option<Pin<'a>> {
-        let record = self.at(address)?;
-        let pinned = |old| (roles.contains(&role_of(old)) && old & PINS != PINS).then(|| old + 1);
-        record
-            .fetch_update(AcqRel, Acquire, pinned)
+        let slot = self.at(address)?;
+        // Each role's records are a range, of which the last has no room for another pin.
+        let has_room = |old: u32, role| old.wrapping_sub(record(role)) < PINS;
+        let pinned = |old| (roles.iter().any(|&role| has_room(old, role))).then(|| old + 1);
+        (slot.fetch_update(AcqRel, Acquire, pinned))
             .ok()
-            .map(|_| Pin(record))
+            .map(|_| Pin(slot))
     }
 
     /// Ends a pin that was [kept](Pin::keep).

@@ -5,7 +5,7 @@ use snp::rmp::{Adjustment, Failure, PageSize, Permissions, VMPL_COUNT};
 use snp::svsm::{Error, PvalidateEntry};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::frames::{Claim, Frames, Role};
+use crate::frames::{Claim, Frames, Pin, Role};
 use crate::{GUEST_VMPL, Gone, Hardware, RmpError};
 
 /// The roles of memory that the guest can write itself.
@@ -54,33 +54,20 @@ impl<'a, H: Hardware> GuestMemory<'a, H> {
         Self { frames, hardware }
     }
 
-    /// Calls `copy` with the address and extent of each page's part of a range, pinned.
-    fn each_part(
-        &self,
-        address: u64,
-        length: usize,
-        mut copy: impl FnMut(u64, core::ops::Range<usize>) -> Result<(), Gone>,
-    ) -> Result<(), Error> {
-        let mut done = 0;
-        while done < length {
-            // No sum overflows: the part before it was pinned, so it is RAM.
-            let start = address + done as u64;
-            let end = length.min(done + (PAGE_SIZE - start % PAGE_SIZE) as usize);
-            let _pin = self
-                .frames
-                .pin(start, &WRITABLE)
-                .ok_or(Error::INVALID_ADDRESS)?;
-            copy(start, done..end)?;
-            done = end;
+    /// Pins the page that holds all of a range, if the guest could write it itself.
+    #[inline(always)]
+    pub fn pin_range(&self, address: u64, length: usize) -> Result<Pin<'a>, Error> {
+        if length as u64 > PAGE_SIZE - address % PAGE_SIZE {
+            return Err(Error::INVALID_ADDRESS);
         }
-        Ok(())
+        (self.frames.pin(address, &WRITABLE)).ok_or(Error::INVALID_ADDRESS)
     }
 
-    /// Copies from memory that the guest could write itself.
+    /// Copies from within one page that the guest could write itself.
+    #[inline(always)]
     pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Error> {
-        self.each_part(address, into.len(), |start, part| {
-            self.hardware.read(start, &mut into[part])
-        })
+        let _pin = self.pin_range(address, into.len())?;
+        Ok(self.hardware.read(address, into)?)
     }
 
     /// Copies a value from such memory.
@@ -91,10 +78,10 @@ impl<'a, H: Hardware> GuestMemory<'a, H> {
     }
 
     /// Copies to such memory.
+    #[inline(always)]
     pub fn write(&self, address: u64, from: &[u8]) -> Result<(), Error> {
-        self.each_part(address, from.len(), |start, part| {
-            self.hardware.write(start, &from[part])
-        })
+        let _pin = self.pin_range(address, from.len())?;
+        Ok(self.hardware.write(address, from)?)
     }
 
     /// Sets the guest's permissions on a frame that the caller holds.

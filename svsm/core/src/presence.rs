@@ -26,6 +26,17 @@ pub struct Presence {
     end: AtomicUsize,
 }
 
+/// A vCPU's time on one set of tables.
+pub struct Stay<'a>(&'a Record);
+
+impl Drop for Stay<'_> {
+    fn drop(&mut self) {
+        let Record { root, exits, .. } = self.0;
+        root.store(0, Release);
+        exits.store(exits.load(Relaxed).wrapping_add(1), Release);
+    }
+}
+
 /// A vCPU that waits for others.
 pub trait Waiter {
     /// Asks the host to make another vCPU leave ring 3. It may not.
@@ -61,15 +72,13 @@ impl Presence {
         self.end.fetch_max(index + 1, SeqCst);
     }
 
-    /// Runs `ring_3`, which writes `root` to CR3 first and something else last.
-    pub fn stay<T>(&self, index: usize, root: u64, ring_3: impl FnOnce() -> T) -> T {
+    /// Begins a stay, during which the vCPU may write `root` to CR3, and must then write something
+    /// else. No frame that it finds in those tables is taken away before the stay ends.
+    #[must_use]
+    pub fn stay(&self, index: usize, root: u64) -> Stay<'_> {
         let record = &self.records[index];
         record.root.store(root, SeqCst);
-        let outcome = ring_3();
-        record.root.store(0, Release);
-        let exits = record.exits.load(Relaxed).wrapping_add(1);
-        record.exits.store(exits, Release);
-        outcome
+        Stay(record)
     }
 
     /// Waits until no TLB holds what was removed from the tables at `root` before this call.

@@ -175,6 +175,7 @@ impl<'a, H: Hardware> Guest<'a, H> {
 
     /// Takes the call that a vCPU is making. The host can run the monitor at any time, so
     /// often there is none.
+    #[inline(always)]
     pub fn take_call(&self, cpu: usize) -> Option<Call<'_, H>> {
         let registration = self.vcpus[cpu].registration.lock();
         let Registration { vmsa, calling_area } = (*registration)?;
@@ -183,18 +184,19 @@ impl<'a, H: Hardware> Guest<'a, H> {
         let call = Call {
             hardware,
             vmsa,
-            efer: read(hardware, vmsa + EFER).ok()?,
+            efer: read(hardware, vmsa | EFER).ok()?,
             _pin: pin,
         };
         call.set(EFER, call.efer & !EFER_SVME);
 
         // The lock keeps the calling area in its role.
-        let pending = call.get(offset_of!(Vmsa, exit_code) as u64) == exit::VMGEXIT
+        let pending = read::<u64>(hardware, vmsa | EXIT_CODE).ok()? == exit::VMGEXIT
             && read::<u8>(hardware, calling_area).ok()? != 0;
         (pending && hardware.write(calling_area, &[0]).is_ok()).then_some(call)
     }
 }
 
+#[inline(always)]
 fn read<T: FromBytes + IntoBytes>(hardware: &impl Hardware, address: u64) -> Result<T, Gone> {
     let mut value = T::new_zeroed();
     hardware.read(address, value.as_mut_bytes())?;
@@ -202,6 +204,7 @@ fn read<T: FromBytes + IntoBytes>(hardware: &impl Hardware, address: u64) -> Res
 }
 
 const EFER: u64 = offset_of!(Vmsa, efer) as u64;
+const EXIT_CODE: u64 = offset_of!(Vmsa, exit_code) as u64;
 const VECTORS: u64 = offset_of!(Vmsa, vectors) as u64;
 
 /// The registers that carry a call's arguments and results, by their place in a VMSA.
@@ -227,15 +230,18 @@ pub struct Call<'a, H: Hardware> {
 }
 
 impl<H: Hardware> Call<'_, H> {
+    #[inline(always)]
     fn get(&self, offset: u64) -> u64 {
-        read(self.hardware, self.vmsa + offset).unwrap_or(0)
+        read(self.hardware, self.vmsa | offset).unwrap_or(0)
     }
 
+    #[inline(always)]
     fn set(&self, offset: u64, value: u64) {
-        _ = self.hardware.write(self.vmsa + offset, value.as_bytes());
+        _ = self.hardware.write(self.vmsa | offset, value.as_bytes());
     }
 
     /// Reads one of the caller's registers.
+    #[inline(always)]
     pub fn register(&self, register: Register) -> u64 {
         self.get(register as u64)
     }
@@ -245,40 +251,19 @@ impl<H: Hardware> Call<'_, H> {
         self.set(register as u64, value);
     }
 
-    /// Reads the caller's vector registers.
-    pub fn vectors(&self) -> VectorState {
-        read(self.hardware, self.vmsa + VECTORS).unwrap_or(VectorState::INITIAL)
+    /// The physical address of the caller's [`VectorState`], which may be read and written for as
+    /// long as the call lasts.
+    pub fn vectors(&self) -> u64 {
+        self.vmsa | VECTORS
     }
 
     /// Writes the caller's vector registers.
     pub fn set_vectors(&self, state: &VectorState) {
-        self.write_vectors(0, state.as_bytes());
-    }
-
-    /// Copies from an offset in the caller's [`VectorState`].
-    pub fn read_vectors(&self, offset: usize, into: &mut [u8]) {
-        if (self
-            .hardware
-            .read(self.vectors_at(offset, into.len()), into))
-        .is_err()
-        {
-            into.fill(0);
-        }
-    }
-
-    /// Copies to an offset in the caller's [`VectorState`].
-    pub fn write_vectors(&self, offset: usize, from: &[u8]) {
-        _ = self
-            .hardware
-            .write(self.vectors_at(offset, from.len()), from);
-    }
-
-    fn vectors_at(&self, offset: usize, length: usize) -> u64 {
-        assert!(offset + length <= size_of::<VectorState>());
-        self.vmsa + VECTORS + offset as u64
+        _ = self.hardware.write(self.vectors(), state.as_bytes());
     }
 
     /// Gives the caller its result, and lets it run again.
+    #[inline(always)]
     pub fn finish(self, result: Result<(), Error>) {
         self.set_register(
             Register::Rax,
@@ -288,6 +273,7 @@ impl<H: Hardware> Call<'_, H> {
 }
 
 impl<H: Hardware> Drop for Call<'_, H> {
+    #[inline(always)]
     fn drop(&mut self) {
         self.set(EFER, self.efer);
     }

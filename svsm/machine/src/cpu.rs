@@ -14,8 +14,8 @@ pub struct Cpu {
     pub vectors: Vectors,
     pub(crate) block: Block,
     pub(crate) interrupts: Interrupts,
-    /// Whose branches trained the predictors last.
-    pub(crate) last_domain: Option<u64>,
+    /// Whose branches trained the predictors last, or zero.
+    pub(crate) last_domain: u64,
     _stays_here: core::marker::PhantomData<*const ()>,
 }
 
@@ -32,7 +32,7 @@ impl Cpu {
             vectors: Vectors::new(),
             block,
             interrupts,
-            last_domain: None,
+            last_domain: 0,
             _stays_here: Default::default(),
         }
     }

@@ -40,6 +40,8 @@ pub struct SharedPage {
     pub words: &'static [AtomicU64; 512],
 }
 
+const _: () = assert!(MAX_CPUS <= 1 << u8::BITS);
+
 static BLOCKS: AtomicUsize = AtomicUsize::new(0);
 
 /// A block that has been validated and mapped.
@@ -96,10 +98,11 @@ impl Block {
     }
 
     fn linear(self, page: u64) -> u64 {
-        CPU_SLOTS + self.index as u64 * LARGE_PAGE_SIZE + page * PAGE_SIZE
+        CPU_SLOTS + u64::from(self.index as u8) * LARGE_PAGE_SIZE + page * PAGE_SIZE
     }
 
     /// The linear address of the page that enclaves' tables map too.
+    #[inline(always)]
     pub fn entry_page(self) -> u64 {
         self.linear(ENTRY)
     }

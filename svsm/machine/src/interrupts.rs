@@ -30,8 +30,15 @@ pub enum Interrupt {
 pub(crate) struct Interrupts {
     pub apic_id: u32,
     pub doorbell: &'static Doorbell,
-    tick_armed: bool,
-    tick_elapsed: bool,
+    tick: Tick,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tick {
+    Armed,
+    /// It has come during this turn.
+    Elapsed,
+    Idle,
 }
 
 impl Interrupts {
@@ -48,19 +55,21 @@ impl Interrupts {
             apic_id: ghcb.read_msr(apic::ID) as u32,
             // SAFETY: the page is mapped for good, and a `Doorbell` consists of atomic bytes.
             doorbell: unsafe { &*page.words.as_ptr().cast() },
-            tick_armed: false,
-            tick_elapsed: false,
+            tick: Tick::Idle,
         }
     }
 }
 
 impl Cpu {
     /// Takes the interrupt in the doorbell, if any, and lets the host signal the next.
+    #[inline(always)]
     pub fn take_interrupt(&mut self) -> Option<Interrupt> {
+        (self.interrupts.doorbell.flags.load(Relaxed) != 0).then(|| self.empty_doorbell())?
+    }
+
+    #[cold]
+    fn empty_doorbell(&mut self) -> Option<Interrupt> {
         let doorbell = self.interrupts.doorbell;
-        if doorbell.flags.load(Relaxed) == 0 {
-            return None;
-        }
         doorbell.flags.swap(0, SeqCst);
         let vector = doorbell.vector.swap(0, SeqCst);
         if vector != 0 && doorbell.no_eoi_required.swap(0, SeqCst) == 0 {
@@ -68,7 +77,7 @@ impl Cpu {
         }
         match vector {
             TICK_VECTOR => {
-                (self.interrupts.tick_armed, self.interrupts.tick_elapsed) = (false, true);
+                self.interrupts.tick = Tick::Elapsed;
                 Some(Interrupt::Tick)
             }
             NUDGE_VECTOR => Some(Interrupt::Nudge),
@@ -79,18 +88,27 @@ impl Cpu {
     /// Forgets any tick so far. The guest has just been running.
     pub fn begin_turn(&mut self) {
         self.take_interrupt();
-        self.interrupts.tick_elapsed = false;
+        if self.interrupts.tick == Tick::Elapsed {
+            self.interrupts.tick = Tick::Idle;
+        }
     }
 
     /// Whether a tick has come since [`Self::begin_turn`]. If not, one is on its way.
+    #[inline(always)]
     pub fn tick_elapsed(&mut self) -> bool {
         self.take_interrupt();
-        if !self.interrupts.tick_elapsed
-            && !core::mem::replace(&mut self.interrupts.tick_armed, true)
-        {
-            self.ghcb.write_msr(apic::TIMER_COUNT, TICK_NANOSECONDS);
+        self.interrupts.tick != Tick::Armed && !self.arm_tick()
+    }
+
+    /// Returns false, and leaves the timer alone, if a tick has come during this turn.
+    #[cold]
+    fn arm_tick(&mut self) -> bool {
+        if self.interrupts.tick == Tick::Elapsed {
+            return false;
         }
-        self.interrupts.tick_elapsed
+        self.interrupts.tick = Tick::Armed;
+        self.ghcb.write_msr(apic::TIMER_COUNT, TICK_NANOSECONDS);
+        true
     }
 
     /// Asks the host to make another vCPU leave ring 3.

@@ -21,6 +21,8 @@ trap_stubs:
 .set FRAME_CS, 24
 .set FRAME_RFLAGS, 32
 .set FRAME_RSP, 40
+# A whole frame, and RAX.
+.set PUSHED, 64
 
 .macro each_register action
     .set slot, 8
@@ -71,13 +73,10 @@ trap:
     testb $3, FRAME_CS(%rsp)
     jz monitor_trap
     push %rax
-    mov %rsp, %rax
-    and $-4096, %rax
-    mov {monitor_cr3}(%rax), %rax
+    # The processor began this frame at the top of the entry stack, so the page is at a fixed distance.
+    mov PUSHED - {stack_top} + {monitor_cr3}(%rsp), %rax
     mov %rax, %cr3
-    mov %rsp, %rax
-    and $-4096, %rax
-    mov {registers}(%rax), %rax
+    mov PUSHED - {stack_top} + {registers}(%rsp), %rax
     each_register save
     pop (%rax)
     mov FRAME_RIP(%rsp), %rcx
@@ -88,10 +87,8 @@ trap:
     mov %rcx, {rsp}(%rax)
     pop %rax
     pop %rdx
-leave_entry_stack:
-    mov %rsp, %rcx
-    and $-4096, %rcx
-    mov {monitor_rsp}(%rcx), %rsp
+    mov PUSHED - 24 - {stack_top} + {monitor_rsp}(%rsp), %rsp
+leave_user:
     push $2                             # Nothing of ring 3's flags stays.
     popfq
     .irp register, r15, r14, r13, r12, rbp, rbx
@@ -102,11 +99,12 @@ leave_entry_stack:
 abandon_entry:
     mov %rsp, %rax
     and $-4096, %rax
-    mov {monitor_cr3}(%rax), %rax
-    mov %rax, %cr3
+    mov {monitor_cr3}(%rax), %rcx
+    mov %rcx, %cr3
+    mov {monitor_rsp}(%rax), %rsp
     mov ${hv}, %eax
     xor %edx, %edx
-    jmp leave_entry_stack
+    jmp leave_user
 
 monitor_trap:
     cmpq ${hv}, (%rsp)
@@ -123,11 +121,23 @@ monitor_trap:
     jne fatal
     cmpq ${not_validated}, 8(%rsp)
     jne fatal
-    cmpq $guarded_start, FRAME_RIP(%rsp)
-    jb fatal
-    cmpq $guarded_end, FRAME_RIP(%rsp)
+    # Guarded instructions expect R11 to change, and anywhere else this is the end.
+    mov $guarded_start - 16, %r11
+2:  add $16, %r11
+    cmp $guarded_end, %r11
     jae fatal
-    movq $guarded_end, FRAME_RIP(%rsp)
+    push %rax
+    mov 8 + FRAME_RIP(%rsp), %rax
+    cmp (%r11), %rax
+    jb 3f
+    cmp 8(%r11), %rax
+    jb 4f
+3:  pop %rax
+    jmp 2b
+4:  mov 8(%r11), %rax
+    mov %rax, 8 + FRAME_RIP(%rsp)
+    pop %rax
+    mov $1, %r11d
 resume:
     add $16, %rsp
     iretq

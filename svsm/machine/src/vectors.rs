@@ -2,13 +2,15 @@
 //! while it runs. Every load sets all the components that ring 3 can reach.
 
 use core::arch::asm;
+use core::mem::offset_of;
 
 use snp::cpuid::LEAF_XSAVE;
-use snp::vectors::{MXCSR_MASK, VectorState, XCR0_AVX, XCR0_LEGACY, XsaveArea};
+use snp::vectors::{MXCSR_MASK, VectorState, XCR0_AVX, XCR0_LEGACY, XCR0_X87, XsaveArea};
 use x86_64::registers::xcontrol::XCr0;
 use zerocopy::{FromZeros, IntoBytes};
 
-use crate::launch;
+use crate::guarded::skippable;
+use crate::{launch, paging};
 
 const XCR0_AVX512: u64 = 0b111 << 5;
 const XCR0_PKRU: u64 = 1 << 9;
@@ -54,10 +56,22 @@ pub fn check_layout() {
     assert!(fits(0) || fits(1), "CPUID gives an impossible XSAVE area");
 }
 
+/// Runs an instruction for each register `\n`, on a field of the [`VectorState`] at a pointer.
+macro_rules! each_register {
+    ($instruction:literal, $state:expr, $field:ident) => {
+        skippable!(
+            [".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15", $instruction, ".endr"],
+            in(reg) $state,
+            const offset_of!(VectorState, $field),
+            out("r11") _
+        )
+    };
+}
+
 /// One vCPU's vector registers.
 pub struct Vectors {
     xcr0: u64,
-    /// Between calls it holds nothing that the guest has not seen.
+    /// Between calls it holds nothing that the guest has not seen, and `header_rest` is zero.
     area: XsaveArea,
 }
 
@@ -69,6 +83,7 @@ impl Vectors {
         }
     }
 
+    #[inline(always)]
     fn select(&mut self, xcr0: u64) {
         if self.xcr0 != xcr0 {
             assert!(xsave_size(xcr0).is_some(), "XCR0 cannot be {xcr0:#x}");
@@ -104,28 +119,66 @@ impl Vectors {
         outcome
     }
 
-    /// Sets XCR0, loads the [`VectorState`] from which `read` copies, and resets any further components.
-    pub fn load_from(&mut self, xcr0: u64, read: impl Fn(usize, &mut [u8])) {
+    /// Sets XCR0, loads `state`, and resets any further components.
+    pub fn load(&mut self, xcr0: u64, state: &VectorState) {
         self.select(xcr0);
-        self.area.read_state(xcr0, read);
-        // SAFETY: `read_state` makes the area valid.
+        state.copy_to(&mut self.area, xcr0);
+        // SAFETY: `copy_to` makes the area valid.
         unsafe { self.xrstor() };
     }
 
-    /// [`Self::load_from`] a state in the monitor's memory.
-    pub fn load(&mut self, xcr0: u64, state: &VectorState) {
-        self.load_from(xcr0, |offset, into| state.read(offset, into));
-    }
-
-    /// [`Self::store_to`] a state in the monitor's memory.
+    /// Stores the components that a [`VectorState`] has room for.
     pub fn store(&mut self, state: &mut VectorState) {
-        self.store_to(|offset, from| state.write(offset, from));
+        self.xsave(XCR0_LEGACY | XCR0_AVX);
+        state.copy_from(&self.area, self.xcr0);
     }
 
-    /// Gives `write` the components that a [`VectorState`] has room for, by their offset in it.
-    pub fn store_to(&mut self, write: impl FnMut(usize, &[u8])) {
-        self.xsave(XCR0_LEGACY | XCR0_AVX);
-        self.area.write_state(self.xcr0, write);
+    /// [`Self::load`] from a physical address. If the host has taken that away, the registers get
+    /// zeros or what the guest has seen before.
+    ///
+    /// # Safety
+    /// As for [`crate::guarded::read`] of a [`VectorState`].
+    #[inline(always)]
+    pub unsafe fn import(&mut self, xcr0: u64, address: u64) {
+        self.select(xcr0);
+        self.area.present = XCR0_X87;
+        let (state, area) = (paging::direct(address), &raw mut self.area);
+        // SAFETY: the caller vouches for the source. MXCSR gets only the bits of `MXCSR_MASK`, so
+        // the area stays valid, and XCR0 allows each instruction.
+        unsafe {
+            skippable!([include_str!("x87_import.s")], in("rsi") state, in("rdi") area, out("rax") _, out("r11") _);
+            self.xrstor();
+            each_register!(r"movups xmm\n, [{} + {} + 16 * \n]", state, xmm);
+            if xcr0 & XCR0_AVX != 0 {
+                each_register!(
+                    r"vinsertf128 ymm\n, ymm\n, [{} + {} + 16 * \n], 1",
+                    state,
+                    ymm_high
+                );
+            }
+        }
+    }
+
+    /// [`Self::store`] to a physical address, unless the host has taken it away. It changes XMM0.
+    ///
+    /// # Safety
+    /// As for [`crate::guarded::write`] of a [`VectorState`].
+    #[inline(always)]
+    pub unsafe fn export(&mut self, address: u64) {
+        self.xsave(XCR0_LEGACY);
+        let (state, area) = (paging::direct(address), &raw const self.area);
+        // SAFETY: the caller vouches for the destination, and XCR0 allows each instruction.
+        unsafe {
+            each_register!(r"movups [{} + {} + 16 * \n], xmm\n", state, xmm);
+            if self.xcr0 & XCR0_AVX != 0 {
+                each_register!(
+                    r"vextractf128 [{} + {} + 16 * \n], ymm\n, 1",
+                    state,
+                    ymm_high
+                );
+            }
+            skippable!([include_str!("x87_export.s")], in("rsi") area, in("rdi") state, out("rax") _, out("r11") _);
+        }
     }
 
     /// Sets XCR0 and loads a secret XSAVE area. Returns false if XRSTOR would refuse it.

@@ -7,6 +7,7 @@ use snp::PAGE_SIZE;
 use spin::mutex::SpinMutex;
 
 const END_OF_LIST: u32 = u32::MAX;
+const FEW_WORDS: usize = 16;
 
 struct Free {
     /// Wiped pages, linked through their first four bytes.
@@ -22,10 +23,13 @@ pub struct Epc {
     pub range: Range<u64>,
     /// Where the monitor finds its first page.
     start: *mut u8,
+    /// Where it would find physical address zero, if all memory were mapped as the EPC is.
+    pub(crate) origin: *mut u8,
+    pages: u32,
     free: SpinMutex<Free>,
 }
 
-// SAFETY: the pointer never changes, and its memory is reached only by copies and atomics.
+// SAFETY: the pointers never change, and their memory is reached only by copies and atomics.
 unsafe impl Sync for Epc {}
 
 impl Epc {
@@ -35,8 +39,10 @@ impl Epc {
     pub unsafe fn new(range: Range<u64>, start: *mut u8) -> Self {
         let count = ((range.end - range.start) / PAGE_SIZE) as u32;
         Self {
+            origin: start.wrapping_sub(range.start as usize),
             range,
             start,
+            pages: count,
             free: SpinMutex::new(Free {
                 list: END_OF_LIST,
                 untouched: 0,
@@ -47,37 +53,39 @@ impl Epc {
 
     /// The physical address of a page.
     pub fn address(&self, page: EpcPage) -> u64 {
-        let address = self.range.start + u64::from(page.0) * PAGE_SIZE;
-        assert!(address < self.range.end);
-        address
+        assert!(page.0 < self.pages);
+        self.range.start + u64::from(page.0) * PAGE_SIZE
     }
 
     /// The page at a physical address, if that is in the EPC.
+    #[inline(always)]
     pub fn page_at(&self, address: u64) -> Option<EpcPage> {
-        self.range
-            .contains(&address)
-            .then(|| EpcPage(((address - self.range.start) / PAGE_SIZE) as u32))
-    }
-
-    /// A pointer to a physical address in the EPC.
-    #[inline]
-    pub(crate) fn pointer_to(&self, address: u64) -> *mut u8 {
-        assert!(self.range.contains(&address));
-        self.start
-            .wrapping_add((address - self.range.start) as usize)
+        let page = address.wrapping_sub(self.range.start) / PAGE_SIZE;
+        (page < self.pages.into()).then_some(EpcPage(page as u32))
     }
 
     /// A pointer to `length` bytes within one page.
-    #[inline]
+    #[inline(always)]
     fn bytes(&self, page: EpcPage, offset: usize, length: usize) -> *mut u8 {
-        assert!(offset + length <= PAGE_SIZE as usize);
-        self.pointer_to(self.address(page)).wrapping_add(offset)
+        assert!(page.0 < self.pages && offset + length <= PAGE_SIZE as usize);
+        (self.start).wrapping_add(page.0 as usize * PAGE_SIZE as usize + offset)
     }
 
     /// Copies from a page. An enclave's thread may be writing it meanwhile.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, page: EpcPage, offset: usize, into: &mut [u8]) {
         let from = self.bytes(page, offset, into.len());
+        // A few words, such as a TCS's, can then stay in registers.
+        if let (words, []) = into.as_chunks_mut::<8>()
+            && words.len() <= FEW_WORDS
+            && offset.is_multiple_of(8)
+        {
+            for (index, word) in words.iter_mut().enumerate() {
+                // SAFETY: the word is aligned, and one of those that `bytes` checked.
+                *word = unsafe { from.cast::<u64>().add(index).read_volatile() }.to_ne_bytes();
+            }
+            return;
+        }
         // SAFETY: `bytes` stays within the EPC, into which no slice points.
         unsafe { from.copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) };
         // The copy must not be elided in favour of reading the page again later.
@@ -85,7 +93,7 @@ impl Epc {
     }
 
     /// Copies to a page.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, page: EpcPage, offset: usize, from: &[u8]) {
         // SAFETY: as in `read`.
         unsafe {

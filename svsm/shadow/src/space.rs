@@ -27,18 +27,20 @@ const USER: Flags = (Flags::PRESENT.union(Flags::USER_ACCESSIBLE))
 type Table = [AtomicU64; 512];
 
 /// The bytes that one entry maps at a level.
+#[inline(always)]
 const fn span(level: u32) -> u64 {
     1 << (12 + 9 * level)
 }
 
 fn flags_of(entry: u64) -> Flags {
-    Flags::from_bits_truncate(entry)
+    Flags::from_bits_retain(entry)
 }
 
 fn address_of(entry: u64) -> u64 {
     entry & (ADDRESS_LIMIT - PAGE_SIZE)
 }
 
+#[inline(always)]
 fn slot_of(table: &Table, linear: u64, level: u32) -> &AtomicU64 {
     &table[(linear / span(level)) as usize % table.len()]
 }
@@ -80,11 +82,16 @@ impl Space {
         self.root
     }
 
-    /// The table that the root, or an entry above the last level, names.
+    /// Finds the table at the address in the root, or in an entry above the last level.
+    #[inline(always)]
+    fn tables<'a>(&'a self) -> impl Fn(u64) -> &'a Table {
+        let origin = self.shared.epc.origin;
+        // SAFETY: such a page was allocated from the EPC as a table, and only `destroy` frees it.
+        move |address| unsafe { &*origin.wrapping_add(address as usize).cast() }
+    }
+
     fn table(&self, entry: u64) -> &Table {
-        let table = self.shared.epc.pointer_to(address_of(entry));
-        // SAFETY: such a page was allocated as a table, and only `destroy` frees it.
-        unsafe { &*table.cast() }
+        self.tables()(address_of(entry))
     }
 
     fn private(&self, address: u64, flags: Flags) -> u64 {
@@ -92,43 +99,64 @@ impl Space {
     }
 
     /// Walks to the last-level entry, and asks `missing` for each table that is not there.
+    #[inline(always)]
     fn walk<E>(
         &self,
         linear: u64,
         missing: impl Fn(&AtomicU64) -> Result<u64, E>,
     ) -> Result<&AtomicU64, E> {
-        let mut table = self.table(self.root);
-        for level in (1..=ROOT_LEVEL).rev() {
-            let slot = slot_of(table, linear, level);
-            table = self.table(match slot.load(Acquire) {
+        let table_at = self.tables();
+        let mut slot = slot_of(table_at(self.root), linear, ROOT_LEVEL);
+        for level in (0..ROOT_LEVEL).rev() {
+            let entry = match slot.load(Acquire) {
                 0 => missing(slot)?,
                 entry => entry,
-            });
+            };
+            slot = slot_of(table_at(address_of(entry)), linear, level);
         }
-        Ok(slot_of(table, linear, 0))
+        Ok(slot)
+    }
+
+    /// The last-level entry of a page that is present.
+    #[inline(always)]
+    fn entry(&self, linear: u64) -> Option<u64> {
+        if !LOWER_HALF.contains(&linear) {
+            return None;
+        }
+        let entry = self.walk(linear, |_| Err(())).ok()?.load(Acquire);
+        flags_of(entry).contains(Flags::PRESENT).then_some(entry)
     }
 
     /// Looks up a page.
+    #[inline(always)]
     pub fn translate(&self, linear: u64) -> Option<(Frame, Access)> {
-        let slot = LOWER_HALF
-            .contains(&linear)
-            .then(|| self.walk(linear, |_| Err(())))?
-            .ok()?;
-        let entry = slot.load(Acquire);
+        let entry = self.entry(linear)?;
         let (address, flags) = (address_of(entry), flags_of(entry));
         let access = Access {
             write: flags.contains(Flags::WRITABLE),
             execute: !flags.contains(Flags::NO_EXECUTE),
         };
-        flags.contains(Flags::PRESENT).then(|| {
-            (
-                self.shared
-                    .epc
-                    .page_at(address)
-                    .map_or(Frame::Guest(address), Frame::Epc),
-                access,
-            )
+        Some(match self.shared.epc.page_at(address) {
+            Some(page) => (Frame::Epc(page), access),
+            None => (Frame::Guest(address), access),
         })
+    }
+
+    /// Whether one executable page holds `code` at `linear`. Unless the caller keeps that page from
+    /// being freed, the answer may be about its next content.
+    #[inline(always)]
+    pub fn is_code(&self, linear: u64, code: [u8; 3]) -> bool {
+        let offset = linear % PAGE_SIZE;
+        let Some(entry) = self.entry(linear) else {
+            return false;
+        };
+        if flags_of(entry).contains(Flags::NO_EXECUTE) || offset > PAGE_SIZE - 3 {
+            return false;
+        }
+        let at = (self.shared.epc.origin).wrapping_add((address_of(entry) | offset) as usize);
+        // SAFETY: `map` makes only pages of the EPC executable, and the bytes lie within one.
+        let byte = |index| unsafe { at.add(index).read_volatile() };
+        byte(0) == code[0] && byte(1) == code[1] && byte(2) == code[2]
     }
 
     /// Maps a page, or widens its mapping.

@@ -164,6 +164,12 @@ piece code_keep_xmm
 	movq	%xmm5, %rax
 	jmp	answer
 
+/* RCX leads to two FXSAVE areas. */
+piece code_swap_x87
+	fxsave64 (%rcx)
+	fxrstor64 512(%rcx)
+	jmp	exit
+
 piece code_avx
 	vzeroupper
 	jmp	exit

@@ -2,6 +2,7 @@
 /* Cases: entering, leaving and being interrupted. */
 #include <linux/userfaultfd.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -30,6 +31,56 @@ CASE(registers_pass_through_enclu)
 CASE(registers_pass_through_ioctl)
 {
 	invert_registers(by_ioctl);
+}
+
+/* No two fields are alike, and no exception is pending. */
+static struct _libc_fpstate x87_pattern(unsigned int seed)
+{
+	struct _libc_fpstate state = {
+		.cwd = 0x037f | seed << 10,
+		.swd = 0x0100 | seed << 11,
+		.ftw = 0x5a ^ seed,
+		.mxcsr = 0x1f80 | seed << 13,
+	};
+
+	for (int i = 0; i < 8; i++) {
+		for (int word = 0; word < 4; word++)
+			state._st[i].significand[word] = 0x8000 | seed << 8 | i << 4 | word;
+		state._st[i].exponent = 0x4000 | seed << 8 | i;
+	}
+	return state;
+}
+
+static void expect_x87(const struct _libc_fpstate *found, unsigned int seed)
+{
+	struct _libc_fpstate wanted = x87_pattern(seed);
+
+	EQUAL(found->cwd, wanted.cwd);
+	EQUAL(found->swd, wanted.swd);
+	EQUAL(found->ftw, wanted.ftw);
+	EQUAL(found->mxcsr, wanted.mxcsr);
+	for (int i = 0; i < 8; i++)
+		EQUAL(memcmp(&found->_st[i], &wanted._st[i], 10), 0);
+}
+
+CASE(x87_state_passes_in_and_out)
+{
+	_Alignas(16) struct _libc_fpstate given = x87_pattern(1), returned;
+	_Alignas(16) struct _libc_fpstate inside[2] = { [1] = x87_pattern(2) };
+	struct enclave *enclave = enclave_load(0);
+	struct request request = { .op = OP_JUMP, .address = CODE(enclave, code_swap_x87) };
+	struct call call = prepare(enclave, 0, &request);
+
+	/* The second call meets no miss, so its state takes no way through an SSA frame. */
+	for (int round = 0; round < 2; round++) {
+		request.value = (uintptr_t)inside;
+		call.leaf = EENTER;
+		__builtin_ia32_fxrstor64(&given);
+		by_enclu(&call);
+		__builtin_ia32_fxsave64(&returned);
+		expect_x87(&inside[0], 1);
+		expect_x87(&returned, 2);
+	}
 }
 
 /* Two threads share a processor, so each finds the other's state there after a tick. */

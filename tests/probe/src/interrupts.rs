@@ -23,7 +23,7 @@ fn spin_in_ring_3(cpu: &mut Cpu) -> Trap {
         let before = registers.gpr[0];
         cpu.begin_turn();
         // SAFETY: `probe` prepared the root, which maps only the loop.
-        let trap = unsafe { cpu.run_user(ROOT.address(), 1, &mut registers) };
+        let trap = unsafe { cpu.run_user(ROOT.address(), 1, &mut registers, |_| false) };
         advances += u32::from(registers.gpr[0] > before);
         if trap != Trap::Tick || advances == 3 {
             return trap;

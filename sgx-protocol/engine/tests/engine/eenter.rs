@@ -74,6 +74,19 @@ fn eexit_target_is_not_canonical() {
 }
 
 #[test]
+fn enclu_that_the_platform_recognises_is_like_any_other() {
+    for operands in [[4, RETURN, 0, 0], [4, 1 << 47, 0, 0], [99, 0, 0, 0]] {
+        let found = App::new().run(move |context, _| enclu(context, operands));
+        let recognised = App::new().run(move |context, _| {
+            enclu(context, operands);
+            Event::Enclu
+        });
+        assert_eq!(recognised.outcome, found.outcome);
+        assert_eq!(recognised.registers, found.registers);
+    }
+}
+
+#[test]
 fn leaf_is_neither_eenter_nor_eresume() {
     let mut app = App::new();
     let mut request = app.eenter(TCS0);

@@ -110,6 +110,31 @@ fn enclaves_come_and_go_on_all_vcpus() {
 }
 
 #[test]
+fn space_outlives_an_entry_and_ends_on_every_vcpu_that_entered_it() {
+    let mut app = App::new();
+    let mut other = app.another_vcpu();
+    // The first entry on a vCPU shares the space's lock, and the second has a lease.
+    for _ in 0..2 {
+        let mut destroyer = app.another_vcpu();
+        app.run(move |context, cpu| {
+            let answer = destroyer.driver.destroy_space(destroyer.space);
+            assert_eq!(answer.status(), Status::UNFINISHED);
+            eexit(context, cpu)
+        });
+        assert_eq!(other.run(eexit).outcome.exit, Exit::EEXIT);
+    }
+    assert_eq!(app.driver.query().eexits, 4);
+
+    let stale = app.eenter(TCS0);
+    app.driver.destroy_space(app.space).ok();
+    app.attach();
+    for driver in [&mut app.driver, &mut other.driver] {
+        assert_eq!(driver.call(stale).status(), Status::BAD_HANDLE);
+    }
+    assert_eq!(app.run(eexit).outcome.exit, Exit::EEXIT);
+}
+
+#[test]
 fn teardown_races_with_entry() {
     let mut app = App::new();
     let (entered, entries) = mpsc::channel();

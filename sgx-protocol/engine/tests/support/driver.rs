@@ -144,8 +144,11 @@ impl Driver {
         }
     }
 
+    /// Its index differs from this one's, and equals that of its siblings.
     pub fn another_vcpu(&self) -> Self {
-        Self::attach(self.engine.clone())
+        let mut other = Self::attach(self.engine.clone());
+        other.cpu.index = self.cpu.index + 1;
+        other
     }
 
     pub fn fake(&self) -> &Fake {

@@ -18,6 +18,7 @@ pub type Step = Box<dyn FnOnce(&mut Context, &mut Cpu) -> Event + Send>;
 
 #[derive(Default)]
 pub struct Cpu {
+    pub index: usize,
     pub script: VecDeque<Step>,
     pub tick_elapsed: bool,
     /// Runs in the middle of long work, when the engine next asks about the tick.
@@ -155,6 +156,10 @@ impl Fake {
 impl Platform for Fake {
     type Cpu = Cpu;
     type Space = Space;
+
+    fn cpu_index(&self, cpu: &Cpu) -> usize {
+        cpu.index
+    }
 
     fn read_guest(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory> {
         into.copy_from_slice(self.state().guest(address, into.len())?);

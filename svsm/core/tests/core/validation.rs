@@ -39,7 +39,7 @@ fn memory_that_is_not_the_guests_is_never_touched() {
             "{address:#x}"
         );
         assert_eq!(
-            memory.read(address, &mut [0; 8192]),
+            memory.read(address, &mut [0; 8]),
             Err(Error::INVALID_ADDRESS)
         );
         assert_eq!(memory.write(address, &[0]), Err(Error::INVALID_ADDRESS));
@@ -51,6 +51,10 @@ fn memory_that_is_not_the_guests_is_never_touched() {
     assert_eq!(memory.write(MONITOR - 4, &[1; 4]), Ok(()));
     assert_eq!(
         memory.write(MONITOR - 4, &[1; 5]),
+        Err(Error::INVALID_ADDRESS)
+    );
+    assert_eq!(
+        memory.read(MONITOR - 4, &mut [0; 5]),
         Err(Error::INVALID_ADDRESS)
     );
 }

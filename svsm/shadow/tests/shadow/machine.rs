@@ -117,12 +117,11 @@ impl Cpu {
 
     /// Runs `work` in ring 3, between the two writes to CR3 that the trap code makes.
     pub fn in_ring_3<T>(&mut self, space: &Space, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.machine.presence.stay(self.index, space.root(), || {
-            self.write_cr3(space.root());
-            let outcome = work(self);
-            self.write_cr3(0);
-            outcome
-        })
+        let _stay = self.machine.presence.stay(self.index, space.root());
+        self.write_cr3(space.root());
+        let outcome = work(self);
+        self.write_cr3(0);
+        outcome
     }
 
     /// The frame that an access reaches.

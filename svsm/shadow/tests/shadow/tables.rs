@@ -38,6 +38,22 @@ fn guest_memory_is_never_executable() {
 }
 
 #[test]
+fn code_is_found_only_within_one_executable_page_of_the_epc() {
+    let machine = Machine::new();
+    let (space, page) = (machine.space(), machine.shared.epc.allocate().unwrap());
+    machine.shared.epc.write(page, 4093, &[1, 2, 3]);
+    let is_code = |linear| space.is_code(linear, [1, 2, 3]);
+    assert!(!is_code(LINEAR + 4093));
+    (space.map(LINEAR, Frame::Epc(page), access(false, false))).unwrap();
+    assert!(!is_code(LINEAR + 4093));
+    (space.map(LINEAR, Frame::Epc(page), access(false, true))).unwrap();
+    assert!(is_code(LINEAR + 4093) && !is_code(LINEAR + 4092));
+    assert!(!is_code(LINEAR + 4094));
+    (space.map(LINEAR + PAGE, Frame::Guest(GUEST), access(true, true))).unwrap();
+    assert!(!is_code(LINEAR + PAGE));
+}
+
+#[test]
 fn only_ordinary_memory_maps_as_the_guests() {
     let machine = Machine::new();
     let space = machine.space();

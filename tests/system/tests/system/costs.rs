@@ -27,8 +27,7 @@ const CALLS: [(&str, u64); 4] = [
     ("ocall_enclu", 2000),
     ("ocall_ioctl", 1500),
 ];
-/// The monitor misses its target of 1,000. This keeps it from growing.
-const MONITOR_INSTRUCTIONS: u64 = 2800;
+const MONITOR_INSTRUCTIONS: u64 = 1000;
 
 /// A figure of one benchmark, such as `switches` or `trace/kernel`.
 #[track_caller]

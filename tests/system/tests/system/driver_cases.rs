@@ -61,6 +61,7 @@ cases! {
         // entry.c
         registers_pass_through_enclu
         registers_pass_through_ioctl
+        x87_state_passes_in_and_out
         registers_survive_ticks
         registers_survive_moves_between_processors
         a_call_by_ioctl_takes_one_round_trip_and_no_trap
