@@ -2,9 +2,9 @@
 
 BAD_KERNEL_MODULE := $(wildcard tests/guest/bad-kernel/module/* nestedsgx-driver/vectors.*)
 BAD_KERNEL_SOURCES := $(wildcard tests/guest/bad-kernel/*.[chS] tests/guest/bad-enclave/*.[chS])
-# It borrows the driver's cases' runner and signer.
+# It borrows the driver's cases' runner and signer, and the benchmark's way to read the counters.
 BAD_KERNEL_BORROWED := $(addprefix tests/guest/driver-cases/,main.c load.c) \
-	$(wildcard tests/guest/driver-cases/*.h)
+	$(wildcard tests/guest/driver-cases/*.h) bench/guest/counters.h
 
 .PHONY: bad-kernel lint-bad-kernel
 
@@ -20,7 +20,7 @@ $(BUILD)/tests/bad-kernel: $(BAD_KERNEL_SOURCES) $(BAD_KERNEL_BORROWED) $(filter
 		$(ABI_HEADER) $(BUILD)/tests/signing-key.pem
 	$(CC) -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -fno-strict-aliasing -pthread \
 		-I$(dir $(ABI_HEADER)) -Itests/guest/driver-cases -Itests/guest/bad-kernel -Wa,-I$(@D) \
-		-o $@ $(filter %.c %.S,$^) -lcrypto
+		-Ibench/guest -Ibench/trace -o $@ $(filter %.c %.S,$^) -lcrypto
 
 lint-bad-kernel: setup-lint
 	$(call kbuild,lint-bad-kernel,$(BAD_KERNEL_MODULE),$(KBUILD_LINT))

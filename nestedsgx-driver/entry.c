@@ -14,6 +14,9 @@
 #include "space.h"
 #include "vectors.h"
 
+/* A short call meets at most one tick. A longer one switches, so that it keeps only one CPU busy. */
+#define MAX_OFFERS 2
+
 bool nsgx_is_entry_leaf(u64 rax)
 {
 	return rax == EENTER || rax == ERESUME;
@@ -36,19 +39,32 @@ static void take_answer(struct nsgx_entry *entry)
 	}
 }
 
+/* Offers the round trip to an exitless server. Returns whether one has made it. */
+static bool is_served(struct nsgx_entry *entry)
+{
+	if (entry->offers == MAX_OFFERS || entry->examined)
+		return false;
+	if (nsgx_exitless_enter(&entry->request)) {
+		entry->offers++;
+		return true;
+	}
+	entry->offers = MAX_OFFERS;
+	return false;
+}
+
 /**
  * nsgx_entry_attempt() - Make one round trip into the enclave
  * @entry:	the entry; its outcome is NESTEDSGX_EXIT_NONE if it has made none
  *
- * This is all of a call that meets no tick and no miss. It takes no lock and
- * writes nothing that another CPU uses.
+ * This is all of a call that meets no tick and no miss. Unless a server makes
+ * it, it takes no lock and writes nothing that another CPU uses.
  *
  * Context: Interrupts disabled.
  */
 void nsgx_entry_attempt(struct nsgx_entry *entry)
 {
 	struct nestedsgx_enter *request = &entry->request;
-	int err;
+	int err = 0;
 
 	request->outcome = (struct nestedsgx_outcome){ .exit = NESTEDSGX_EXIT_NONE };
 	/* The application's own ERESUME is rare, and crash.c wants to hear of it. */
@@ -56,16 +72,13 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 		return;
 	if (!nsgx_tcs_lookup(entry))
 		return;
-	/* Waiting for a server is left to nsgx_entry_complete(), which may sleep. */
-	if (static_branch_unlikely(&nsgx_exitless) && !entry->offered && !entry->examined) {
-		entry->offered = true;
-		return;
-	}
 
-	nsgx_count(monitor_calls);
 	/* The monitor passes on, and replaces, the vector registers of this vCPU. */
 	nsgx_vectors_begin();
-	err = nsgx_svsm_call(NESTEDSGX_CALL_ENTER, &request->head);
+	if (!static_branch_unlikely(&nsgx_exitless) || !is_served(entry)) {
+		nsgx_count(monitor_calls);
+		err = nsgx_svsm_call(NESTEDSGX_CALL_ENTER, &request->head);
+	}
 	nsgx_vectors_end();
 	if (unlikely(err)) {
 		nsgx_entry_fail(entry, X86_TRAP_GP);
@@ -127,14 +140,6 @@ static bool must_return(const struct nsgx_entry *entry)
  */
 void nsgx_entry_complete(struct nsgx_entry *entry)
 {
-	if (entry->offered) {
-		if (nsgx_exitless_enter(&entry->request)) {
-			take_answer(entry);
-		} else {
-			scoped_guard(irq)
-				nsgx_entry_attempt(entry);
-		}
-	}
 	while (can_continue(entry)) {
 		cond_resched();
 		if (must_return(entry)) {

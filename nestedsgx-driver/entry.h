@@ -23,7 +23,7 @@ enum nsgx_fault {
  * @request:	the registers, and the outcome of the last attempt
  * @entered:	whether the enclave has run, so that the registers have changed
  * @examined:	whether the TCS's mapping has been looked at
- * @offered:	whether it has had, or is due, its one offer to an exitless server
+ * @offers:	how many of its round trips have been offered to an exitless server
  * @tcs_arrival: tells apart the pages that request.tcs_page has held
  * @fault:	the kind of a final #PF
  */
@@ -31,7 +31,7 @@ struct nsgx_entry {
 	struct nestedsgx_enter request;
 	bool entered;
 	bool examined;
-	bool offered;
+	u8 offers;
 	u64 tcs_arrival;
 	enum nsgx_fault fault;
 };

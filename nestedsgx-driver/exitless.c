@@ -1,34 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Exitless calls. While entries keep coming, a server thread holds its vCPU in
- * the monitor, for one tick at a time. Callers post their entries in its mailbox,
+ * the monitor, for one turn at a time. Callers post their entries in its mailbox,
  * and nobody switches level. A caller that finds no server free, or is not served
  * soon, switches as usual.
  */
-#include <linux/delay.h>
 #include <linux/io.h>
 #include <linux/kthread.h>
 #include <linux/mm.h>
 #include <linux/moduleparam.h>
 #include <linux/sched/clock.h>
+#include <linux/sched/stat.h>
 
 #include <asm/fpu/api.h>
 #include <asm/fpu/types.h>
 
 #include "exitless.h"
 #include "monitor.h"
-#include "vectors.h"
 
 #define MAX_SERVERS	16
 
 /* A server goes to sleep after this many ticks without an entry. */
 #define IDLE_TICKS	4
 
-/* How long a caller waits for its entry to be taken. That covers a server's turn in Linux. */
-#define PICKUP_NS	(500 * NSEC_PER_USEC)
+/* A turn costs two switches. It gets as many ticks as it takes to share them among these entries. */
+#define TURN_ENTRIES	128
+#define MAX_TURN_TICKS	(1 + NESTEDSGX_SERVE_MAX_EXTRA_TICKS)
 
-/* An entry ends at the server's tick. If it takes longer, the host is not running that vCPU. */
-#define SPIN_NS		(8 * NSEC_PER_MSEC)
+/* With fewer entries for each tick, a longer turn is not worth Linux's wait. */
+#define BUSY_ENTRIES	4
+
+#define MAX_PICKUP_US	100000
 
 #define PASSED		(XFEATURE_MASK_FP | XFEATURE_MASK_SSE | XFEATURE_MASK_YMM)
 
@@ -38,7 +40,7 @@
  * @mailbox:	a page, which stays until the module goes
  * @wake:	where the thread sleeps
  * @wanted:	whether it should be awake
- * @cpu:	where it is serving, or -1
+ * @cpu:	where it is serving, or -1 while it sleeps
  * @busy:	held by the one caller that may use @mailbox and @tickets
  * @tickets:	the last ticket
  */
@@ -57,17 +59,22 @@ static struct server servers[MAX_SERVERS];
 static unsigned int server_count;
 static bool may_start;
 
+static unsigned int max_turn_ticks = MAX_TURN_TICKS;
+/* How long a caller waits for its entry to be taken. That covers Linux's time between two turns. */
+static unsigned int pickup_us = 2000;
+
 static struct xregs_state *vectors_of(struct server *server)
 {
 	return (void *)server->mailbox + NESTEDSGX_MAILBOX_VECTORS;
 }
 
-/* Serves until the monitor's tick. Returns whether any entry came. */
-static bool serve_one_tick(struct server *server)
+/* Serves for at most @ticks, and until a tick has passed without an entry. Returns how many came. */
+static unsigned int serve_one_turn(struct server *server, unsigned int ticks)
 {
 	struct nestedsgx_serve request = {
 		.head.size = sizeof(request),
 		.mailbox = __pa(server->mailbox),
+		.extra_ticks = ticks - 1,
 	};
 
 	nsgx_count(monitor_calls);
@@ -79,6 +86,32 @@ static bool serve_one_tick(struct server *server)
 	return request.served;
 }
 
+/*
+ * The length of the next turn, after one of @ticks that served @entries. A monitor that
+ * refuses longer turns serves no entry in them, so it gets shorter ones next.
+ */
+static unsigned int next_turn(unsigned int ticks, unsigned int entries)
+{
+	if (entries < BUSY_ENTRIES * ticks)
+		return DIV_ROUND_UP(ticks, 2);
+	return min(DIV_ROUND_UP(TURN_ENTRIES * ticks, entries), READ_ONCE(max_turn_ticks));
+}
+
+static void serve_until_idle(struct server *server)
+{
+	unsigned int ticks = 1, idle = 0;
+
+	while (idle < IDLE_TICKS && !kthread_should_stop()) {
+		unsigned int entries = serve_one_turn(server, ticks);
+
+		idle = entries ? 0 : idle + 1;
+		cond_resched();
+		cond_resched_tasks_rcu_qs();
+		/* A task that is waiting for this CPU waits for no more than a tick. */
+		ticks = single_task_running() ? next_turn(ticks, entries) : 1;
+	}
+}
+
 static int serve(void *argument)
 {
 	struct server *server = argument;
@@ -86,14 +119,7 @@ static int serve(void *argument)
 	set_user_nice(current, MAX_NICE);
 	while (!kthread_should_stop()) {
 		wait_event_idle(server->wake, READ_ONCE(server->wanted) || kthread_should_stop());
-		for (int idle = 0; idle < IDLE_TICKS && !kthread_should_stop(); idle++) {
-			if (serve_one_tick(server))
-				idle = -1;
-			if (need_resched())
-				WRITE_ONCE(server->cpu, -1);
-			cond_resched();
-			cond_resched_tasks_rcu_qs();
-		}
+		serve_until_idle(server);
 		WRITE_ONCE(server->cpu, -1);
 		WRITE_ONCE(server->wanted, false);
 	}
@@ -114,6 +140,14 @@ static void call_for_help(struct server *server)
 	wake_up(&server->wake);
 }
 
+/* Whether it can serve while this thread waits. */
+static bool is_at_work_elsewhere(struct server *server)
+{
+	int cpu = READ_ONCE(server->cpu);
+
+	return cpu >= 0 && cpu != smp_processor_id();
+}
+
 /* Returns a server that is at work on another CPU, with its mailbox claimed, or NULL. */
 static struct server *claim_server(void)
 {
@@ -121,37 +155,43 @@ static struct server *claim_server(void)
 	unsigned int count = min(smp_load_acquire(&server_count), num_online_cpus() - 1);
 
 	for (struct server *server = servers; server < servers + count; server++) {
-		int cpu = READ_ONCE(server->cpu);
-
 		if (!READ_ONCE(server->wanted)) {
 			call_for_help(server);
 			break;
 		}
-		if (cpu >= 0 && cpu != raw_smp_processor_id() &&
-		    !test_and_set_bit_lock(0, &server->busy))
+		if (!is_at_work_elsewhere(server) || test_and_set_bit_lock(0, &server->busy))
+			continue;
+		/* Pairs with the monitor's last store for the ticket. See post_probe(). */
+		if (smp_load_acquire(&server->mailbox->answered) == server->tickets)
 			return server;
+		clear_bit_unlock(0, &server->busy);
 	}
 	return NULL;
 }
 
-/* Makes the registers the application's own, until unlock_user_vectors(). */
-static void lock_user_vectors(void)
+static void post(struct server *server)
 {
-	fpregs_lock();
-	nsgx_vectors_begin();
+	/* Publishes the block to the monitor. */
+	smp_store_release(&server->mailbox->posted, ++server->tickets);
 }
 
-static void unlock_user_vectors(void)
+static void post_entry(struct server *server, const struct nestedsgx_enter *request)
 {
-	nsgx_vectors_end();
-	fpregs_unlock();
-}
-
-static void post_vectors(struct server *server)
-{
-	lock_user_vectors();
+	server->mailbox->enter = *request;
+	/* It stays so if the ticket is withdrawn just as it is taken. */
+	server->mailbox->enter.head.status = NESTEDSGX_STATUS_UNFINISHED;
 	asm volatile("xsave64 (%0)" : : "r" (vectors_of(server)), "a" (PASSED), "d" (0) : "memory");
-	unlock_user_vectors();
+	post(server);
+}
+
+/*
+ * For a server that Linux or the host has put aside: an empty block, which it
+ * answers as soon as it is back. Nobody waits for it until then.
+ */
+static void post_probe(struct server *server)
+{
+	server->mailbox->enter.head.size = 0;
+	post(server);
 }
 
 /* Gives the application what an exit leaves in its vector registers. */
@@ -171,30 +211,30 @@ static void take_vectors(struct server *server, u32 exit)
 	} else if (exit != NESTEDSGX_EXIT_INTERRUPT && exit != NESTEDSGX_EXIT_EXCEPTION) {
 		return;
 	}
-	lock_user_vectors();
 	asm volatile("xrstor64 (%0)" : : "r" (area), "a" (components), "d" (0) : "memory");
-	unlock_user_vectors();
 }
 
-/* Returns false if the ticket was withdrawn before the server saw it. */
-static bool await(struct nestedsgx_mailbox *mailbox, u64 ticket)
+/*
+ * Returns false if the ticket was withdrawn before the server saw it. An entry that
+ * has been taken ends at the server's next tick, like one that switches.
+ */
+static bool await(struct server *server)
 {
-	u64 start = local_clock();
+	u64 deadline = local_clock() + READ_ONCE(pickup_us) * NSEC_PER_USEC;
+	struct nestedsgx_mailbox *mailbox = server->mailbox;
+	u64 ticket = server->tickets;
 
-	/* Pairs with the monitor's last store for the ticket. */
-	while (smp_load_acquire(&mailbox->answered) != ticket) {
-		s64 waited = local_clock() - start;
-
-		if (waited > PICKUP_NS && READ_ONCE(mailbox->taken) != ticket) {
+	while (READ_ONCE(mailbox->taken) != ticket) {
+		if (local_clock() > deadline || !is_at_work_elsewhere(server)) {
 			/* Pairs with the monitor's fence between taking a ticket and reading it again. */
 			smp_store_mb(mailbox->posted, 0);
 			if (READ_ONCE(mailbox->taken) != ticket)
 				return false;
 		}
-		if (waited > SPIN_NS)
-			usleep_range(1000, 2000);
 		cpu_relax();
 	}
+	/* Pairs with the monitor's last store for the ticket. */
+	smp_cond_load_acquire(&mailbox->answered, VAL == ticket);
 	return true;
 }
 
@@ -202,28 +242,22 @@ static bool await(struct nestedsgx_mailbox *mailbox, u64 ticket)
  * nsgx_exitless_enter() - Have a server make one round trip into the enclave
  * @request:	the block of ENTER, with the TCS looked up
  *
- * Context: May sleep.
+ * Context: Interrupts disabled, and the application's vector registers loaded.
  * Return: true if @request holds the monitor's answer, or false if nothing has happened.
  */
 bool nsgx_exitless_enter(struct nestedsgx_enter *request)
 {
 	struct server *server = claim_server();
-	struct nestedsgx_mailbox *mailbox;
 	bool served = false;
 
 	if (server) {
-		mailbox = server->mailbox;
-		mailbox->enter = *request;
-		/* It stays so if the ticket is withdrawn just as it is taken. */
-		mailbox->enter.head.status = NESTEDSGX_STATUS_UNFINISHED;
-		post_vectors(server);
-		/* Publishes the entry to the monitor. */
-		smp_store_release(&mailbox->posted, ++server->tickets);
-
-		served = await(mailbox, server->tickets) &&
-			 mailbox->enter.head.status != NESTEDSGX_STATUS_UNFINISHED;
+		post_entry(server, request);
+		if (await(server))
+			served = server->mailbox->enter.head.status != NESTEDSGX_STATUS_UNFINISHED;
+		else
+			post_probe(server);
 		if (served) {
-			*request = mailbox->enter;
+			*request = server->mailbox->enter;
 			take_vectors(server, request->outcome.exit);
 		}
 		clear_bit_unlock(0, &server->busy);
@@ -296,6 +330,22 @@ static const struct kernel_param_ops parameter_ops = {
 };
 module_param_cb(exitless, &parameter_ops, &exitless, 0644);
 MODULE_PARM_DESC(exitless, "How many vCPUs may wait in the monitor to serve entries (0 to 16)");
+
+static int set_ticks(const char *text, const struct kernel_param *parameter)
+{
+	return param_set_uint_minmax(text, parameter, 1, MAX_TURN_TICKS);
+}
+
+module_param_call(exitless_ticks, set_ticks, param_get_uint, &max_turn_ticks, 0644);
+MODULE_PARM_DESC(exitless_ticks, "For how many ticks in a row a server may keep its vCPU from Linux (1 to 8)");
+
+static int set_wait(const char *text, const struct kernel_param *parameter)
+{
+	return param_set_uint_minmax(text, parameter, 1, MAX_PICKUP_US);
+}
+
+module_param_call(exitless_wait_us, set_wait, param_get_uint, &pickup_us, 0644);
+MODULE_PARM_DESC(exitless_wait_us, "How long a caller waits for a server to take its entry (1 to 100000)");
 
 int __init nsgx_exitless_init(void)
 {

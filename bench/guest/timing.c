@@ -10,10 +10,10 @@
 /* The variants take turns, so that a change in the host's speed meets them alike. */
 #define ROUNDS		5
 
-static void report_time(const char *name, uint64_t calls, uint64_t time, struct counters counts)
+/* Begins a line that print_counters() ends. */
+static void print_time(const char *name, uint64_t calls, uint64_t time)
 {
 	printf("{\"name\":\"%s\",\"units\":%lu,\"time\":%lu", name, calls, time);
-	print_counters(counts);
 }
 
 /* The time is one call's median. */
@@ -21,8 +21,10 @@ static void time_calls(const char *name, const struct piece *piece, run_fn *run)
 {
 	static uint64_t times[CALLS];
 	struct counters counts;
+	uint64_t fallbacks;
 
 	run(piece);
+	fallbacks = status().driver.exitless_fallbacks;
 	counts = region_begin();
 	for (size_t i = 0; i < CALLS; i++) {
 		uint64_t start = __rdtsc();
@@ -31,7 +33,9 @@ static void time_calls(const char *name, const struct piece *piece, run_fn *run)
 		times[i] = __rdtsc() - start;
 	}
 	counts = region_end(counts);
-	report_time(name, CALLS, median(times, CALLS), counts);
+	print_time(name, CALLS, median(times, CALLS));
+	printf(",\"fallbacks\":%lu", (uint64_t)status().driver.exitless_fallbacks - fallbacks);
+	print_counters(counts);
 }
 
 /* Returns false if the driver has no exitless calls. */
@@ -105,7 +109,9 @@ static void time_threads(const char *name, const struct enclave *enclave, int th
 	for (int i = 1; i < threads; i++)
 		EQUAL(pthread_join(callers[i].thread, NULL), 0);
 	time = __rdtsc() - time;
-	report_time(name, threads * CALLS, time / (threads * CALLS), region_end(counts));
+	counts = region_end(counts);
+	print_time(name, threads * CALLS, time / (threads * CALLS));
+	print_counters(counts);
 	EQUAL(pthread_barrier_destroy(&barrier), 0);
 }
 

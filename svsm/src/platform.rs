@@ -252,6 +252,10 @@ impl Platform for Monitor {
         caller.cpu.tick_elapsed()
     }
 
+    fn forget_tick(&self, caller: &mut Caller) {
+        caller.cpu.begin_turn();
+    }
+
     fn random(&self, into: &mut [u8]) {
         svsm_machine::random(into);
     }

@@ -22,6 +22,9 @@ pub struct Sample {
     /// In a timed run: the TSC's advance for one of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<u64>,
+    /// In a timed run: the entries that switched level although exitless calls were on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallbacks: Option<u64>,
     pub switches: u64,
     pub host_exits: u64,
     pub ticks: u64,

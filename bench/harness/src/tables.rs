@@ -237,6 +237,8 @@ fn exitless(results: &Results) -> Table {
             let judged = (path == "exitless").then(|| verdict(switches < 0.05 && ratio <= 0.5));
             Some(vec![
                 format!("By {label}, {path}"),
+                format!("{:.3}", sample.per_unit(sample.ticks)),
+                format!("{:.3}", sample.per_unit(sample.fallbacks.unwrap_or(0))),
                 format!("{switches:.3}"),
                 format!("{ratio:.2}"),
                 judged.unwrap_or_default(),
@@ -246,7 +248,7 @@ fn exitless(results: &Results) -> Table {
     Table {
         name: "exitless",
         title: "Timed calls, against the switching path",
-        heading: "Empty ECALL|Switches per call|Median latency|Target",
+        heading: "Empty ECALL|Ticks per call|Fallbacks per call|Switches per call|Median latency|Target",
         rows,
     }
 }

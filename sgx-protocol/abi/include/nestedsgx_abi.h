@@ -230,6 +230,8 @@ enum {
 	NESTEDSGX_DETAIL_ENTER_XCR0 = 611,
 	/* The XSAVE area in the mailbox is invalid. */
 	NESTEDSGX_DETAIL_POSTED_XSAVE = 612,
+	/* SERVE may not stay for that many ticks. */
+	NESTEDSGX_DETAIL_SERVE_TICKS = 613,
 	/* The report is damaged, from another boot, or not aimed at the monitor. */
 	NESTEDSGX_DETAIL_REPORT_MAC = 700,
 	/* The version slot is not in one of the enclave's version arrays. */
@@ -935,7 +937,7 @@ struct nestedsgx_debug_access {
 };
 
 /*
- * Serves the entries that are posted in a mailbox, until the tick. The calling vCPU's own
+ * Serves the entries that are posted in a mailbox, until a tick. The calling vCPU's own
  * vector registers are lost, and its XCR0 stands for that of those who post.
  */
 struct nestedsgx_serve {
@@ -945,9 +947,17 @@ struct nestedsgx_serve {
 	__u64 mailbox;
 	/* Out: how many entries it served. */
 	__u32 served;
+	/*
+	 * How many ticks it may let pass, up to `SERVE_MAX_EXTRA_TICKS`. It lets one pass only if
+	 * it has served an entry since the last. Every tick still interrupts a running entry.
+	 */
+	__u32 extra_ticks;
 	/* Zero. */
-	__u32 reserved[3];
+	__u32 reserved[2];
 };
+
+/* The most ticks that SERVE lets pass. */
+#define NESTEDSGX_SERVE_MAX_EXTRA_TICKS 0x7U
 
 /* Where in a mailbox's page the vector registers are. */
 #define NESTEDSGX_MAILBOX_VECTORS 0x400U
@@ -1303,6 +1313,8 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 		return "SECS.ATTRIBUTES.XFRM has a component that the guest's XCR0 lacks";
 	case NESTEDSGX_DETAIL_POSTED_XSAVE:
 		return "The XSAVE area in the mailbox is invalid";
+	case NESTEDSGX_DETAIL_SERVE_TICKS:
+		return "SERVE may not stay for that many ticks";
 	case NESTEDSGX_DETAIL_REPORT_MAC:
 		return "The report is damaged, from another boot, or not aimed at the monitor";
 	case NESTEDSGX_DETAIL_VERSION_SLOT:
@@ -1635,7 +1647,8 @@ NESTEDSGX_SIZE(nestedsgx_serve, 40);
 NESTEDSGX_OFFSET(nestedsgx_serve, head, 0);
 NESTEDSGX_OFFSET(nestedsgx_serve, mailbox, 16);
 NESTEDSGX_OFFSET(nestedsgx_serve, served, 24);
-NESTEDSGX_OFFSET(nestedsgx_serve, reserved, 28);
+NESTEDSGX_OFFSET(nestedsgx_serve, extra_ticks, 28);
+NESTEDSGX_OFFSET(nestedsgx_serve, reserved, 32);
 
 NESTEDSGX_SIZE(nestedsgx_mailbox, 352);
 NESTEDSGX_OFFSET(nestedsgx_mailbox, posted, 0);

@@ -208,6 +208,8 @@ declare! {
         ENTER_XCR0 = 611,
         /// The XSAVE area in the mailbox is invalid.
         POSTED_XSAVE = 612,
+        /// SERVE may not stay for that many ticks.
+        SERVE_TICKS = 613,
 
         /// The report is damaged, from another boot, or not aimed at the monitor.
         REPORT_MAC = 700,

@@ -5,7 +5,7 @@
 use crate::call::{Enter, Head};
 
 declare! {
-    /// Serves the entries that are posted in a mailbox, until the tick. The calling vCPU's own
+    /// Serves the entries that are posted in a mailbox, until a tick. The calling vCPU's own
     /// vector registers are lost, and its XCR0 stands for that of those who post.
     struct Serve {
         /// The common head.
@@ -14,9 +14,15 @@ declare! {
         mailbox: u64,
         /// Out: how many entries it served.
         served: u32,
+        /// How many ticks it may let pass, up to `SERVE_MAX_EXTRA_TICKS`. It lets one pass only if
+        /// it has served an entry since the last. Every tick still interrupts a running entry.
+        extra_ticks: u32,
         /// Zero.
-        reserved: [u32; 3],
+        reserved: [u32; 2],
     }
+
+    /// The most ticks that SERVE lets pass.
+    constant SERVE_MAX_EXTRA_TICKS(7)
 
     /// Where in a mailbox's page the vector registers are.
     constant MAILBOX_VECTORS(1024)
@@ -29,6 +35,7 @@ declare! {
     /// Fill in `enter` and the vector registers, write a new ticket to `posted`, and wait for it
     /// in `answered`. To withdraw it, clear `posted`, fence, and read `taken`: if the ticket is
     /// there, wait for `answered` after all. An entry that was withdrawn in time is left as it is.
+    /// So is a block of the wrong size, but its ticket is answered, which shows that a vCPU is there.
     ///
     /// EENTER reads the vector registers, and raises #GP where XRSTOR would. EEXIT writes them.
     /// After an asynchronous exit, it is for the caller to reset its own.

@@ -7,7 +7,9 @@ use core::mem::offset_of;
 use core::sync::atomic::{Ordering::SeqCst, fence};
 
 use nestedsgx_abi::code::Detail;
-use nestedsgx_abi::exitless::{MAILBOX_VECTORS, MAILBOX_VECTORS_SIZE, Mailbox, Serve};
+use nestedsgx_abi::exitless::{
+    MAILBOX_VECTORS, MAILBOX_VECTORS_SIZE, Mailbox, SERVE_MAX_EXTRA_TICKS, Serve,
+};
 use zerocopy::IntoBytes;
 
 use crate::arch::{PAGE_SIZE, XsaveArea, is_page_aligned};
@@ -42,24 +44,48 @@ impl<P: Platform> Engine<P> {
     pub(crate) fn serve_mailbox(&self, cpu: &mut P::Cpu, request: &mut Serve) -> Result {
         let mailbox = request.mailbox;
         check(is_page_aligned(mailbox), Detail::ALIGNMENT)?;
+        check(
+            request.extra_ticks <= SERVE_MAX_EXTRA_TICKS,
+            Detail::SERVE_TICKS,
+        )?;
+        request.served = 0;
+        let mut taken = self.read_guest(mailbox + TAKEN)?;
+        for ticks_left in (0..=request.extra_ticks).rev() {
+            let before = request.served;
+            self.serve_until_tick(cpu, mailbox, &mut taken, &mut request.served)?;
+            if ticks_left == 0 || request.served == before {
+                break;
+            }
+            self.platform.forget_tick(cpu);
+        }
+        Ok(())
+    }
+
+    /// Looks into the mailbox at least once. `taken` is the last ticket that was seen there.
+    fn serve_until_tick(
+        &self,
+        cpu: &mut P::Cpu,
+        mailbox: u64,
+        taken: &mut u64,
+        served: &mut u32,
+    ) -> Result {
         let write = |field, ticket: u64| {
             self.platform
                 .write_guest(mailbox + field, ticket.as_bytes())
         };
-        let mut taken: u64 = self.read_guest(mailbox + TAKEN)?;
-        request.served = 0;
         loop {
             let ticket: u64 = self.read_guest(mailbox + POSTED)?;
-            if ticket != 0 && ticket != taken {
-                taken = ticket;
+            if ticket != 0 && ticket != *taken {
+                *taken = ticket;
                 write(TAKEN, ticket)?;
                 // Either this sees a withdrawal, or the guest sees the ticket taken.
                 fence(SeqCst);
                 if self.read_guest(mailbox + POSTED) == Ok(ticket) {
-                    let served = self.serve(cpu, mailbox + ENTER, |engine, cpu, enter| {
+                    // A block of the wrong size is left as it is, like one that was withdrawn.
+                    _ = self.serve(cpu, mailbox + ENTER, |engine, cpu, enter| {
+                        *served = served.saturating_add(1);
                         engine.enter_with(cpu, enter, Some(mailbox))
                     });
-                    request.served = request.served.saturating_add(served.is_ok().into());
                 }
                 write(ANSWERED, ticket)?;
             }

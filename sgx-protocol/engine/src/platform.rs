@@ -115,7 +115,8 @@ pub trait Platform: Sync {
         0
     }
 
-    /// Copies from within one page of guest physical memory. Calling areas may be read.
+    /// Copies from within one page of guest physical memory. Calling areas may be read. This and
+    /// [`Self::write_guest`] move an aligned `u64` in one access.
     fn read_guest(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory>;
     /// [`Self::read_guest`] of a value. A platform can do without the zeros.
     fn read_value<'a, T: FromBytes + IntoBytes>(
@@ -198,6 +199,8 @@ pub trait Platform: Sync {
     ) -> Event;
     /// Whether long work should stop and let the guest run.
     fn tick_elapsed(&self, cpu: &mut Self::Cpu) -> bool;
+    /// Lets the call go on until the next tick. With the default, it stops at this one after all.
+    fn forget_tick(&self, _cpu: &mut Self::Cpu) {}
 
     /// Fills `into` with secret random bytes.
     fn random(&self, into: &mut [u8]);

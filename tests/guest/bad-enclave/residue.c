@@ -2,8 +2,8 @@
 /* What an enclave leaves behind, in registers and in the EPC. */
 #include <cpuid.h>
 #include <string.h>
-#include <sys/syscall.h>
 
+#include "server.h"
 #include "victim.h"
 
 #define XFRM_WITH_PKRU	0x207
@@ -12,8 +12,6 @@
 #define SECRET_PKRU	0x5ec2e750U
 /* Eight x87 registers, and sixteen of four words. */
 #define ALL_COPIES	(8 + 16 * 4)
-
-enum { MXCSR_WORD = 3, HEADER_WORD = 64, INITIAL_MXCSR = 0x1f80 };
 
 extern routine do_fill, do_cryptography, do_trap, do_spin, do_look, do_fill_page, do_scan_page;
 
@@ -62,25 +60,41 @@ static struct nestedsgx_enter filling(const struct victim *victim, routine then)
 	return entry;
 }
 
-/* Makes one ENTER call, and saves the vector registers before any code can change them. */
+static void expect_no_vectors(struct frame area)
+{
+	EQUAL(copies_in(area.words), 0);
+	EQUAL((uint32_t)area.words[MXCSR_WORD], INITIAL_MXCSR);
+	COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
+}
+
+/* The caller's registers are in the mailbox. Whatever the exit, the server's own get nothing. */
+static void post_and_save(struct nestedsgx_enter *entry, struct frame area)
+{
+	struct server *server = main_server();
+	const volatile uint64_t *mailbox = server->mailbox.words;
+
+	server_enter(server, entry);
+	server_settle(server);
+	expect_no_vectors(server->registers);
+	memcpy((void *)area.words, (void *)(mailbox + VECTORS_WORD), PAGE - 8 * VECTORS_WORD);
+	COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
+	if (entry->outcome.exit != NESTEDSGX_EXIT_EEXIT)
+		EQUAL(copies_in(mailbox), 0);
+}
+
+/* Makes one entry, and leaves in @area the vector registers that its caller gets. */
 static void enter_and_save(struct nestedsgx_enter *entry, struct frame area)
 {
-	struct bad_kernel_exit exit = { GHCB_RUN_VMPL0, 1, SGX_RAX(ENTER), 0, 0, 0 };
-	long rax = SYS_ioctl, rdx = (uintptr_t)&exit;
-	struct frame block;
+	if (exitless()) {
+		post_and_save(entry, area);
+	} else {
+		struct frame block;
 
-	entry->head = (struct nestedsgx_head){ .size = sizeof(*entry) };
-	block = list_of(entry, sizeof(*entry));
-	exit.rcx = block.address;
-	memset((void *)area.words, 0, PAGE);
-	asm volatile("syscall; mov $-1, %%eax; mov $-1, %%edx; xsave64 (%[area]); fninit; vzeroall"
-		     : "+a" (rax), "+d" (rdx)
-		     : "D" (device()), "S" (BAD_KERNEL_EXIT), [area] "r" (area.words)
-		     : "rcx", "r11", "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",
-		       "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14",
-		       "xmm15");
-	EQUAL(exit.rax, 0);
-	memcpy(entry, (void *)block.words, sizeof(*entry));
+		entry->head = (struct nestedsgx_head){ .size = sizeof(*entry) };
+		block = list_of(entry, sizeof(*entry));
+		call_and_save(SGX_RAX(ENTER), block.address, area);
+		memcpy(entry, (void *)block.words, sizeof(*entry));
+	}
 	EQUAL(ending_of(&entry->head), OK);
 }
 
@@ -92,16 +106,10 @@ static void expect_nothing(const struct nestedsgx_enter *entry, struct frame are
 		.rsp = 0x1000, .rbp = 0x2000, .fs_base = 0x4000, .gs_base = 0x5000,
 		.rflags = entry->registers.rflags & 2,
 	};
-	unsigned int selectors[4];
 
 	CHECK(memcmp(&entry->registers, &synthetic, sizeof(synthetic)) == 0);
-	EQUAL(copies_in(area.words), 0);
-	EQUAL((uint32_t)area.words[MXCSR_WORD], INITIAL_MXCSR);
-	COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
-	asm volatile("mov %%ds, %0; mov %%es, %1; mov %%fs, %2; mov %%gs, %3"
-		     : "=r" (selectors[0]), "=r" (selectors[1]), "=r" (selectors[2]),
-		       "=r" (selectors[3]));
-	EQUAL(selectors[0] | selectors[1] | selectors[2] | selectors[3], 0);
+	expect_no_vectors(area);
+	EQUAL(data_selectors(), 0);
 }
 
 /* Whether the first SSA frame shows that the thread had filled its registers. */
@@ -157,9 +165,7 @@ CASE(an_aex_shows_the_next_enclave_no_register)
 
 		expect_exception(&entry, VECTOR_UD);
 		EQUAL(enter(&look), NESTEDSGX_EXIT_EEXIT);
-		EQUAL(copies_in(area.words), 0);
-		EQUAL((uint32_t)area.words[MXCSR_WORD], INITIAL_MXCSR);
-		COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
+		expect_no_vectors(area);
 		EQUAL(look.registers.rdx, 0);
 		EQUAL(look.registers.r8, VICTIM_BASE);
 		EQUAL(look.registers.r9, VICTIM_BASE);

@@ -69,6 +69,7 @@ static void refused_by_the_engine(const struct victim *victim, uint64_t address)
 		.space = victim->space, .list = address, .count = 1 }), NOT_GUEST);
 	GIVES(address, map_guest(victim, WINDOW, address), NOT_GUEST);
 	GIVES(address, target_info_to(address), NOT_GUEST);
+	GIVES(address, SGX(SERVE, &(struct nestedsgx_serve){ .mailbox = address }), NOT_GUEST);
 	GIVES(address, SGX(GET_QUOTE, &(struct nestedsgx_get_quote){
 		.report = address, .quote = address }), NOT_GUEST);
 
@@ -222,6 +223,8 @@ CASE(a_block_or_a_list_cannot_run_over_into_the_next_page)
 	first.words[PAGE / 8 - 2] = sizeof(struct nestedsgx_query);
 	EQUAL(svsm(SGX_RAX(QUERY), vmsa.address - 16, 0, 0), SVSM_INVALID_ADDRESS);
 	EQUAL(target_info_to(vmsa.address - 8), INVALID(ALIGNMENT));
+	EQUAL(SGX(SERVE, &(struct nestedsgx_serve){ .mailbox = vmsa.address - 128 }),
+	      INVALID(ALIGNMENT));
 
 	/* A PVALIDATE list of two entries, with room for one. */
 	first.words[PAGE / 8 - 2] = 2;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A host that misbehaves, as docs/emulator-misbehaviour.md describes. */
+#include "server.h"
 #include "victim.h"
 
 #define KEYNAME_SEAL	4
@@ -136,16 +137,26 @@ CASE(dropped_ipis_leave_an_unmapping_unfinished_and_the_frame_pinned)
 	victim_finish(&victim);
 }
 
+/* The host changes a vCPU's intercepts when it next runs it, which for a server may be its next turn. */
+static uint32_t change_intercepts(const char *order)
+{
+	uint32_t effects = host("%s", order);
+
+	if (exitless())
+		server_settle(main_server());
+	return effects;
+}
+
 CASE(an_added_intercept_gives_an_enclave_a_fault_and_no_value)
 {
 	struct victim victim = victim_start(0);
 	struct nestedsgx_enter entry = entry_of(&victim, TCS, do_rdtsc, 0, SECRET);
 
 	COMPARE(ask(&victim, do_rdtsc, 0, SECRET), <=, UINT32_MAX);
-	host("+rdtsc-intercept");
+	change_intercepts("+rdtsc-intercept");
 	expect_exception(&entry, VECTOR_UD);
 	EQUAL(entry.registers.rdx, 0);
-	COMPARE(host("-rdtsc-intercept"), >, 0);
+	COMPARE(change_intercepts("-rdtsc-intercept"), >, 0);
 
 	EQUAL(enter(&entry), NESTEDSGX_EXIT_EEXIT);
 	COMPARE(entry.registers.rdx, <=, UINT32_MAX);
@@ -159,11 +170,11 @@ CASE(removed_intercepts_open_no_port_to_an_enclave)
 	struct nestedsgx_enter in = entry_of(&victim, TCS, do_in, 0, 0);
 
 	expect_exception(&cpuid, VECTOR_UD);
-	host("+removed-intercepts");
+	change_intercepts("+removed-intercepts");
 	EQUAL(enter(&cpuid), NESTEDSGX_EXIT_EEXIT);
 	EQUAL(cpuid.registers.rdx, VENDOR_EDX);
 	expect_exception(&in, VECTOR_UD);
-	COMPARE(host("-removed-intercepts"), >, 0);
+	COMPARE(change_intercepts("-removed-intercepts"), >, 0);
 	victim_finish(&victim);
 }
 

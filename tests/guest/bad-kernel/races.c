@@ -2,6 +2,7 @@
 /* Requests that another vCPU changes in mid-call. A race goes on until both sides have won often. */
 #include <stdlib.h>
 
+#include "server.h"
 #include "victim.h"
 
 #define WINS	200
@@ -100,6 +101,27 @@ CASE(a_mapping_that_changes_in_mid_call_never_enters_the_enclaves_range)
 
 	expect_exception(&load, VECTOR_PF);
 	EQUAL(map_epc(&victim, AT(VAULT), victim.pages[VAULT]), OK);
+	victim_finish(&victim);
+}
+
+/* The word is XCOMP_BV, with which the monitor's own XRSTOR would fault. */
+CASE(vector_registers_that_change_in_a_mailbox_are_loaded_as_they_were_checked)
+{
+	struct victim victim = victim_start(0);
+	struct rival rival = {
+		.step = write_word,
+		.word = &main_server()->mailbox.words[VECTORS_WORD + HEADER_WORD + 1],
+		.values = { 0, ~0UL },
+	};
+	struct nestedsgx_enter entry;
+	int wins[2] = {};
+
+	rival_start(&rival);
+	do {
+		entry = entry_of(&victim, TCS, do_exit, 0, 0);
+		enter(&entry);
+	} while (tally(wins, WINS / 4, entry.head.detail, 0, NESTEDSGX_DETAIL_POSTED_XSAVE));
+	rival_stop(&rival);
 	victim_finish(&victim);
 }
 

@@ -1,53 +1,86 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/io.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "raw.h"
+#include "server.h"
 
 #define GHCB_PAGE_STATE	0x014
 #define GHCB_SHARED	(2UL << 52)
 #define HOST_PORT	0xe4
 
-static int device_fd = -1;
-static struct frame pool;
+/* The frames of one open /dev/bad-kernel. */
+struct pool {
+	int fd;
+	struct frame start;
+	_Atomic size_t used;
+};
 
-static struct bad_kernel_addresses addresses(void)
+static struct pool near, far;
+
+bool exitless(void)
+{
+	return getenv("EXITLESS");
+}
+
+static struct bad_kernel_addresses addresses(const struct pool *pool)
 {
 	struct bad_kernel_addresses found;
 
-	CHECK(ioctl(device_fd, BAD_KERNEL_ADDRESSES, &found) == 0);
+	CHECK(ioctl(pool->fd, BAD_KERNEL_ADDRESSES, &found) == 0);
 	return found;
+}
+
+static void open_pool(struct pool *pool)
+{
+	pool->fd = open("/dev/bad-kernel", O_RDWR);
+	CHECK(pool->fd >= 0);
+	pool->start.address = addresses(pool).pool;
+	pool->start.words = mmap(NULL, BAD_KERNEL_POOL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+				 pool->fd, 0);
+	CHECK(pool->start.words != MAP_FAILED);
+	/* The first stays valid, since Linux may read a word past the end of the page before. */
+	pool->used = PAGE;
 }
 
 /* Each case is a process, and gets here before it starts a thread. */
 int device(void)
 {
-	if (device_fd < 0) {
+	if (!near.used) {
 		pin_to_cpu(0);
-		device_fd = open("/dev/bad-kernel", O_RDWR);
-		CHECK(device_fd >= 0);
-		pool.address = addresses().pool;
-		pool.words = mmap(NULL, BAD_KERNEL_POOL_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-				  device_fd, 0);
-		CHECK(pool.words != MAP_FAILED);
+		open_pool(&near);
+		if (exitless())
+			open_pool(&far);
 	}
-	return device_fd;
+	return near.fd;
+}
+
+static struct frame frame_from(struct pool *pool)
+{
+	size_t offset;
+
+	device();
+	offset = (pool->used += PAGE) - PAGE;
+	CHECK(pool->start.words && offset < BAD_KERNEL_POOL_SIZE);
+	return (struct frame){ pool->start.address + offset, pool->start.words + offset / 8 };
 }
 
 struct frame new_frame(void)
 {
-	/* The first stays valid, since Linux may read a word past the end of the page before. */
-	static _Atomic size_t used = PAGE;
-	size_t offset = (used += PAGE) - PAGE;
+	return frame_from(&near);
+}
 
-	device();
-	COMPARE(offset, <, BAD_KERNEL_POOL_SIZE);
-	return (struct frame){ pool.address + offset, pool.words + offset / 8 };
+struct frame new_far_frame(void)
+{
+	return frame_from(&far);
 }
 
 struct frame frame_with(const void *bytes, size_t size)
@@ -71,7 +104,7 @@ struct frame new_vmsa(void)
 uint64_t calling_area(void)
 {
 	device();
-	return addresses().calling_area;
+	return addresses(&near).calling_area;
 }
 
 struct bad_kernel_exit vmgexit(struct bad_kernel_exit exit)
@@ -95,6 +128,27 @@ uint32_t svsm(uint64_t rax, uint64_t rcx, uint64_t rdx, uint64_t r8)
 		exit = vmgexit((struct bad_kernel_exit){ GHCB_RUN_VMPL0, 1, rax, rcx, rdx, r8 });
 	while (exit.call_pending);
 	return exit.rax;
+}
+
+void call_and_save(uint64_t rax, uint64_t rcx, struct frame area)
+{
+	struct bad_kernel_exit exit;
+
+	do {
+		long number = SYS_ioctl, argument = (uintptr_t)&exit;
+
+		exit = (struct bad_kernel_exit){ GHCB_RUN_VMPL0, 1, rax, rcx, 0, 0 };
+		memset((void *)area.words, 0, PAGE);
+		asm volatile("syscall; mov $-1, %%eax; mov $-1, %%edx; xsave64 (%[area]); fninit; vzeroall"
+			     : "+a" (number), "+d" (argument)
+			     : "D" (device()), "S" (BAD_KERNEL_EXIT), [area] "r" (area.words)
+			     : "rcx", "r11", "memory", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5",
+			       "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13",
+			       "xmm14", "xmm15");
+	} while (exit.call_pending);
+	EQUAL(exit.rax, 0);
+	EQUAL(exit.rcx, rcx);
+	EQUAL(exit.rdx | exit.r8, 0);
 }
 
 uint32_t pvalidate(uint64_t entry)
@@ -134,6 +188,8 @@ long sgx_call(uint64_t rax, void *block, size_t size, bool to_the_end)
 	static _Thread_local struct frame frame;
 	struct nestedsgx_head *head = block;
 
+	if (rax == SGX_RAX(ENTER) && exitless())
+		return server_enter(main_server(), block);
 	*head = (struct nestedsgx_head){ .size = size };
 	refill(&frame, block, size);
 	do {
@@ -154,6 +210,21 @@ struct nestedsgx_monitor_status monitor(void)
 uint64_t epc_address(uint32_t page)
 {
 	return monitor().epc_base + page * PAGE;
+}
+
+unsigned int data_selectors(void)
+{
+	unsigned int ds, es, fs, gs;
+
+	asm volatile("mov %%ds, %0; mov %%es, %1; mov %%fs, %2; mov %%gs, %3"
+		     : "=r" (ds), "=r" (es), "=r" (fs), "=r" (gs));
+	return ds | es | fs | gs;
+}
+
+void set_priority(pthread_t thread, int priority)
+{
+	EQUAL(pthread_setschedparam(thread, priority ? SCHED_FIFO : SCHED_OTHER,
+				    &(struct sched_param){ priority }), 0);
 }
 
 uint32_t host(const char *format, ...)

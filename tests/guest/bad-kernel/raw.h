@@ -15,8 +15,12 @@
 #define MONITOR_BASE	(128UL << 20)
 #define BOOT_VMSA	(MONITOR_BASE + (2UL << 20) - PAGE)
 
-/* The tests boot three vCPUs, and Linux leaves the last alone. */
-enum { SECOND_APIC_ID = 2, SPARE_APIC_ID = 3 };
+/* Whether entries go through a mailbox, as server.h describes. */
+bool exitless(void);
+
+/* The tests boot three vCPUs, or one more for a server, and Linux leaves the last alone. */
+#define SECOND_APIC_ID	2
+#define SPARE_APIC_ID	(3 + exitless())
 
 enum { VMSA_VMPL = 0xca, VMSA_EFER = 0xd0, VMSA_FEATURES = 0x3b0 };
 
@@ -39,6 +43,8 @@ struct frame {
 
 /* A frame of zeros. Each comes right after the one before, and all lie in one 2 MiB page. */
 struct frame new_frame(void);
+/* One from another 2 MiB page, which stays out of a case's way. */
+struct frame new_far_frame(void);
 struct frame frame_with(const void *bytes, size_t size);
 /* A frame that would pass as a VMSA of the guest's level. */
 struct frame new_vmsa(void);
@@ -54,6 +60,9 @@ void share(uint64_t address);
 uint32_t svsm(uint64_t rax, uint64_t rcx, uint64_t rdx, uint64_t r8);
 uint32_t pvalidate(uint64_t entry);
 uint32_t create_vcpu(uint64_t vmsa, uint64_t area);
+
+/* Makes a call that must succeed, and saves the vector registers before any code can change them. */
+void call_and_save(uint64_t rax, uint64_t rcx, struct frame area);
 
 #define SGX_RAX(call) ((uint64_t)NESTEDSGX_PROTOCOL << 32 | NESTEDSGX_CALL_##call)
 
@@ -79,6 +88,11 @@ long sgx_call(uint64_t rax, void *block, size_t size, bool to_the_end);
 struct frame list_of(const void *entries, size_t size);
 struct nestedsgx_monitor_status monitor(void);
 uint64_t epc_address(uint32_t page);
+
+/* The OR of DS, ES, FS and GS. */
+unsigned int data_selectors(void);
+/* Above zero, no ordinary task takes the thread's CPU. */
+void set_priority(pthread_t thread, int priority);
 
 /* Sends the emulated host a line, and returns the count of the switch that it names. */
 uint32_t host(const char *format, ...) __attribute__((format(printf, 1, 2)));

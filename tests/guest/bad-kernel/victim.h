@@ -81,9 +81,18 @@ uint64_t enclu(const struct victim *victim, int leaf, uint64_t rbx, uint64_t rcx
 /* Enters, and expects an AEX for this exception. */
 void expect_exception(struct nestedsgx_enter *entry, uint32_t vector);
 
-/* A thread on the second CPU that computes with the secret until it is released. */
+/*
+ * Withholds the second vCPU's ticks, so that it stays in the monitor or an enclave
+ * and makes no exit, which would flush QEMU's TLB. Linux has lost that CPU
+ * meanwhile: until the release, the caller must make no system call but the raw ones.
+ */
+void capture_second_cpu(void);
+void release_second_cpu(void);
+
+/* An entry on the second CPU that computes with the secret until it is released. */
 struct worker {
 	pthread_t thread;
+	struct server *server;
 	struct nestedsgx_enter entry;
 	struct frame counter, release;
 	bool captive;
@@ -92,14 +101,14 @@ struct worker {
 };
 
 struct worker *worker_start(const struct victim *victim);
-/*
- * A worker whose vCPU gets no tick, so that it stays in the enclave and makes no
- * exit, which would flush QEMU's TLB. Linux has lost that CPU meanwhile: until
- * worker_finish(), the caller must make no system call but the raw ones.
- */
+/* One whose CPU is captured until worker_finish(). */
 struct worker *worker_capture(const struct victim *victim);
 void worker_await_progress(const struct worker *worker);
 /* Releases it, and checks its result. */
 void worker_finish(struct worker *worker);
+
+/* The first step of starting one, and the last of finishing it, for a case that enters by itself. */
+struct worker *worker_prepare(const struct victim *victim, bool captive);
+void worker_check(struct worker *worker);
 
 #endif

@@ -20,6 +20,9 @@ struct test_case {
 		__attribute__((used, section("cases"))) = { #name, name };    \
 	static void name(void)
 
+/* A program may define this, to check more at the end of each case. */
+void after_case(void) __attribute__((weak));
+
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 

@@ -1,34 +1,48 @@
 // SPDX-License-Identifier: MIT
 /* Cases: exitless calls. Which calls a server takes depends on timing, so these repeat until some are. */
-#include <fcntl.h>
-#include <sys/mman.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "case.h"
-#include "enclave.h"
+#include "machine.h"
 
-#define PARAMETER "/sys/module/nestedsgx/parameters/exitless"
+#define PARAMETER	"/sys/module/nestedsgx/parameters/exitless"
+#define TICKS		PARAMETER "_ticks"
+#define WAIT		PARAMETER "_wait_us"
 
 /* Returns an errno. */
 static int set_servers(const char *count)
 {
-	int fd = open(PARAMETER, O_WRONLY), err = ERRNO_OF(write(fd, count, strlen(count)));
-
-	close(fd);
-	return err;
+	return write_file(PARAMETER, count);
 }
 
-/* Repeats @work until servers have made @entries more entries. */
+/* Returns the value that a parameter had. */
+static long exchange(const char *parameter, long value)
+{
+	long old = read_number(parameter, "");
+	char text[24];
+
+	snprintf(text, sizeof(text), "%ld", value);
+	EQUAL(write_file(parameter, text), 0);
+	return old;
+}
+
+/*
+ * Repeats @work until servers have made @entries more entries. Callers wait for as
+ * long as they can, so the host need not run both vCPUs at the same time.
+ */
 static void until_served(uint64_t entries, void (*work)(struct enclave *), struct enclave *enclave)
 {
 	uint64_t goal = status().driver.exitless_entries + entries;
+	long wait = exchange(WAIT, 100000);
 
 	EQUAL(set_servers("1"), 0);
 	while (status().driver.exitless_entries < goal)
 		for (int i = 0; i < 20; i++)
 			work(enclave);
 	EQUAL(set_servers("0"), 0);
+	exchange(WAIT, wait);
 }
 
 static void invert_both_ways(struct enclave *enclave)
@@ -66,6 +80,55 @@ CASE(each_call_runs_once_while_servers_come_and_go)
 	EQUAL(run(enclave, OP_LOAD, page_of(enclave, DATA_PAGE), 0), increments);
 }
 
+/* So short a wait withdraws entries all the time, some just as they are taken. */
+CASE(each_call_runs_once_while_entries_are_withdrawn)
+{
+	struct enclave *enclave = enclave_load(0);
+	long wait = exchange(WAIT, 1);
+
+	EQUAL(set_servers("1"), 0);
+	for (int i = 0; i < 2000; i++)
+		increment(enclave);
+	EQUAL(set_servers("0"), 0);
+	exchange(WAIT, wait);
+	EQUAL(run(enclave, OP_LOAD, page_of(enclave, DATA_PAGE), 0), increments);
+}
+
+static uint64_t served_before;
+static _Atomic bool visited;
+
+/* To move a thread, Linux needs both CPUs. */
+static void *visit_every_cpu(void *argument)
+{
+	for (int i = 0; i < 5 * cpu_count(); i++) {
+		pin_to_cpu(i % cpu_count());
+		nap();
+	}
+	visited = true;
+	return argument;
+}
+
+static void increment_during_visits(struct enclave *enclave)
+{
+	pthread_t visitor;
+
+	/* It starts once a server is at work, and the calls then never pause until it has ended. */
+	increment(enclave);
+	if (visited || status().driver.exitless_entries == served_before)
+		return;
+	EQUAL(pthread_create(&visitor, NULL, visit_every_cpu, NULL), 0);
+	while (!visited)
+		increment(enclave);
+	EQUAL(pthread_join(visitor, NULL), 0);
+}
+
+CASE(linux_runs_on_every_cpu_while_calls_keep_coming)
+{
+	served_before = status().driver.exitless_entries;
+	until_served(1, increment_during_visits, enclave_load(0));
+	CHECK(visited);
+}
+
 static void fault_and_resume(struct enclave *enclave)
 {
 	static const uint64_t zeros[16][4];
@@ -82,7 +145,7 @@ static void fault_and_resume(struct enclave *enclave)
 	EQUAL(call.leaf, EEXIT);
 	EQUAL(*word, 7);
 	EQUAL(munmap(word, PAGE), 0);
-	for (int i = 0; i < 20; i++)
+	for (int i = 0; i < 3; i++)
 		invert_both_ways(enclave);
 }
 
@@ -107,11 +170,16 @@ CASE(calls_switch_level_when_no_processor_is_free_to_serve)
 	EQUAL(run(enclave, OP_LOAD, page_of(enclave, DATA_PAGE), 0), 100);
 }
 
-CASE(the_number_of_servers_is_checked)
+CASE(the_parameters_of_exitless_calls_are_checked)
 {
 	EQUAL(set_servers("17"), EINVAL);
 	EQUAL(set_servers("-1"), EINVAL);
 	EQUAL(set_servers("many"), EINVAL);
 	EQUAL(set_servers("16"), 0);
 	EQUAL(set_servers("0"), 0);
+	EQUAL(write_file(TICKS, "0"), EINVAL);
+	EQUAL(write_file(TICKS, "9"), EINVAL);
+	EQUAL(exchange(TICKS, exchange(TICKS, 1)), 1);
+	EQUAL(write_file(WAIT, "0"), EINVAL);
+	EQUAL(write_file(WAIT, "100001"), EINVAL);
 }

@@ -116,6 +116,8 @@ static int passes(const struct test_case *c)
 		log_fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
 		CHECK(log_fd >= 0 && lseek(log_fd, 0, SEEK_END) >= 0);
 		c->run();
+		if (after_case)
+			after_case();
 		_exit(0);
 	}
 	CHECK(child > 0 && waitpid(child, &outcome, 0) == child);

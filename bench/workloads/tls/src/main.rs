@@ -5,6 +5,8 @@
 //! ends it once it has checked every response, so all of the client's work lies inside.
 
 // The cryptography of the attested TLS sample, without its attestation.
+#[path = "../../../../samples/attested-tls/channel/src/config.rs"]
+mod config;
 #[path = "../../../../samples/attested-tls/channel/src/identity.rs"]
 mod identity;
 #[path = "../../../../samples/attested-tls/channel/src/provider.rs"]
@@ -13,13 +15,10 @@ mod provider;
 use std::env;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use frame::{ROUNDS, Random, checksum, measure};
-use rustls::client::Resumption;
-use rustls::server::AlwaysResolvesServerRawPublicKeys;
-use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection, StreamOwned};
+use rustls::{ClientConnection, ServerConnection, StreamOwned};
 
 /// A request is an offset into the document, and the response is what lies there.
 const DOCUMENT_SIZE: usize = 1 << 20;
@@ -64,14 +63,7 @@ fn main() -> Result<()> {
 }
 
 fn server(document: &[u8]) -> Result<()> {
-    let key = AlwaysResolvesServerRawPublicKeys::new(identity::generate()?);
-    let mut config = ServerConfig::builder_with_provider(provider::new())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_cert_resolver(Arc::new(key));
-    config.send_tls13_tickets = 0;
-    let config = Arc::new(config);
-
+    let config = config::server(identity::generate()?)?;
     let listener = TcpListener::bind("127.0.0.1:0")?;
     println!("connect {}", listener.local_addr()?);
     let accept = || -> Result<_> {
@@ -106,14 +98,7 @@ fn server(document: &[u8]) -> Result<()> {
 }
 
 fn client(address: &str, document: &[u8]) -> Result<()> {
-    let mut config = ClientConfig::builder_with_provider(provider::new())
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(identity::AnyKey))
-        .with_no_client_auth();
-    config.resumption = Resumption::disabled();
-    let config = Arc::new(config);
-
+    let config = config::client()?;
     let connect = || -> Result<_> {
         let socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;

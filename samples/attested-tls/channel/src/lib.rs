@@ -6,20 +6,17 @@
 //! enclave is. So the quote is fresh, and worthless on any other connection: a relay in the middle
 //! has two connections, and a quote for only one of them.
 
+mod config;
 mod identity;
 mod provider;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use nestedsgx_verifier::{Claims, Policy, ReportData, Verifier};
-use rustls::client::Resumption;
-use rustls::server::AlwaysResolvesServerRawPublicKeys;
-use rustls::{ClientConfig, ClientConnection, ServerConfig, ServerConnection};
-use rustls::{ConnectionCommon, StreamOwned};
+use rustls::{ClientConnection, ConnectionCommon, ServerConnection, StreamOwned};
 use zeroize::Zeroizing;
 
 /// The longest message.
@@ -43,13 +40,7 @@ impl Channel {
     /// Shakes hands as the server, with a new key.
     pub fn server(mut socket: TcpStream) -> Result<Self> {
         let key = identity::generate()?;
-        let resolver = AlwaysResolvesServerRawPublicKeys::new(key.clone());
-        let mut config = ServerConfig::builder_with_provider(provider::new())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_cert_resolver(Arc::new(resolver));
-        config.send_tls13_tickets = 0;
-        let mut tls = ServerConnection::new(Arc::new(config))?;
+        let mut tls = ServerConnection::new(config::server(key.clone())?)?;
         tls.complete_io(&mut socket)?;
         Ok(Self {
             own_report_data: report_data(&tls, SERVER, &key.cert[0])?,
@@ -60,13 +51,7 @@ impl Channel {
 
     /// Shakes hands as the client.
     pub fn client(mut socket: TcpStream) -> Result<Self> {
-        let mut config = ClientConfig::builder_with_provider(provider::new())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(identity::AnyKey))
-            .with_no_client_auth();
-        config.resumption = Resumption::disabled();
-        let mut tls = ClientConnection::new(Arc::new(config), "enclave.invalid".try_into()?)?;
+        let mut tls = ClientConnection::new(config::client()?, "enclave.invalid".try_into()?)?;
         tls.complete_io(&mut socket)?;
         let key = tls.peer_certificates().and_then(<[_]>::first);
         let key = key.context("the server has no key")?;

@@ -171,6 +171,70 @@ fn entry_that_is_posted_later_is_found() {
     assert_eq!(server.app.driver.call(request).ok().served, 1);
 }
 
+/// Posts `entries`, one for each tick. SERVE takes `served` of them, and lets `passed` ticks pass.
+fn turn(extra_ticks: u32, entries: u64, served: u32, passed: usize) {
+    const TICKS: usize = 20;
+    let mut server = Server::of(App::new());
+    // It faults, so that no step of the enclave is needed.
+    let mut request = server.app.eenter(TCS0);
+    request.tcs_page = NO_PAGE;
+    if entries > 0 {
+        server.post(request);
+    }
+    for tickets in 1..=TICKS as u64 {
+        let mut poster = Server {
+            app: server.app.another_vcpu(),
+            mailbox: server.mailbox,
+            tickets,
+        };
+        (server.app.driver.cpu.after_ticks).push_back(Box::new(move || {
+            if tickets < entries {
+                poster.post(request);
+            }
+        }));
+    }
+    server.app.driver.cpu.tick_elapsed = true;
+    let request = Serve {
+        mailbox: server.mailbox,
+        extra_ticks,
+        ..Serve::default()
+    };
+    assert_eq!(server.app.driver.call(request).ok().served, served);
+    assert_eq!(TICKS - server.app.driver.cpu.after_ticks.len(), passed);
+}
+
+cases!(turn {
+    turn_ends_at_the_first_tick_unless_asked: 0, 20, 1, 0;
+    turn_ends_though_entries_keep_coming: SERVE_MAX_EXTRA_TICKS, 20, 8, 7;
+    turn_ends_at_the_first_tick_without_an_entry: SERVE_MAX_EXTRA_TICKS, 2, 2, 2;
+    idle_turn_is_one_tick: SERVE_MAX_EXTRA_TICKS, 0, 0, 0;
+});
+
+#[test]
+fn turn_cannot_be_longer_than_the_limit() {
+    let mut server = Server::of(App::new());
+    let request = Serve {
+        mailbox: server.mailbox,
+        extra_ticks: SERVE_MAX_EXTRA_TICKS + 1,
+        ..Serve::default()
+    };
+    let answer = server.app.driver.call(request);
+    assert_eq!(answer.head.detail, Detail::SERVE_TICKS);
+}
+
+#[test]
+fn block_of_the_wrong_size_is_answered_but_does_not_run() {
+    let mut server = Server::of(App::new());
+    server.post(server.app.eenter(TCS0));
+    server.write(offset_of!(Mailbox, enter) as u64, 8u32);
+    assert_eq!(server.serve(), 0);
+    let mailbox: Mailbox = server.app.driver.read_guest(server.mailbox);
+    assert_eq!(
+        (mailbox.answered, mailbox.enter.outcome.exit),
+        (1, Exit::NONE)
+    );
+}
+
 fn bad_mailbox(mailbox: u64, status: Status) {
     let request = Serve {
         mailbox,

@@ -21,6 +21,8 @@ pub struct Cpu {
     pub index: usize,
     pub script: VecDeque<Step>,
     pub tick_elapsed: bool,
+    /// Each runs when the engine forgets a tick. The next tick then comes at once.
+    pub after_ticks: VecDeque<Box<dyn FnOnce() + Send>>,
     /// Runs in the middle of long work, when the engine next asks about the tick.
     pub meanwhile: Option<Box<dyn FnOnce() + Send>>,
     /// One word stands for all vector registers: the caller's, and ring 3's.
@@ -329,6 +331,12 @@ impl Platform for Fake {
             work();
         }
         cpu.tick_elapsed
+    }
+
+    fn forget_tick(&self, cpu: &mut Cpu) {
+        if let Some(work) = cpu.after_ticks.pop_front() {
+            work();
+        }
     }
 
     fn random(&self, into: &mut [u8]) {

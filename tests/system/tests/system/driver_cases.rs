@@ -161,7 +161,9 @@ cases! {
         registers_pass_through_a_server
         each_call_runs_once_while_servers_come_and_go
         a_served_call_can_fault_and_be_resumed
-        the_number_of_servers_is_checked
+        each_call_runs_once_while_entries_are_withdrawn
+        linux_runs_on_every_cpu_while_calls_keep_coming
+        the_parameters_of_exitless_calls_are_checked
     }
     on_one_vcpu {
         calls_switch_level_when_no_processor_is_free_to_serve

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use system_tests::{Guest, Output, Process, run, scratch};
 
-use super::{boot, script};
+use super::Mode;
 
 cases! {
     spurious_ticks_are_survived
@@ -14,17 +14,19 @@ cases! {
     spurious_ipis_of_every_vector_are_survived
     spurious_entries_serve_no_call_twice
     skipped_entries_lose_no_call
-    an_entry_without_a_pending_call_serves_none
     dropped_ticks_cost_linux_a_vcpu_but_change_no_result
     late_ipis_only_delay_an_unmapping
     dropped_ipis_leave_an_unmapping_unfinished_and_the_frame_pinned
     an_added_intercept_gives_an_enclave_a_fault_and_no_value
     removed_intercepts_open_no_port_to_an_enclave
     a_remapped_guest_page_faults_and_is_never_validated_again
-    a_replayed_reply_gives_no_key_and_closes_the_channel
+    a_replayed_reply_gives_no_key_and_closes_the_channel;
+
+    entering no enclave:
+    an_entry_without_a_pending_call_serves_none
 }
 
-// These two leave a guest of no use to others, so `UNRULY` runs them.
+// These two leave a guest of no use to others, so `Record` runs them.
 const CHANGE_A_REPLY: &str = "change_a_reply";
 const REMAP_THE_EPC: &str = "remap_a_page_of_the_epc";
 /// It fails unless the host takes orders.
@@ -38,23 +40,44 @@ const SURVIVABLE: [&str; 4] = [
     "spurious-entries",
 ];
 
+const HELLO: &str = "ftxsgx-runner --signature coresident $BUILD/samples/hello.sgxs";
+
 /// What became of one VM, whose host got worse and worse.
 struct Record {
+    mode: Mode,
     hello: Output,
+    /// How many entries the driver's servers made for that.
+    served: Option<u64>,
     log: String,
     changed_reply: Output,
     remapped_epc: Output,
 }
 
-static UNRULY: LazyLock<Record> = LazyLock::new(|| {
-    let mut guest = boot(&SURVIVABLE);
-    Record {
-        hello: guest.run("ftxsgx-runner --signature coresident $BUILD/samples/hello.sgxs"),
-        log: fs::read_to_string(guest.folder().join("boot.log")).unwrap(),
-        changed_reply: guest.run(&script(CHANGE_A_REPLY)),
-        remapped_epc: guest.crash(&script(REMAP_THE_EPC)),
+impl Record {
+    fn of(mode: Mode) -> Self {
+        let mut guest = mode.boot(&SURVIVABLE);
+        let hello = match mode {
+            Mode::Switching => guest.run(HELLO),
+            // With the longest wait, a server that is awake gets the entry on any machine.
+            Mode::Exitless => guest.run(&format!(
+                r#"cd /sys/module/nestedsgx/parameters; echo 100000 >exitless_wait_us; echo 1 >exitless
+                while nestedsgx status --json | grep -Eq '"exitless_entries": *0\b'; do {HELLO}; done
+                echo 0 >exitless"#
+            )),
+        };
+        Self {
+            mode,
+            hello,
+            served: guest.status()["driver"]["exitless_entries"].as_u64(),
+            log: fs::read_to_string(guest.folder().join("boot.log")).unwrap(),
+            changed_reply: guest.run(&mode.script(CHANGE_A_REPLY)),
+            remapped_epc: guest.crash(&mode.script(REMAP_THE_EPC)),
+        }
     }
-});
+}
+
+static UNRULY: LazyLock<[Record; 2]> =
+    LazyLock::new(|| [Mode::Switching, Mode::Exitless].map(Record::of));
 
 fn has_misbehaved(log: &str, switch: &str) -> bool {
     let name = switch.split('=').next().unwrap();
@@ -63,27 +86,33 @@ fn has_misbehaved(log: &str, switch: &str) -> bool {
 
 #[test]
 fn linux_and_a_stock_runtime_survive_spurious_and_late_events_from_the_launch_on() {
-    let Record { hello, log, .. } = &*UNRULY;
-    assert_eq!(hello.status, Some(0), "{hello:?}");
-    let result = "4 threads found 9592 primes below 100000.";
-    assert!(hello.text().contains(result), "{hello:?}");
-    for switch in SURVIVABLE {
-        assert!(has_misbehaved(log, switch), "{switch}\n{log}");
+    for record in &*UNRULY {
+        let Record { hello, log, .. } = record;
+        assert_eq!(hello.status, Some(0), "{hello:?}");
+        let result = "4 threads found 9592 primes below 100000.";
+        assert!(hello.text().contains(result), "{hello:?}");
+        let is_exitless = matches!(record.mode, Mode::Exitless);
+        assert_eq!(record.served.unwrap() > 0, is_exitless);
+        for switch in SURVIVABLE {
+            assert!(has_misbehaved(log, switch), "{switch}\n{log}");
+        }
     }
 }
 
 #[test]
 fn a_changed_reply_gives_no_key_and_closes_the_channel() {
-    let output = &UNRULY.changed_reply;
-    assert_eq!(output.text(), "ok change_a_reply\n", "{output:?}");
+    for record in &*UNRULY {
+        (record.mode).expect_passed(CHANGE_A_REPLY, &record.changed_reply);
+    }
 }
 
 #[test]
 fn a_remapped_page_of_the_epc_stops_the_monitor() {
-    let output = &UNRULY.remapped_epc;
-    assert_eq!(output.status, Some(125), "{output:?}");
-    let words = "svsm: fatal: the host has taken a page of the EPC";
-    assert!(output.errors().contains(words), "{output:?}");
+    for output in UNRULY.iter().map(|record| &record.remapped_epc) {
+        assert_eq!(output.status, Some(125), "{output:?}");
+        let words = "svsm: fatal: the host has taken a page of the EPC";
+        assert!(output.errors().contains(words), "{output:?}");
+    }
 }
 
 /// Checks that these switches take effect, and end the VM with `words` before a program runs.
@@ -161,6 +190,7 @@ fn a_switch_is_checked_before_the_vm_starts() {
 #[test]
 fn the_host_takes_no_orders_unless_told_to() {
     let mut guest = Guest::shared(2);
-    let output = guest.run(&script(GIVE_AN_ORDER)).expect_status(1);
+    let script = Mode::Switching.script(GIVE_AN_ORDER);
+    let output = guest.run(&script).expect_status(1);
     assert!(output.errors().contains("does not take"), "{output:?}");
 }

@@ -15,9 +15,6 @@ cases! {
     a_frame_keeps_its_role_until_its_last_mapping_is_gone
     one_mapped_frame_keeps_its_large_page_from_being_invalidated
     a_frame_that_is_shared_beneath_an_enclave_takes_no_write
-    a_frame_is_validated_only_once_and_comes_zeroed
-    a_frame_that_was_shared_while_valid_is_never_validated_again
-    a_vmsa_cannot_claim_a_higher_level_or_other_features
     unmapping_waits_for_a_vcpu_that_spins_without_exits
     // races.c
     a_destination_that_changes_in_mid_call_never_reaches_the_epc
@@ -42,5 +39,11 @@ cases! {
     an_evicted_page_cannot_be_replayed
     a_production_enclave_cannot_be_debugged
     debugging_reaches_nothing_but_the_debug_enclaves_own_memory
-    the_trap_flag_does_not_step_a_production_enclave
+    the_trap_flag_does_not_step_a_production_enclave;
+
+    entering no enclave:
+    // frames.c
+    a_frame_is_validated_only_once_and_comes_zeroed
+    a_frame_that_was_shared_while_valid_is_never_validated_again
+    a_vmsa_cannot_claim_a_higher_level_or_other_features
 }
