@@ -61,8 +61,10 @@ include mk/cli.mk
 include mk/firmware.mk
 include mk/driver.mk
 include mk/isolation.mk
+include mk/versions.mk
 include mk/libraries.mk
 include mk/samples.mk
+include mk/cargo-runner.mk
 include mk/sdks.mk
 include mk/check.mk
 include mk/newest-kernel.mk

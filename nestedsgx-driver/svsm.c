@@ -18,6 +18,9 @@
 /* Only an NMI within a few instructions spoils an attempt. */
 #define MAX_ATTEMPTS			16
 
+/* How far to look for the versions that a monitor serves, once it has refused ours. */
+#define MAX_PROTOCOL_VERSION		255
+
 /* A power of two, so that an aligned block lies within one page. */
 #define BLOCK_SIZE_MAX			512
 
@@ -134,8 +137,30 @@ static u64 query_protocol(u32 version)
 	return call_on(this_svsm_cpu(), SVSM_CORE_CALL(SVSM_CORE_QUERY_PROTOCOL), &rcx) ? 0 : rcx;
 }
 
+static int __init check_protocol(u32 needed)
+{
+	u64 served = 0;
+
+	if (query_protocol(needed))
+		return 0;
+
+	/* An SVSM tells its versions only to a caller that names one of them. */
+	for (u32 version = 1; !served && version <= MAX_PROTOCOL_VERSION; version++)
+		served = query_protocol(version);
+	if (!served)
+		pr_err("the SVSM does not offer the NestedSGX protocol (%#x): boot the NestedSGX image\n",
+		       NESTEDSGX_PROTOCOL);
+	else
+		pr_err("this driver needs protocol version %u, and the monitor offers %u to %u: upgrade %s\n",
+		       needed, lower_32_bits(served), upper_32_bits(served),
+		       needed > upper_32_bits(served) ? "the monitor's image" : "the driver");
+	return -ENODEV;
+}
+
 int __init nsgx_svsm_init(void)
 {
+	int err;
+
 	if (!cc_platform_has(CC_ATTR_GUEST_SEV_SNP)) {
 		pr_err("this machine is not an SEV-SNP guest\n");
 		return -ENODEV;
@@ -149,13 +174,10 @@ int __init nsgx_svsm_init(void)
 	if (!svsm_cpus)
 		return -ENOMEM;
 
-	if (!query_protocol(NESTEDSGX_PROTOCOL_VERSION)) {
-		pr_err("the SVSM does not offer version %u of the NestedSGX protocol (%#x): boot the image that came with this driver\n",
-		       NESTEDSGX_PROTOCOL_VERSION, NESTEDSGX_PROTOCOL);
+	err = check_protocol(NESTEDSGX_PROTOCOL_VERSION);
+	if (err)
 		free_percpu(svsm_cpus);
-		return -ENODEV;
-	}
-	return 0;
+	return err;
 }
 
 void nsgx_svsm_exit(void)

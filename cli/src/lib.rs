@@ -4,6 +4,7 @@
 //! [`vm`], and runs a program in it with [`session`].
 
 pub mod commands;
+mod enclave;
 mod evidence;
 pub mod image;
 mod installation;

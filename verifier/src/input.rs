@@ -154,13 +154,9 @@ pub fn report(file: &[u8]) -> Result<Report, Refusal> {
 pub fn quote(file: &[u8]) -> Result<(Quote, Vec<Certificate>), Refusal> {
     let bytes = evidence(file)?;
     let (quote, certificates) = Quote::parse(&bytes).map_err(|error| match error {
-        FormatError::Version(found) => Refusal::new(
-            Reason::QuoteVersion,
-            Link::Quote,
-            "unknown version of the quote format",
-        )
-        .values(quote::VERSION, found)
-        .hint("Upgrade the verifier before the monitor."),
+        FormatError::Version(found) => {
+            Refusal::new(Reason::QuoteVersion, Link::Quote, error).values(quote::VERSION, found)
+        }
         FormatError::Magic if bytes.len() == Report::SIZE => {
             Refusal::malformed(error).hint("For a bare SNP report, use `nestedsgx verify-report`.")
         }

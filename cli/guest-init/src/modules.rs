@@ -5,8 +5,10 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rustix::system::finit_module;
+
+use crate::notices;
 
 /// The driver's devices. The guest has one user, who may use them all.
 const DEVICES: [&str; 3] = ["/dev/sgx_enclave", "/dev/sgx_provision", "/dev/nestedsgx"];
@@ -29,7 +31,11 @@ pub fn load_driver(path: &OsStr) -> Result<()> {
     load(
         Path::new(path),
         &CString::new(Vec::from_iter(parameters).join(" "))?,
-    )?;
+    )
+    .map_err(|error| match notices::last_error() {
+        Some(reason) => anyhow!("the driver refuses to load: {reason}"),
+        None => error,
+    })?;
     DEVICES.into_iter().try_for_each(open_to_all)
 }
 

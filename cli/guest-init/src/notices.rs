@@ -8,6 +8,15 @@ const MAX_LINES: usize = 10;
 
 /// The last lines that the driver has logged at level notice.
 pub fn latest() -> Vec<String> {
+    last_lines(notice)
+}
+
+/// The driver's last error, which says why it has refused to load.
+pub fn last_error() -> Option<String> {
+    last_lines(|record| drivers_line(record, "3,")).pop()
+}
+
+fn last_lines(select: fn(&[u8]) -> Option<&str>) -> Vec<String> {
     let mut options = File::options();
     let options = options.read(true).custom_flags(libc::O_NONBLOCK);
     let Ok(mut log) = options.open("/dev/kmsg") else {
@@ -16,7 +25,7 @@ pub fn latest() -> Vec<String> {
     let (mut lines, mut record) = (Vec::new(), [0; 8192]);
     loop {
         match log.read(&mut record) {
-            Ok(size @ 1..) => lines.extend(notice(&record[..size]).map(str::to_owned)),
+            Ok(size @ 1..) => lines.extend(select(&record[..size]).map(str::to_owned)),
             // Older records have been overwritten.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             _ => return lines.split_off(lines.len().saturating_sub(MAX_LINES)),
@@ -24,13 +33,16 @@ pub fn latest() -> Vec<String> {
     }
 }
 
-/// A record is `LEVEL,SEQUENCE,TIME,FLAGS;TEXT`. The kernel has escaped all but printable ASCII.
 fn notice(record: &[u8]) -> Option<&str> {
+    // The driver's notices begin with `COMM[PID]: `. Linux's own about the module do not.
+    drivers_line(record, "5,").filter(|text| text.contains("]: "))
+}
+
+/// A record is `LEVEL,SEQUENCE,TIME,FLAGS;TEXT`. The kernel has escaped all but printable ASCII.
+fn drivers_line<'a>(record: &'a [u8], level: &str) -> Option<&'a str> {
     let line = str::from_utf8(record).ok()?.lines().next()?;
-    let (_, text) = line.strip_prefix("5,")?.split_once(';')?;
-    // The driver's lines begin with `COMM[PID]: `. Linux's own about the module do not.
+    let (_, text) = line.strip_prefix(level)?.split_once(';')?;
     text.strip_prefix("nestedsgx: ")
-        .filter(|text| text.contains("]: "))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The command line. A subcommand is a module with `Args`, `execute` and `FAILURE`, the exit
 //! status for its errors.
 
+mod cargo_runner;
 mod inspect;
 mod measure;
 mod run;
@@ -25,6 +26,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Args>),
+    CargoRunner(Box<cargo_runner::Args>),
     Verify(Box<verify::Args>),
     VerifyReport(verify_report::Args),
     Measure(measure::Args),
@@ -38,7 +40,7 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         // clap's own status, 2, could be taken for the program's.
-        Err(error) if error.use_stderr() && std::env::args_os().nth(1) == Some("run".into()) => {
+        Err(error) if error.use_stderr() && runs_a_program() => {
             let _ = error.print();
             return run::FAILURE.into();
         }
@@ -46,6 +48,7 @@ pub fn main() -> ExitCode {
     };
     let (result, failure) = match cli.command {
         Command::Run(args) => (run::execute(*args), run::FAILURE),
+        Command::CargoRunner(args) => (cargo_runner::execute(&args), cargo_runner::FAILURE),
         Command::Verify(args) => (verify::execute(&args), verify::FAILURE),
         Command::VerifyReport(args) => (verify_report::execute(&args), verify_report::FAILURE),
         Command::Measure(args) => (measure::execute(args), measure::FAILURE),
@@ -57,6 +60,11 @@ pub fn main() -> ExitCode {
         report(format_args!("{error:#}"));
         failure.into()
     })
+}
+
+fn runs_a_program() -> bool {
+    let name = std::env::args_os().nth(1).unwrap_or_default();
+    name == "run" || name == "cargo-runner"
 }
 
 /// Prints one line for the user. Unlike `eprintln!`, it survives a closed standard error.

@@ -46,6 +46,7 @@ fn describe(Status { monitor, driver }: &Status) -> Value {
     json!({
         "monitor_version": format!("{major}.{minor}.{patch}"),
         "protocol_version": monitor.protocol_version,
+        "ioctl_version": driver.ioctl_version,
         "vmpl": driver.vmpl,
         "epc": {
             "base": monitor.epc_base,

@@ -1,6 +1,7 @@
 //! What outlasts a run on the emulator: the chip, its authority and the development ID key.
 
 mod folder;
+mod signing_key;
 
 use std::env;
 use std::ops::Range;
@@ -20,6 +21,7 @@ use zerocopy::IntoBytes;
 use zeroize::Zeroizing;
 
 use self::folder::{Entry, Folder};
+pub use self::signing_key::{SIGNING_EXPONENT, SIGNING_KEY_BITS, signing_key};
 use crate::image;
 
 const CHIP: &str = "chip.key";

@@ -992,8 +992,11 @@ struct nestedsgx_mailbox {
 	struct nestedsgx_enter enter;
 };
 
-/* The version of the ioctls. Later ones add requests and use reserved fields. */
-#define NESTEDSGX_IOCTL_VERSION 0x1U
+/*
+ * The version of the ioctls. Later ones add requests and use reserved fields.
+ * Version 2 adds `ENTER_FOLLOW_STACK`, and the counters from `reclaims` on.
+ */
+#define NESTEDSGX_IOCTL_VERSION 0x2U
 
 /* The driver's state. Counters run from the loading of the module. */
 struct nestedsgx_driver_status {

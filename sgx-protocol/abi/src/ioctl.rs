@@ -13,7 +13,8 @@ const IOC_READ: u32 = 2;
 
 declare! {
     /// The version of the ioctls. Later ones add requests and use reserved fields.
-    constant IOCTL_VERSION(1)
+    /// Version 2 adds `ENTER_FOLLOW_STACK`, and the counters from `reclaims` on.
+    constant IOCTL_VERSION(2)
 
     /// The driver's state. Counters run from the loading of the module.
     struct DriverStatus {

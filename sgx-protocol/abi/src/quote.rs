@@ -238,7 +238,14 @@ impl fmt::Display for FormatError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Magic => write!(f, "not a NestedSGX quote"),
-            Self::Version(found) => write!(f, "the quote has version {found}, not {VERSION}"),
+            Self::Version(found) => write!(
+                f,
+                "the quote has format version {found}, and this program reads version {VERSION}: upgrade {}",
+                match *found > VERSION {
+                    true => "this program's NestedSGX library or command",
+                    false => "the monitor's image",
+                }
+            ),
             Self::Reserved => write!(f, "the reserved bytes of the quote's header are not zero"),
             Self::Length { expected, found } => {
                 write!(f, "the quote has {found} bytes, not {expected}")

@@ -136,7 +136,8 @@ fn failure(error: io::Error) -> Error {
         Some(libc::EBADMSG) => Error::InvalidReport,
         Some(libc::ETIMEDOUT) => Error::Busy,
         Some(_) => Error::Unexpected,
-        // Only the certificates give errors that are not the system's.
+        None if nestedsgx_client::is_version_mismatch(&error) => Error::NoDevice,
+        // Only the certificates give other errors that are not the system's.
         None => Error::AttKeyCertDataInvalid,
     };
     complain(explain(error));

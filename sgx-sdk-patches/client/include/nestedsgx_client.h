@@ -8,6 +8,9 @@
  *   -EINVAL     a pointer is NULL
  *   -ETIMEDOUT  the host has throttled the SNP firmware for a minute
  *   -EIO        the firmware failed
+ *   -EPROTONOSUPPORT
+ *               the driver or the monitor does not fit this library; a line on
+ *               standard error names both versions
  */
 #ifndef NESTEDSGX_CLIENT_H
 #define NESTEDSGX_CLIENT_H

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use nestedsgx_abi::quote::{MAX_SIZE, Quote, append_certificates};
+use nestedsgx_abi::quote::{FormatError, MAX_SIZE, Quote, append_certificates};
 use nestedsgx_verifier::{Certificate, input};
 
 const DEFAULT_FOLDER: &str = "/run/nestedsgx/certs";
@@ -47,8 +47,12 @@ impl Certificates {
     ///
     /// # Errors
     /// `InvalidData`, with the path, for a named folder that is missing or a file that is wrong.
+    /// A [version mismatch](crate::is_version_mismatch) for a quote in another format.
     pub fn append_to(&self, quote: &[u8]) -> io::Result<Vec<u8>> {
-        let (quote, _) = Quote::parse(quote).map_err(io::Error::other)?;
+        let (quote, _) = Quote::parse(quote).map_err(|error| match error {
+            FormatError::Version(_) => io::Error::new(ErrorKind::Unsupported, error),
+            _ => io::Error::other(error),
+        })?;
         let report = input::report(&quote.snp_report).map_err(io::Error::other)?;
         let found = self.chain(match report.signer().map(|signer| signer.name()) {
             Some("VLEK") => VLEK_FILES,

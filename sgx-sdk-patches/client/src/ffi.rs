@@ -1,15 +1,20 @@
 //! The functions of `include/nestedsgx_client.h`.
 
 use std::ffi::c_int;
-use std::io;
+use std::io::{self, Write};
 
-use crate::{Device, Report, TargetInfo};
+use crate::{Device, Report, TargetInfo, is_version_mismatch};
 
 /// Runs `work` on the device, and returns 0 or a negative errno.
 fn with_device(work: impl FnOnce(Device) -> io::Result<()>) -> c_int {
     match Device::open().and_then(work) {
         Ok(()) => 0,
-        // Only the certificates give errors that are not the system's.
+        Err(error) if is_version_mismatch(&error) => {
+            // An errno cannot name the versions.
+            let _ = io::stderr().write_all(format!("nestedsgx: {error}\n").as_bytes());
+            -libc::EPROTONOSUPPORT
+        }
+        // Only the certificates give other errors that are not the system's.
         Err(error) => -error.raw_os_error().unwrap_or(libc::ENOKEY),
     }
 }

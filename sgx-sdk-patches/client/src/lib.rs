@@ -15,6 +15,7 @@
 mod certificates;
 mod ffi;
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
@@ -25,7 +26,7 @@ pub use nestedsgx_abi::call::MonitorStatus;
 use nestedsgx_abi::call::{REPORT_SIZE, TARGET_INFO_SIZE};
 pub use nestedsgx_abi::ioctl::{DriverStatus, IocStatus as Status};
 use nestedsgx_abi::ioctl::{
-    IOC_QUOTE, IOC_REFRESH, IOC_STATUS, IOC_TARGET_INFO, IocQuote, IocTargetInfo,
+    IOC_QUOTE, IOC_REFRESH, IOC_STATUS, IOC_TARGET_INFO, IOCTL_VERSION, IocQuote, IocTargetInfo,
 };
 pub use nestedsgx_abi::quote::MAX_SIZE as MAX_QUOTE_SIZE;
 
@@ -48,7 +49,16 @@ pub fn explain(error: io::Error) -> String {
     .to_owned()
 }
 
+/// Whether a request failed because the driver or the monitor is of a release that this library
+/// does not fit. The error's text then names both versions, and the part to upgrade.
+pub fn is_version_mismatch(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::Unsupported && error.raw_os_error().is_none()
+}
+
 /// The open device.
+///
+/// A driver of any version is good for the requests that it knows. Any other request fails with a
+/// [version mismatch](is_version_mismatch).
 #[derive(Debug)]
 pub struct Device(File);
 
@@ -127,10 +137,28 @@ impl Device {
         // SAFETY: The descriptor is open, and the caller vouches for the argument.
         while unsafe { libc::ioctl(self.0.as_raw_fd(), request as libc::Ioctl, argument) } != 0 {
             let error = io::Error::last_os_error();
+            if error.raw_os_error() == Some(libc::ENOTTY) && request != IOC_STATUS {
+                return Err(self.version_mismatch().unwrap_or(error));
+            }
             if error.kind() != ErrorKind::Interrupted {
                 return Err(error);
             }
         }
         Ok(())
+    }
+
+    /// Why the driver does not know a request. Every version answers `IOC_STATUS`.
+    fn version_mismatch(&self) -> Option<io::Error> {
+        let found = self.status().ok()?.driver.ioctl_version;
+        let part = match found.cmp(&IOCTL_VERSION) {
+            Ordering::Less => "the driver",
+            Ordering::Greater => "this program's NestedSGX library or command",
+            Ordering::Equal => return None,
+        };
+        let message = format!(
+            "the driver has ioctl version {found}, and lacks a request that this program \
+             knows from version {IOCTL_VERSION}: upgrade {part}"
+        );
+        Some(io::Error::new(ErrorKind::Unsupported, message))
     }
 }

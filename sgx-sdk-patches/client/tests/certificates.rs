@@ -6,7 +6,7 @@ mod emulator;
 use std::{fs, io};
 
 use emulator::{AUTHORITY, Evidence, VCEK};
-use nestedsgx_client::Certificates;
+use nestedsgx_client::{Certificates, is_version_mismatch};
 use snp_chip::certificate_pem;
 
 const KEY_INFO_VLEK: u32 = 1 << 2;
@@ -85,4 +85,18 @@ fn a_named_folder_must_exist() {
     let certificates = Certificates::in_folder(parent.path().join("typo"));
     let error = certificates.append_to(&quote(0, &[])).unwrap_err();
     assert!(error.to_string().contains("typo"), "{error}");
+}
+
+#[test]
+fn a_newer_monitors_quote_is_no_fault_of_the_certificates() {
+    let (folder, mut newer) = (tempfile::tempdir().unwrap(), quote(0, &[]));
+    newer[8] = 2;
+    let certificates = Certificates::in_folder(folder.path());
+    let error = certificates.append_to(&newer).unwrap_err();
+    assert!(is_version_mismatch(&error));
+    let words = "format version 2, and this program reads version 1: upgrade this program's";
+    assert!(error.to_string().contains(words), "{error}");
+
+    let damaged = certificates.append_to(&quote(0, &[])[..500]).unwrap_err();
+    assert!(!is_version_mismatch(&damaged));
 }

@@ -2,6 +2,7 @@
 /*
  * The C library and the ioctls beneath it, as root in the guest.
  * Usage: client-cases TARGET_INFO REPORT >QUOTE
+ * Without arguments, it expects a driver that does not fit the library.
  */
 #include <err.h>
 #include <errno.h>
@@ -87,6 +88,10 @@ int main(int argc, char **argv)
 	unsigned char own_target_info[sizeof(target_info)];
 	size_t size = 0;
 
+	if (argc == 1) {
+		CHECK(nestedsgx_client_target_info(own_target_info) == -EPROTONOSUPPORT);
+		return 0;
+	}
 	CHECK(argc == 3);
 	load(argv[1], target_info, sizeof(target_info));
 	load(argv[2], report, sizeof(report));

@@ -86,6 +86,20 @@ fn the_header_is_fixed() {
 }
 
 #[test]
+fn another_format_is_refused_with_both_versions_and_what_to_upgrade() {
+    for (version, part) in [(2, "this program's"), (0, "the monitor's image")] {
+        let mut quote = Evidence::new().quote();
+        quote[8] = version;
+        // Another format need not have this one's length.
+        quote.truncate(100);
+        let refusal = verify_with(&verifier(), &quote).unwrap_err();
+        let words = format!("version {version}, and this program reads version 1: upgrade {part}");
+        assert_eq!(refusal.reason, QuoteVersion);
+        assert!(refusal.message.contains(&words), "{refusal}");
+    }
+}
+
+#[test]
 fn the_report_must_name_the_aik_under_the_tag() {
     refused(verify(|e| e.aik = key(9)), AikNotBound);
     refused(verify(|e| e.report.report_data[0] ^= 1), AikNotBound);

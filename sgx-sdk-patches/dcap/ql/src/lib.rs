@@ -91,7 +91,8 @@ fn explain(error: io::Error) -> Failure {
         Some(libc::EBADMSG) => Code::InvalidReport,
         Some(libc::ETIMEDOUT) => Code::ErrorBusy,
         Some(_) => Code::ErrorUnexpected,
-        // Only the certificates give errors that are not the system's.
+        None if nestedsgx_client::is_version_mismatch(&error) => Code::InterfaceUnavailable,
+        // Only the certificates give other errors that are not the system's.
         None => Code::AttKeyCertDataInvalid,
     };
     code.because(nestedsgx_client::explain(error))

@@ -2,6 +2,7 @@
 
 mod attestation;
 mod boot;
+mod cargo_runner;
 mod costs;
 mod debugging;
 mod driver;

@@ -5,6 +5,8 @@ mod libraries;
 mod quotes;
 mod samples;
 mod sealing;
+mod upgrading;
+mod versions;
 
 use std::ffi::OsStr;
 use std::fs;

@@ -1,21 +1,22 @@
-//! Which events keep sealed data readable. `docs/attestation.md` has the same table.
+//! Which events keep sealed data readable. `docs/attestation.md` has the same table,
+//! whose upgrades and downgrades are in [`super::upgrading`].
 
 use igvm::{IgvmDirectiveHeader, IgvmFile, IgvmInitializationHeader, IgvmRevision};
 
 use super::*;
 
 const SECRET: &str = "swordfish";
-const POLICIES: [&str; 2] = ["mrenclave", "mrsigner"];
+pub const POLICIES: [&str; 2] = ["mrenclave", "mrsigner"];
 const MAC_MISMATCH: &str = "MAC mismatch";
 
 /// A build of the `seal` sample, with its signature.
-struct Sealer {
+pub struct Sealer {
     sgxs: PathBuf,
     signature: PathBuf,
 }
 
 /// The first release: the stored key signs it, at ISVSVN 1.
-static FIRST: LazyLock<Sealer> = LazyLock::new(|| {
+pub static FIRST: LazyLock<Sealer> = LazyLock::new(|| {
     Sealer::sign(
         &build("samples/seal.sgxs"),
         &stored("signing-key.pem"),
@@ -46,17 +47,17 @@ impl Sealer {
     }
 
     #[track_caller]
-    fn seal(&self, vm: &mut Vm, policy: &str) -> String {
+    pub fn seal(&self, vm: &mut Vm, policy: &str) -> String {
         line(self.run(vm, &format!("seal {policy} {SECRET}")))
     }
 
     #[track_caller]
-    fn opens(&self, vm: &mut Vm, policy: &str, blob: &str) {
+    pub fn opens(&self, vm: &mut Vm, policy: &str, blob: &str) {
         assert_eq!(line(self.run(vm, &format!("open {policy} {blob}"))), SECRET);
     }
 
     #[track_caller]
-    fn is_refused(&self, vm: &mut Vm, policy: &str, blob: &str, words: &str) {
+    pub fn is_refused(&self, vm: &mut Vm, policy: &str, blob: &str, words: &str) {
         expect_refusal(self.run(vm, &format!("open {policy} {blob}")), words);
     }
 }
@@ -69,9 +70,8 @@ pub fn opens_nothing_from_home(vm: &mut Vm) {
     }
 }
 
-/// The installed image after a change, signed by its owner.
-fn changed_image(
-    svn: u32,
+/// The installed image after a change.
+pub fn changed_image(
     change: impl FnOnce(&mut [IgvmInitializationHeader], &mut [IgvmDirectiveHeader]),
 ) -> PathBuf {
     let file = IgvmFile::new_from_binary(&fs::read(installed()).unwrap(), None).unwrap();
@@ -86,7 +86,7 @@ fn changed_image(
         directives,
     );
     file.unwrap().serialize(&mut bytes).unwrap();
-    sign(&new_file("changed.igvm", bytes), &stored("id-key.pem"), svn)
+    new_file("changed.igvm", bytes)
 }
 
 #[test]
@@ -146,56 +146,6 @@ fn a_tcb_out_of_range_gives_an_error_and_no_key() {
 }
 
 #[test]
-fn data_outlives_every_upgrade_and_no_downgrade() {
-    // A byte that is measured and never read: the last of the manifest's page.
-    let image = changed_image(2, |_, directives| {
-        let mut pages = directives
-            .iter_mut()
-            .filter_map(|directive| match directive {
-                IgvmDirectiveHeader::PageData { data, .. } => data.last_mut(),
-                _ => None,
-            });
-        *pages.next().unwrap() ^= 1;
-    });
-    assert_ne!(
-        inspect(&image)["measurement"],
-        inspect(&IMAGE)["measurement"]
-    );
-
-    let changes = "--cpus 2 --epc 34M --memory 1200M --kernel-arg nokaslr --throttle 2";
-    let changes: Vec<_> = changes.split(' ').collect();
-    let upgraded = &mut Vm::boot(&CHIP, &image, "4,1,25,219", &changes);
-    for (policy, blob) in POLICIES.iter().zip(&*BLOBS) {
-        FIRST.opens(upgraded, policy, blob);
-    }
-    // Every other request to the firmware is throttled, so one of these waits in the driver.
-    upgraded
-        .guest
-        .succeed("nestedsgx-quote refresh; nestedsgx-quote refresh");
-    let verdict = verify(&upgraded.quote("01"), "quote", "01");
-    assert_eq!(verdict["reason"], "measurement_mismatch");
-    assert_eq!(verdict["cpu_svn"], "04010000000019db0200000000000000");
-
-    // Each of the two is older than the other in one component only.
-    let old_monitor = &mut Vm::boot(&CHIP, &IMAGE, "4,1,25,220", &[]);
-    FIRST.opens(old_monitor, "mrsigner", &BLOBS[1]);
-    let of_new_monitor = FIRST.seal(upgraded, "mrsigner");
-    FIRST.is_refused(
-        old_monitor,
-        "mrsigner",
-        &of_new_monitor,
-        "SGX_INVALID_CPUSVN",
-    );
-    let of_new_microcode = FIRST.seal(old_monitor, "mrsigner");
-    FIRST.is_refused(
-        upgraded,
-        "mrsigner",
-        &of_new_microcode,
-        "SGX_INVALID_CPUSVN",
-    );
-}
-
-#[test]
 fn the_genuine_image_signed_by_another_owner_is_refused_and_opens_nothing() {
     let image = sign(&IMAGE, &CHIP.join("id-key.pem"), 1);
     let vm = &mut Vm::boot(&CHIP, &image, TCB, &[]);
@@ -208,12 +158,13 @@ fn the_genuine_image_signed_by_another_owner_is_refused_and_opens_nothing() {
 #[test]
 fn a_debug_launch_is_refused_and_opens_nothing() {
     const DEBUG: u64 = 1 << 19;
-    let image = changed_image(1, |headers, _| {
+    let image = changed_image(|headers, _| {
         let [IgvmInitializationHeader::GuestPolicy { policy, .. }] = headers else {
             panic!("{headers:?}");
         };
         *policy |= DEBUG;
     });
+    let image = sign(&image, &stored("id-key.pem"), 1);
     let vm = &mut Vm::boot(&CHIP, &image, TCB, &[]);
     assert_eq!(
         verify(&vm.quote("01"), "quote", "01")["reason"],

@@ -1,0 +1,101 @@
+//! `nestedsgx cargo-runner`.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{ArgMatches, FromArgMatches};
+
+use super::{report, run};
+use crate::enclave::{Scratch, Settings, Tools};
+use crate::state;
+
+pub const FAILURE: u8 = run::FAILURE;
+
+/// The ID of `run`'s program and arguments, which here are the enclave and its arguments.
+const COMMAND: &str = "command";
+
+/// Convert, sign and run an enclave, as Cargo's runner for x86_64-fortanix-unknown-sgx
+///
+/// With these lines in .cargo/config.toml, `cargo run` and `cargo test` run in the confidential VM:
+///
+///   [target.x86_64-fortanix-unknown-sgx]
+///   runner = "nestedsgx cargo-runner"
+///
+/// The enclave's sizes come from [package.metadata.fortanix-sgx] in its Cargo.toml. The other
+/// options and the exit status are those of `nestedsgx run`.
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(verbatim_doc_comment, mut_arg(COMMAND, |argument| argument
+    .value_name("ENCLAVE")
+    .help("The enclave's ELF file and its arguments, which Cargo supplies")))]
+pub struct Args {
+    /// Sign with this key: RSA-3072 with exponent 3, in PEM [default: a development key in the cache]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    run: run::Args,
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let words: Vec<_> = env::args_os().skip(1).collect();
+    let (options, command) = split(&words)?;
+    let (elf, arguments) = command.split_first().context("name an enclave to run")?;
+
+    let package = env::var_os("CARGO_MANIFEST_DIR").context(
+        "CARGO_MANIFEST_DIR is not set; Cargo runs this command, and names the enclave's package in it",
+    )?;
+    let settings = Settings::read(&Path::new(&package).join("Cargo.toml"))?;
+    for key in settings.unknown.keys() {
+        report(format_args!(
+            "warning: [package.metadata.fortanix-sgx] has no key {key:?}"
+        ));
+    }
+    let tools = Tools::find(&settings)?;
+
+    let scratch = Scratch::new()?;
+    let sgxs = scratch.path().join("enclave.sgxs");
+    tools.convert(Path::new(elf), &settings, &sgxs)?;
+    let key = (args.key.clone()).map_or_else(|| state::signing_key(scratch.path()), Ok)?;
+    tools.sign(&sgxs, &settings, &key)?;
+
+    // The guest sees a shared folder even where it has a tree of its own, as in /dev/shm.
+    let mut words = options.to_vec();
+    words.extend(["--write".into(), scratch.path().into(), "--".into()]);
+    words.extend(tools.run_command(&sgxs, arguments));
+    run::execute(Args::from_arg_matches(&parse(&words)?)?.run)
+}
+
+fn parse(words: &[OsString]) -> Result<ArgMatches> {
+    let parser = <Args as clap::Args>::augment_args(clap::Command::new("cargo-runner"));
+    Ok(parser.try_get_matches_from(words)?)
+}
+
+/// Splits this subcommand's words into its name and options, and the enclave and its arguments.
+fn split(words: &[OsString]) -> Result<(&[OsString], &[OsString])> {
+    let count = parse(words)?.get_raw(COMMAND).map_or(0, Iterator::count);
+    let (options, command) = words.split_at(words.len() - count);
+    let without_separator = options.strip_suffix(&["--".into()]);
+    Ok((without_separator.unwrap_or(options), command))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_that_follows_the_enclave_is_its_own() {
+        let words = |text: &str| text.split(' ').map(OsString::from).collect::<Vec<_>>();
+        for options in ["cargo-runner", "cargo-runner --cpus 1 --key=k --root"] {
+            for command in ["elf", "elf --cpus 4 --help", "elf -- a  --", "elf elf"] {
+                for separator in [" ", " -- "] {
+                    let all = words(&[options, separator, command].concat());
+                    let expected = (&words(options)[..], &words(command)[..]);
+                    assert_eq!(split(&all).unwrap(), expected, "{all:?}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Fortanix's stock tools, which convert, sign and load an enclave.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use nestedsgx_verifier::input;
+use rsa::pkcs1::DecodeRsaPrivateKey;
+use rsa::pkcs8::DecodePrivateKey;
+use rsa::traits::PublicKeyParts;
+use zeroize::Zeroizing;
+
+use super::Settings;
+use crate::evidence;
+use crate::state::{SIGNING_EXPONENT, SIGNING_KEY_BITS};
+
+/// x87, SSE and AVX, as in CPUID. Fortanix's own runner also gives an enclave what the machine has.
+const XFRM: &str = "--xfrm=7/0";
+
+/// Where the three tools are.
+pub struct Tools {
+    converter: PathBuf,
+    signer: PathBuf,
+    runner: PathBuf,
+}
+
+impl Tools {
+    /// Looks beside this command, and then in `PATH`. A package's own runner is taken as it is named.
+    pub fn find(settings: &Settings) -> Result<Self> {
+        let stock_runner = || find("ftxsgx-runner", "fortanix-sgx-tools");
+        Ok(Self {
+            converter: find("ftxsgx-elf2sgxs", "fortanix-sgx-tools")?,
+            signer: find("sgxs-sign", "sgxs-tools")?,
+            runner: settings.runner.clone().map_or_else(stock_runner, Ok)?,
+        })
+    }
+
+    /// Lays the enclave out, in the file `sgxs`.
+    pub fn convert(&self, elf: &Path, settings: &Settings, sgxs: &Path) -> Result<()> {
+        File::open(elf).with_context(|| format!("cannot read {elf:?}"))?;
+        let mut command = Command::new(&self.converter);
+        command
+            .arg(format!("--heap-size={}", settings.heap_size))
+            .arg(format!("--stack-size={}", settings.stack_size))
+            .arg(format!("--threads={}", settings.threads))
+            .arg(format!("--ssaframesize={}", settings.ssaframesize))
+            .args(settings.debug.then_some("--debug"))
+            .args(["--output".as_ref(), sgxs, "--".as_ref(), elf]);
+        run_quietly(&mut command).with_context(|| {
+            format!("cannot convert {elf:?}; is it built for x86_64-fortanix-unknown-sgx?")
+        })
+    }
+
+    /// Writes the signature beside `sgxs`, where runners look for it.
+    pub fn sign(&self, sgxs: &Path, settings: &Settings, key: &Path) -> Result<()> {
+        // Unlike `key`, this is never `-`, which would mean standard input.
+        let key = Path::new(".").join(key);
+        check_key(&key)?;
+        let mut command = Command::new(&self.signer);
+        command
+            .args(settings.debug.then_some("--debug"))
+            .args([XFRM, "--key"])
+            .args([&key, sgxs, &sgxs.with_extension("sig")]);
+        run_quietly(&mut command).with_context(|| format!("cannot sign with {key:?}"))
+    }
+
+    /// The command that runs the enclave, in the form that a package's own runner expects too.
+    pub fn run_command(&self, sgxs: &Path, arguments: &[OsString]) -> Vec<OsString> {
+        let mut command = vec![self.runner.clone().into(), sgxs.into()];
+        command.extend((!arguments.is_empty()).then(|| "--".into()));
+        command.extend_from_slice(arguments);
+        command
+    }
+}
+
+fn find(name: &str, package: &str) -> Result<PathBuf> {
+    let command = env::current_exe().context("cannot tell where this command is")?;
+    let search = env::var_os("PATH").unwrap_or_default();
+    let elsewhere = env::split_paths(&search).filter(|folder| folder.is_absolute());
+    std::iter::once(command.with_file_name(name))
+        .chain(elsewhere.map(|folder| folder.join(name)))
+        .find(|path| path.is_file())
+        .with_context(|| {
+            format!(
+                "{name} is neither beside {command:?} nor in PATH; `cargo install {package}` gives it"
+            )
+        })
+}
+
+/// `sgxs-sign` panics on any other key, or asks for its password.
+fn check_key(path: &Path) -> Result<()> {
+    let file = Zeroizing::new(evidence::read(path, input::MAX_SIZE)?);
+    let blocks = Zeroizing::new(input::der_objects(&file).unwrap_or_default());
+    let fits = |der: &Vec<u8>| {
+        let key = rsa::PrivateKey::from_pkcs8_der(der).ok();
+        key.or_else(|| rsa::PrivateKey::from_pkcs1_der(der).ok())
+            .is_some_and(|key| {
+                key.n().bit_width() as usize == SIGNING_KEY_BITS
+                    && *key.e() == rsa::BoxedUint::from(SIGNING_EXPONENT)
+            })
+    };
+    ensure!(
+        blocks.iter().any(fits),
+        "{path:?} does not hold an unencrypted private RSA-3072 key with exponent 3; to make one, \
+         run `openssl genrsa -3 -out FILE 3072`"
+    );
+    Ok(())
+}
+
+/// The standard streams are the enclave's, so a tool is heard only if it fails.
+fn run_quietly(command: &mut Command) -> Result<()> {
+    let tool = command.get_program().to_owned();
+    let output = (command.env("RUST_BACKTRACE", "0").stdin(Stdio::null()))
+        .output()
+        .with_context(|| format!("cannot run {tool:?}"))?;
+    let complaint = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(
+        output.status.success(),
+        "{} ({})",
+        Vec::from_iter(complaint.split_whitespace()).join(" "),
+        output.status
+    );
+    Ok(())
+}

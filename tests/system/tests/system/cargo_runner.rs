@@ -1,0 +1,244 @@
+//! `nestedsgx cargo-runner`, under Cargo and alone.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, iter};
+
+use serde_json::{Value, json};
+use system_tests::{Output, Process, Signal, build, eventually, scratch};
+use tempfile::TempDir;
+
+const TARGET: &str = "x86_64-fortanix-unknown-sgx";
+
+fn finish(command: &mut Command) -> Output {
+    Process::start(command).finish()
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let name = |entry: std::io::Result<fs::DirEntry>| entry.unwrap().file_name().into_string();
+    let names = fs::read_dir(folder).unwrap().map(name);
+    let mut names: Vec<_> = names.map(Result::unwrap).collect();
+    names.sort();
+    names
+}
+
+/// A user's folders, in `/tmp` and with spaces in their names.
+struct User {
+    home: TempDir,
+}
+
+impl User {
+    fn new() -> Self {
+        let home = TempDir::with_prefix_in("a user's ", "/tmp").unwrap();
+        for folder in ["project", "temporary files"] {
+            fs::create_dir(home.path().join(folder)).unwrap();
+        }
+        Self { home }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    fn litter(&self) -> Vec<String> {
+        names_in(&self.path("temporary files"))
+    }
+
+    /// A program in the project's folder. Of NestedSGX, its `PATH` has only a link to the command.
+    fn command(&self, program: impl AsRef<Path>) -> Command {
+        let bin = self.path("bin");
+        if fs::create_dir(&bin).is_ok() {
+            symlink(build("bin/nestedsgx"), bin.join("nestedsgx")).unwrap();
+        }
+        let inherited = env::var_os("PATH").unwrap();
+        let others = env::split_paths(&inherited).filter(|path| !path.join("sgxs-sign").exists());
+        let search = env::join_paths(iter::once(bin).chain(others)).unwrap();
+        let mut command = Command::new(program.as_ref());
+        command
+            .current_dir(self.path("project"))
+            .env("PATH", search)
+            .env("TMPDIR", self.path("temporary files"));
+        command
+    }
+
+    /// The runner, as Cargo would start it for a package with these settings.
+    fn runner(&self, command: &Path, settings: &str) -> Command {
+        let manifest = format!("[package.metadata.fortanix-sgx]\n{settings}\n");
+        fs::write(self.path("project/Cargo.toml"), manifest).unwrap();
+        let mut command = self.command(command);
+        (command.env("CARGO_MANIFEST_DIR", self.path("project"))).arg("cargo-runner");
+        command
+    }
+
+    fn own_runner(&self, settings: &str) -> Command {
+        self.runner(&build("bin/nestedsgx"), settings)
+    }
+}
+
+#[test]
+fn cargo_runs_and_tests_a_workspace_in_its_own_target_folder() {
+    let user = User::new();
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cargo-workspace/.");
+    finish(user.command("cp").arg("-R").arg(workspace).arg(".")).expect_status(0);
+    let cargo = |arguments: &[&str]| {
+        let mut command = user.command("cargo");
+        let sysroot = format!("--sysroot={}", build("tests/sysroot").display());
+        command.env("RUSTFLAGS", sysroot);
+        (command.env("CARGO_TARGET_DIR", user.path("target folder"))).args(arguments);
+        command
+    };
+
+    // From a member's folder, with options for the VM.
+    let mut command = cargo(&["run", "--quiet", "--", "--cpus", "two words", "", "--"]);
+    command.current_dir(user.path("project/greeter")).env(
+        "CARGO_TARGET_X86_64_FORTANIX_UNKNOWN_SGX_RUNNER",
+        "nestedsgx cargo-runner --cpus 1 --stats ../../stats.json",
+    );
+    let mut process = Process::start(&mut command);
+    process.send("world\n");
+    let output = process.finish().expect_status(0);
+    assert_eq!(
+        output.text(),
+        "[\"--cpus\", \"two words\", \"\", \"--\"]\nhello, world\n512K fit: true, 1M fit: false\n"
+    );
+    assert_eq!(output.errors(), "3 threads\n");
+    let stats = fs::read_to_string(user.path("stats.json")).unwrap();
+    assert!(stats.contains("vmpl_switches"), "{stats}");
+
+    // An enclave can only say that it has failed, and Fortanix's loader makes that 255.
+    let mut command = cargo(&[
+        "test",
+        "--package",
+        "sums",
+        "--lib",
+        "--",
+        "--skip",
+        "filtered",
+    ]);
+    let text = finish(&mut command).expect_status(255).text();
+    for words in [
+        "test up_to_zero ... ok",
+        "test up_to_three ... FAILED",
+        "the last number is left out",
+        "1 passed; 1 failed; 0 ignored; 0 measured; 1 filtered out",
+    ] {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+
+    assert_eq!(user.litter(), [""; 0]);
+    assert!(user.path("target folder").join(TARGET).is_dir());
+    let mut find = user.command("find");
+    find.arg(user.path(""))
+        .args("-name target -o -name *.sgxs -o -name *.sig".split(' '));
+    assert_eq!(finish(&mut find).expect_status(0).text(), "");
+}
+
+/// Starts a runner, waits for the signed enclave, and kills the runner. Returns the signature.
+fn signature_of(user: &User, runner: &mut Command) -> Value {
+    let mut process = Process::start(runner.arg(build("tests/seal.elf")));
+    process.qemu();
+    let [folder] = &user.litter()[..] else {
+        panic!("{:?}", user.litter());
+    };
+    let file = user
+        .path("temporary files")
+        .join(folder)
+        .join("enclave.sig");
+    let signature = inspect(&file);
+    process.signal(Signal::KILL);
+    process.wait();
+    eventually("the files to go", || user.litter().is_empty().then_some(()));
+    signature
+}
+
+fn inspect(file: &Path) -> Value {
+    let mut command = Command::new(build("bin/nestedsgx"));
+    let output = finish(command.args(["inspect", "--json"]).arg(file));
+    serde_json::from_slice(&output.expect_status(0).stdout).unwrap()
+}
+
+#[test]
+fn the_signature_follows_the_settings_and_a_killed_runner_leaves_nothing() {
+    let user = User::new();
+    let small = "heap-size = 0x100000\nstack-size = 0x10000\nthreads = 8\ndebug = false";
+    let mut with_key = user.own_runner(small);
+    with_key.arg("--key").arg(build("samples/signing-key.pem"));
+    let (own, sample) = (
+        signature_of(&user, &mut with_key),
+        inspect(&build("samples/seal.sig")),
+    );
+    for field in ["mrenclave", "mrsigner"] {
+        assert!(
+            !own[field].is_null() && own[field] == sample[field],
+            "{field}"
+        );
+    }
+
+    let [first, second] = ["ssaframesize = 1", "ssaframesize = 2"].map(|settings| {
+        let mut runner = user.own_runner(&format!("heap-size = 0x10000\n{settings}"));
+        signature_of(&user, &mut runner)
+    });
+    assert_eq!(own["attributes"], json!({ "flags": "0x4", "xfrm": "0x7" }));
+    assert_eq!(
+        first["attributes"],
+        json!({ "flags": "0x6", "xfrm": "0x7" })
+    );
+    assert_ne!(first["mrenclave"], second["mrenclave"]);
+    assert_eq!(first["mrsigner"], second["mrsigner"]);
+    assert_ne!(first["mrsigner"], own["mrsigner"]);
+}
+
+#[test]
+fn a_packages_own_runner_gets_the_enclave_and_gives_the_status() {
+    let user = User::new();
+    let script = user.path("project/own runner");
+    let text = "#!/bin/sh\nls \"${1%/*}\"; shift; echo \"$@\"; exit 7\n";
+    fs::write(&script, text).unwrap();
+    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+    let mut runner = user.own_runner("runner = './own runner'\nheap_size = 1");
+    // The guest has a /dev/shm of its own.
+    runner.env("TMPDIR", "/dev/shm").arg("--cpus=1");
+    let output = finish(runner.arg(build("tests/seal.elf")).arg("-a")).expect_status(7);
+    assert_eq!(output.text(), "enclave.sgxs\nenclave.sig\n-- -a\n");
+    assert!(output.errors().contains("has no key \"heap_size\""));
+}
+
+#[test]
+fn a_slip_is_named_before_the_boot() {
+    let (user, elf) = (User::new(), build("tests/seal.elf"));
+    let (elf, small) = (elf.to_str().unwrap(), "heap-size = 0x10000");
+    let key = user.path("project/usual.pem");
+    finish(user.command("openssl").args(["genrsa", "-out"]).arg(key)).expect_status(0);
+    let cases: [(&str, &[&str], &str); 7] = [
+        ("heap-size = 1000", &[elf], "heap-size must be a positive"),
+        (small, &["none"], "cannot read \"none\""),
+        (small, &["/bin/sh"], "is it built for x86_64-fortanix"),
+        (small, &["--key", "none", elf], "No such file"),
+        (small, &["--key", "usual.pem", elf], "genrsa -3"),
+        (small, &["--cpus", "0", elf], "--cpus must be from 1"),
+        ("runner = 'none'", &[elf], "\"none\" is not found in PATH"),
+    ];
+    for (settings, arguments, words) in cases {
+        finish(user.own_runner(settings).args(arguments)).expect_failure(words);
+    }
+    finish(user.own_runner("").args(["--cpus=x", elf])).expect_status(125);
+    let mut by_hand = user.own_runner("");
+    finish(by_hand.env_remove("CARGO_MANIFEST_DIR").arg(elf)).expect_failure("is not set");
+    assert_eq!(user.litter(), [""; 0]);
+}
+
+#[test]
+fn a_tool_that_is_not_beside_the_command_comes_from_the_path_or_is_named() {
+    let (user, prefix) = (User::new(), scratch());
+    let command = prefix.path().join("nestedsgx");
+    fs::hard_link(build("bin/nestedsgx"), &command).unwrap();
+    for tool in ["ftxsgx-elf2sgxs", "sgxs-sign", "ftxsgx-runner"] {
+        let mut runner = user.runner(&command, "");
+        finish(runner.env("PATH", user.path("bin")).arg("none"))
+            .expect_failure(&format!("{tool} is neither beside {command:?} nor in PATH"));
+        symlink(build("bin").join(tool), user.path("bin").join(tool)).unwrap();
+    }
+    finish(user.runner(&command, "").arg("none")).expect_failure("cannot read \"none\"");
+}
