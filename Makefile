@@ -68,6 +68,7 @@ include mk/cargo-runner.mk
 include mk/sdks.mk
 include mk/check.mk
 include mk/newest-kernel.mk
+include mk/own-guest.mk
 include mk/bench.mk
 include mk/workloads.mk
 include mk/fuzz.mk

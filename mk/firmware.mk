@@ -29,17 +29,21 @@ simd: setup
 	objcopy --wildcard --keep-global-symbol 'simd_*' $(SVSM_SIMD_OBJECT).new
 	install -C $(SVSM_SIMD_OBJECT).new $(SVSM_SIMD_OBJECT)
 
+PACK_MONITOR = $(PACK) "$(FIRMWARE_OUT)/svsm" --ovmf "$(OVMF)" --ovmf-version "$(OVMF_VERSION)"
+
 # Each file is replaced in one step, so that a VM which is starting never reads half of one.
 image: simd ## Build the IGVM image alone; IMAGE=FILE says where
 	$(CARGO_FIRMWARE) build $(FIRMWARE_FLAGS) --package svsm
 	@mkdir -p $(dir $(IMAGE))
-	$(PACK) "$(FIRMWARE_OUT)/svsm" --ovmf "$(OVMF)" --ovmf-version "$(OVMF_VERSION)" --output $(IMAGE).new
+	$(PACK_MONITOR) --output $(IMAGE).new
 	@mv $(IMAGE).new $(IMAGE)
 
 # The emulator has no heap, so Cargo must not merge its features with the monitor's.
 firmware: image
 	$(CARGO_FIRMWARE) build $(FIRMWARE_FLAGS) --package snp-emulator
 	@mkdir -p $(LIB)
+	$(PACK_MONITOR) --vmsa-in-ram --output $(LIB)/nestedsgx-vmsa-in-ram.igvm.new
+	@mv $(LIB)/nestedsgx-vmsa-in-ram.igvm.new $(LIB)/nestedsgx-vmsa-in-ram.igvm
 	objcopy --output-target binary "$(FIRMWARE_OUT)/snp-emulator" $(LIB)/snp-emulator.rom.new
 	@mv $(LIB)/snp-emulator.rom.new $(LIB)/snp-emulator.rom
 

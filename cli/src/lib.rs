@@ -4,13 +4,17 @@
 //! [`vm`], and runs a program in it with [`session`].
 
 pub mod commands;
+mod doctor;
 mod enclave;
 mod evidence;
+mod finding;
 pub mod image;
 mod installation;
+mod selftest;
 pub mod session;
 mod size;
 mod state;
+mod version;
 pub mod vm;
 
 pub use installation::Installation;

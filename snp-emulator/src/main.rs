@@ -21,7 +21,6 @@ use core::ops::Range;
 use core::panic::PanicInfo;
 
 use snp::ghcb::ApOperation;
-use snp::vmsa::LAUNCH_VMSA_ADDRESS;
 use snp_firmware::Chip;
 use spin::Once;
 use spin::mutex::SpinMutex;
@@ -90,7 +89,7 @@ extern "C" fn boot(image: u64) -> ! {
     }
     let boot_id = machine.apic_ids.start;
     let first = &machine.mailboxes[boot_id as usize];
-    first.request(0, ApOperation::Create, LAUNCH_VMSA_ADDRESS);
+    first.request(0, ApOperation::Create, launched.vmsa);
     if boot_id == 0 {
         join();
     }

@@ -2,9 +2,11 @@
 //! status for its errors.
 
 mod cargo_runner;
+mod doctor;
 mod inspect;
 mod measure;
 mod run;
+mod selftest;
 mod sign;
 mod status;
 mod verify;
@@ -33,6 +35,8 @@ enum Command {
     Sign(sign::Args),
     Inspect(inspect::Args),
     Status(status::Args),
+    Doctor(doctor::Args),
+    Selftest(selftest::Args),
 }
 
 /// Does what the process's arguments ask for.
@@ -55,6 +59,8 @@ pub fn main() -> ExitCode {
         Command::Sign(args) => (sign::execute(&args), sign::FAILURE),
         Command::Inspect(args) => (inspect::execute(&args), inspect::FAILURE),
         Command::Status(args) => (status::execute(&args), status::FAILURE),
+        Command::Doctor(args) => (doctor::execute(&args), doctor::FAILURE),
+        Command::Selftest(args) => (selftest::execute(&args), selftest::FAILURE),
     };
     result.unwrap_or_else(|error| {
         report(format_args!("{error:#}"));

@@ -1,24 +1,24 @@
 //! `nestedsgx run`.
 
+mod host;
+mod own_guest;
+
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nestedsgx_link::User;
-use nestedsgx_verifier::FamilyId;
-use snp::tcb::TcbVersion;
-use snp_firmware::Chip;
-use snp_switches::Switch;
 
+pub use self::host::Host;
+use self::host::HostArgs;
+use self::own_guest::OwnGuestArgs;
 use super::report;
-use crate::image::{self, Identity, Image};
-use crate::session::{self, Ending, Entry, Forward, Session};
-use crate::state::State;
-use crate::vm::{Firmware, KernelArg, Linux, Machine};
+use crate::session::{self, Ending, Entry, Forward, Outcome, Session};
+use crate::vm::{Blob, KernelArg, Linux, Machine, Wiring};
 use crate::{Installation, Size};
 
 pub const FAILURE: u8 = 125;
@@ -29,10 +29,12 @@ const TIMED_OUT: u8 = 124;
 /// The program sees this machine's files at their usual paths. They are read-only, but for the
 /// working directory, the --write folders and a throwaway overlay on /tmp.
 ///
+/// With --kernel or --disk it boots a guest of your own instead, with its console on this terminal.
+///
 /// The exit status is the program's, 124 after a timeout, or 125 if NestedSGX itself fails.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The number of vCPUs, from 1 to 16
+    /// The number of vCPUs: up to 16 on the emulator, and 255 under KVM
     #[arg(long, value_name = "N", default_value_t = Machine::DEFAULT_CPUS)]
     cpus: u8,
     /// The VM's memory, the EPC included [default: 1G, or more for a larger EPC]
@@ -41,24 +43,6 @@ pub struct Args {
     /// The memory for enclaves, a multiple of 2M
     #[arg(long, value_name = "SIZE", default_value_t = Machine::DEFAULT_EPC)]
     epc: Size,
-    /// Keep the emulated chip and a development ID key here, so that sealed data outlasts the run
-    #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
-    /// Boot this IGVM image, as it is, in place of the one that was built with the command
-    #[arg(long, value_name = "FILE")]
-    image: Option<PathBuf>,
-    /// The security version in the development signature [default: 0]
-    #[arg(long, value_name = "N", requires = "state", conflicts_with = "image")]
-    guest_svn: Option<u32>,
-    /// The emulated chip's firmware versions [default: 4,0,24,219]
-    #[arg(long, value_name = "BOOTLOADER,TEE,SNP,MICROCODE", value_parser = parse_tcb)]
-    tcb: Option<TcbVersion>,
-    /// Throttle every Nth request to the SNP firmware, starting with the first; at least 2
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
-    throttle: Option<u32>,
-    /// Make the emulated host hostile in this way, such as late-ticks (repeatable)
-    #[arg(long, value_name = "SWITCH")]
-    misbehave: Vec<Switch>,
     /// Load Linux's sev-guest driver, which gives /dev/sev-guest
     #[arg(long)]
     sev_guest: bool,
@@ -77,15 +61,6 @@ pub struct Args {
     /// Run the program as the guest's root; its rights on this machine's files stay yours
     #[arg(long)]
     root: bool,
-    /// Write the emulator's counters to this file, as JSON
-    #[arg(long, value_name = "FILE")]
-    stats: Option<PathBuf>,
-    /// Let the emulator count each level's instructions; the guest gets one vCPU and a false clock
-    #[arg(long, conflicts_with = "cpus")]
-    count_instructions: bool,
-    /// Give the boot vCPU APIC ID 0, as COCONUT-SVSM needs; all vCPUs then share one thread
-    #[arg(long)]
-    apic_id_zero: bool,
     /// Stop after this long, the boot included
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
@@ -95,12 +70,54 @@ pub struct Args {
     /// Add one parameter to the guest kernel's command line (repeatable)
     #[arg(long, value_name = "PARAMETER")]
     kernel_arg: Vec<KernelArg>,
+    /// Print QEMU's command line for a shell, and start nothing
+    #[arg(long)]
+    print_command: bool,
+    #[command(flatten)]
+    host: HostArgs,
+    #[command(flatten)]
+    own_guest: OwnGuestArgs,
     /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(
+        value_name = "PROGRAM",
+        required_unless_present_any = ["kernel", "disk", "print_command"],
+        trailing_var_arg = true
+    )]
     command: Vec<OsString>,
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
+    args.host.check()?;
+    let memory = Machine::memory_for(args.memory, args.epc)?;
+    let installation = Installation::of_this_command()?;
+    if args.own_guest.is_wanted() {
+        boot_own_guest(args, &installation, memory)
+    } else {
+        run_program(args, &installation, memory)
+    }
+}
+
+fn run_program(args: Args, installation: &Installation, memory: Size) -> Result<ExitCode> {
+    let directory = std::env::current_dir().context("cannot find the working directory")?;
+    let mut linux = Linux {
+        writable: session::writable_folders(&directory, &args.write)?,
+        kernel: installation.kernel()?,
+        initramfs: installation.initramfs()?,
+        arguments: args.kernel_arg.clone(),
+        network: args.network,
+        sev_guest: args.sev_guest,
+        certificates: Vec::new(),
+    };
+    if args.print_command {
+        let (machine, _) = host::prepare(&args, installation, memory)?;
+        let mut launch = machine.launch_with(Wiring::Printed)?;
+        linux.add_to(&machine, &mut launch)?;
+        report(
+            "this guest gets its program from `run` alone; --kernel or --disk gives a command for a shell",
+        );
+        return launch.print().map(|()| ExitCode::SUCCESS);
+    }
+
     let user = if args.root {
         User::default()
     } else {
@@ -108,14 +125,6 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     };
     let mut program = session::program(&args.command, user)?;
     session::use_libraries(&mut program.environment, args.entry);
-    let writable = session::writable_folders(Path::new(&program.directory), &args.write)?;
-    let memory = Machine::memory_for(args.memory, args.epc)?;
-
-    let installation = Installation::of_this_command()?;
-    let is_own_image = args.image.is_none();
-    let mut image = read_image(&args.image.map_or_else(|| installation.image(), Ok)?)?;
-    let (qemu, rom) = (installation.qemu()?, installation.emulator()?);
-    let (kernel, initramfs) = (installation.kernel()?, installation.initramfs()?);
     let sgx = Some(installation.sgx()?);
     let listeners = args
         .forward
@@ -123,54 +132,52 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         .map(Forward::listen)
         .collect::<Result<_>>()?;
 
-    let state = (args.state.as_deref()).map_or_else(State::throwaway, State::open)?;
-    let chip = state.certify(args.tcb.unwrap_or(Chip::DEFAULT_TCB))?;
-    if is_own_image && let Some(key) = &state.id_key {
-        let identity = Identity {
-            family_id: FamilyId::DEFAULT,
-            guest_svn: args.guest_svn.unwrap_or(0),
+    let (machine, certificates) = host::prepare(&args, installation, memory)?;
+    // The program finds those that are files of this machine where they are.
+    for (name, contents) in certificates {
+        if let Blob::Bytes(bytes) = contents {
+            linux.certificates.push((name, bytes));
+        }
+    }
+    supervise(&args, memory, |boot_log| {
+        let session = Session {
+            machine,
+            linux,
+            sgx,
+            program,
+            listeners,
+            timeout: args.timeout,
+            boot_log,
         };
-        image = Image::parse(&image)?.sign(key, identity)?;
-    }
-    drop(state);
+        session.run()
+    })
+}
 
-    let firmware = Firmware::Emulator {
-        rom,
-        image,
-        epc: args.epc,
-        chip: Some(chip.file),
-        throttle: args.throttle,
-        misbehave: args.misbehave,
-    };
-    let machine = if args.count_instructions {
-        Machine::counting_instructions(qemu, firmware, memory)?
-    } else {
-        Machine::new(qemu, firmware, args.cpus, memory)?
-    };
-    let machine = machine.with_apic_id_zero(args.apic_id_zero);
-    let linux = Linux {
-        kernel,
-        initramfs,
-        arguments: args.kernel_arg,
-        writable,
-        network: args.network,
-        sev_guest: args.sev_guest,
-        certificates: chip.certificates,
-    };
-    let stats_file = args.stats.as_deref().map(create).transpose()?;
-    let boot_log = args.boot_log.as_deref().map(create).transpose()?;
-
-    let timeout = args.timeout;
-    let outcome = Session {
-        machine,
-        linux,
-        sgx,
-        program,
-        listeners,
-        timeout,
-        boot_log,
+fn boot_own_guest(args: Args, installation: &Installation, memory: Size) -> Result<ExitCode> {
+    let mut guest = own_guest::describe(&args)?;
+    let machine;
+    (machine, guest.certificates) = host::prepare(&args, installation, memory)?;
+    let mut launch = machine.launch_with(match args.print_command {
+        true => Wiring::Printed,
+        false => Wiring::Interactive,
+    })?;
+    guest.add_to(&machine, &mut launch)?;
+    if args.print_command {
+        return launch.print().map(|()| ExitCode::SUCCESS);
     }
-    .run()?;
+    supervise(&args, memory, |boot_log| {
+        session::run_on_console(launch, args.timeout, boot_log)
+    })
+}
+
+/// Has `run` run the VM with the --boot-log file, and turns the outcome into an exit status.
+fn supervise(
+    args: &Args,
+    memory: Size,
+    run: impl FnOnce(Option<File>) -> Result<Outcome>,
+) -> Result<ExitCode> {
+    let stats_file = args.host.stats.as_deref().map(create).transpose()?;
+    let outcome = run(args.boot_log.as_deref().map(create).transpose()?)?;
 
     let stats_result = stats_file.map_or(Ok(()), |mut file| {
         let stats = outcome
@@ -194,7 +201,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         Ending::TimedOut => {
             report(format_args!(
                 "timed out after {:?}",
-                timeout.unwrap_or_default()
+                args.timeout.unwrap_or_default()
             ));
             TIMED_OUT
         }
@@ -209,31 +216,6 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
         .filter(|seconds| (f64::MIN_POSITIVE..1e9).contains(seconds))
         .map(Duration::from_secs_f64)
         .ok_or("expected a positive number of seconds")
-}
-
-fn parse_tcb(text: &str) -> Result<TcbVersion, &'static str> {
-    let numbers: Result<Vec<u8>, _> = text.split(',').map(str::parse).collect();
-    match numbers.as_deref() {
-        Ok(&[bootloader, tee, snp, microcode]) => {
-            Ok(TcbVersion::milan(bootloader, tee, snp, microcode))
-        }
-        _ => Err("expected four numbers from 0 to 255, such as 4,0,24,219"),
-    }
-}
-
-/// Catches the wrong kind of file before QEMU starts. The emulator checks the rest.
-fn read_image(path: &Path) -> Result<Vec<u8>> {
-    let cannot_read = || format!("cannot read the image {path:?}");
-    let metadata = fs::metadata(path).with_context(cannot_read)?;
-    ensure!(metadata.is_file(), "{path:?} is not a file");
-    ensure!(
-        metadata.len() <= image::MAX_SIZE as u64,
-        "{path:?} is larger than an image's limit of {} bytes",
-        image::MAX_SIZE
-    );
-    let bytes = fs::read(path).with_context(cannot_read)?;
-    ensure!(Image::is_igvm(&bytes), "{path:?} is not an IGVM image");
-    Ok(bytes)
 }
 
 fn create(path: &Path) -> Result<File> {

@@ -1,5 +1,6 @@
 //! IGVM images: what a host would measure, and the owner's signature on it.
 
+mod loader;
 mod measure;
 mod sign;
 
@@ -13,6 +14,7 @@ use igvm::{IgvmDirectiveHeader, IgvmFile, IgvmInitializationHeader, IgvmPlatform
 use igvm_defs::{IGVM_FIXED_HEADER, IGVM_MAGIC_VALUE, IgvmPageDataType, IgvmPlatformType};
 use zerocopy::FromBytes;
 
+pub use loader::VmsaPlace;
 pub use sign::{Identity, Signing, parse_id_key, read_id_key};
 
 /// The largest image that is read.

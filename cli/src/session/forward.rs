@@ -14,8 +14,10 @@ use nestedsgx_link::{FIRST_CONNECTION, Link, ToGuest, Tunnel};
 /// A TCP port of the host's loopback interface, and the guest's port that it leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Forward {
-    host: u16,
-    guest: u16,
+    /// The host's port.
+    pub host: u16,
+    /// The guest's.
+    pub guest: u16,
 }
 
 impl FromStr for Forward {

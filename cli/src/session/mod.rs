@@ -1,5 +1,6 @@
-//! One run of one program: from QEMU's start to its end.
+//! One run of one program, or of the user's own guest: from QEMU's start to its end.
 
+mod console;
 mod forward;
 mod host;
 mod libraries;
@@ -11,10 +12,12 @@ use std::fs::File;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+pub use console::run_on_console;
 pub use forward::{Forward, Listener};
 pub use host::{current_user, program, writable_folders};
 pub use libraries::{Entry, use_libraries};
 use nestedsgx_link::{Exit, Program, Sgx, System};
+pub(crate) use stdio::is_foreground;
 
 use self::supervisor::{Fault, Supervisor};
 use crate::vm::{Linux, Machine, Remains};
@@ -67,7 +70,7 @@ impl Session {
     /// If the VM could not be started. Later failures are in [`Outcome::ending`].
     pub fn run(self) -> Result<Outcome> {
         let mut launch = self.machine.launch()?;
-        let socket = self.linux.add_to(&mut launch)?;
+        let socket = self.linux.add_to(&self.machine, &mut launch)?;
         let system = System {
             hostname: host::name(),
             writable: self.linux.writable.into_iter().map(Into::into).collect(),

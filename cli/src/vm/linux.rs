@@ -7,18 +7,21 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use nestedsgx_link::{ROOT_TAG, writable_tag};
 
-use super::qemu::{Launch, with_path};
+use super::Machine;
+use super::launch::{Launch, with_path};
 
-/// `nosgx` keeps Linux's own SGX driver off the EPC, and QEMU has no XSAVES. The PCI options
-/// spare tens of thousands of port accesses, and `panic=-1` ends the VM on a panic. Linux's timed
-/// check of its timer fails on a starved vCPU, and nothing here needs OVMF once Linux runs.
-const COMMAND_LINE: &str = "nosgx noxsaves quiet pci=lastbus=0,noearly console=ttyS0 panic=-1 \
-    no_timer_check efi=noruntime";
+/// `nosgx` keeps Linux's own SGX driver off the EPC, and `panic=-1` ends the VM on a panic.
+const ALWAYS: &str = "nosgx console=ttyS0 panic=-1";
+/// QEMU's software processor has no XSAVES. The PCI options spare tens of thousands of port
+/// accesses, and Linux's timed check of its timer fails on a starved vCPU.
+const WITHOUT_KVM: &str = "noxsaves pci=lastbus=0,noearly no_timer_check";
+/// Nobody watches our own kernel's console, and nothing in its guest needs OVMF once Linux runs.
+const FOR_A_PROGRAM: [&str; 2] = ["quiet", "efi=noruntime"];
 /// Linux keeps 2,048 bytes, and the firmware adds a few of its own.
 const MAX_COMMAND_LINE: usize = 2000;
 
 /// An SNP guest accepts only modern devices that use its bounce buffer.
-const VIRTIO: &str = "iommu_platform=on,disable-legacy=on";
+pub(super) const VIRTIO: &str = "iommu_platform=on,disable-legacy=on";
 
 /// One parameter for the kernel, which cannot split into several or swallow its neighbours.
 #[derive(Clone, Debug)]
@@ -63,17 +66,8 @@ impl Linux {
     pub const MAX_WRITABLE: usize = 24;
 
     /// Adds the guest to `launch`, and returns the host's end of the link to its init.
-    pub fn add_to(&self, launch: &mut Launch) -> Result<UnixStream> {
-        let extra: String = self
-            .arguments
-            .iter()
-            .flat_map(|arg| [" ", &arg.0])
-            .collect();
-        let command_line = format!("{COMMAND_LINE}{extra}");
-        ensure!(
-            command_line.len() <= MAX_COMMAND_LINE,
-            "the kernel's command line is longer than {MAX_COMMAND_LINE} bytes"
-        );
+    pub fn add_to(&self, machine: &Machine, launch: &mut Launch) -> Result<UnixStream> {
+        let command_line = command_line(machine, &FOR_A_PROGRAM, &self.arguments)?;
         launch
             .option("-kernel", &self.kernel)
             .option("-initrd", &self.initramfs)
@@ -84,10 +78,7 @@ impl Linux {
             share(launch, &writable_tag(index), folder, "readonly=off");
         }
         if self.network {
-            launch.option("-netdev", "user,id=network,ipv6=off").option(
-                "-device",
-                format!("virtio-net-pci,netdev=network,romfile=,{VIRTIO}"),
-            );
+            add_network(launch, "");
         }
 
         let link = launch.socket("link")?;
@@ -96,6 +87,34 @@ impl Linux {
             .option("-device", "virtserialport,chardev=link");
         Ok(link)
     }
+}
+
+/// What every kernel needs on `machine`, then `ours`, and last the user's, which win.
+pub(super) fn command_line(
+    machine: &Machine,
+    ours: &[&str],
+    users: &[KernelArg],
+) -> Result<String> {
+    let mut words = vec![ALWAYS];
+    words.extend((!machine.uses_kvm()).then_some(WITHOUT_KVM));
+    words.extend(ours);
+    words.extend(users.iter().map(|argument| argument.0.as_str()));
+    let line = words.join(" ");
+    ensure!(
+        line.len() <= MAX_COMMAND_LINE,
+        "the kernel's command line is longer than {MAX_COMMAND_LINE} bytes"
+    );
+    Ok(line)
+}
+
+/// Adds a card on QEMU's user-mode network. Each of `properties` starts with a comma.
+pub(super) fn add_network(launch: &mut Launch, properties: &str) {
+    launch
+        .option("-netdev", format!("user,id=network,ipv6=off{properties}"))
+        .option(
+            "-device",
+            format!("virtio-net-pci,netdev=network,romfile=,{VIRTIO}"),
+        );
 }
 
 fn share(launch: &mut Launch, tag: &str, folder: &Path, access: &str) {

@@ -66,6 +66,17 @@ impl Log {
         (!causes.is_empty()).then(|| causes.join("; "))
     }
 
+    /// Whether the console ends as it does when Linux powers off or restarts in good order.
+    pub fn ends_in_order(&self) -> bool {
+        let mut last = self
+            .console
+            .iter()
+            .rev()
+            .filter(|line| !line.is_empty())
+            .take(2);
+        last.any(|line| line.contains("reboot: "))
+    }
+
     fn emulator_said(&self, prefix: &str) -> Option<&str> {
         self.emulator
             .iter()
@@ -183,6 +194,13 @@ mod tests {
             log.failure().unwrap(),
             "the guest's kernel panicked: System is deadlocked on memory; raise --memory"
         );
+    }
+
+    #[test]
+    fn a_panic_is_no_orderly_end() {
+        let panic = "Kernel panic - not syncing: no init\nKernel Offset: disabled\n";
+        assert!(!log(&format!("reboot: Power down\n{panic}"), "").ends_in_order());
+        assert!(log(&format!("{panic}[ 9.1] reboot: Power down\n\n"), "").ends_in_order());
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The machine that the SNP emulator expects of QEMU.
+//! The machine that QEMU gives the SNP emulator, or the image itself under KVM.
 
 use std::path::PathBuf;
 
@@ -6,11 +6,16 @@ use anyhow::{Result, ensure};
 use snp_switches::Switch;
 use zeroize::Zeroizing;
 
+use super::Qemu;
+use super::launch::{Blob, Launch, Wiring, with_path};
 use super::log::Source;
-use super::qemu::{Launch, Qemu};
 use crate::Size;
 
-const MAX_CPUS: u8 = 16;
+const CHIPSET: &str = "q35,smm=off,i8042=off,sata=off,smbus=off,max-ram-below-4g=2G";
+/// Where the monitor reads the size of its EPC, on every host.
+const EPC_SIZE: &str = "opt/nestedsgx/epc-size";
+
+const MAX_EMULATED_CPUS: u8 = 16;
 const DEFAULT_MEMORY: Size = Size::mib(1024);
 const MAX_MEMORY: Size = Size::mib(1 << 20);
 /// What Linux needs for itself, its bounce buffer and a small program.
@@ -27,8 +32,8 @@ pub enum Firmware {
     Emulator {
         /// The emulator.
         rom: PathBuf,
-        /// The contents of an IGVM file.
-        image: Vec<u8>,
+        /// An IGVM file.
+        image: Blob,
         /// The EPC that the monitor is asked to set aside.
         epc: Size,
         /// A [`snp_firmware::Chip`] and its certificate table. Without one, the emulator makes a
@@ -38,6 +43,17 @@ pub enum Firmware {
         throttle: Option<u32>,
         /// The ways in which the host misbehaves.
         misbehave: Vec<Switch>,
+    },
+    /// The image itself, as an SEV-SNP guest of KVM with planes.
+    Kvm {
+        /// An IGVM file.
+        image: PathBuf,
+        /// The guest policy that it asks for.
+        policy: u64,
+        /// The EPC that the monitor is asked to set aside.
+        epc: Size,
+        /// The position of the host's C-bit.
+        c_bit: u32,
     },
     /// OVMF alone, with neither SNP nor SGX: the baseline of the boot benchmark.
     Plain {
@@ -64,9 +80,13 @@ impl Machine {
 
     /// Describes a machine. For one that is to run Linux, [`Self::memory_for`] gives `memory`.
     pub fn new(qemu: Qemu, firmware: Firmware, cpus: u8, memory: Size) -> Result<Self> {
+        let most = match firmware {
+            Firmware::Kvm { .. } => u8::MAX,
+            Firmware::Emulator { .. } | Firmware::Plain { .. } => MAX_EMULATED_CPUS,
+        };
         ensure!(
-            (1..=MAX_CPUS).contains(&cpus),
-            "--cpus must be from 1 to {MAX_CPUS}"
+            (1..=most).contains(&cpus),
+            "--cpus must be from 1 to {most}"
         );
         Ok(Self {
             qemu,
@@ -112,42 +132,25 @@ impl Machine {
         Ok(memory)
     }
 
-    /// The command that starts the machine.
-    pub fn launch(&self) -> Result<Launch> {
-        let mut launch = Launch::new(&self.qemu);
-        // Before version 10, a guest that patches its own code can crash with a thread per vCPU.
-        let single =
-            self.qemu.major_version() < 10 || self.counts_instructions || self.apic_id_zero;
-        let threads = if single { "single" } else { "multi" };
-        if self.counts_instructions {
-            launch.option("-icount", "shift=0,sleep=off");
-        }
-        // The emulator keeps QEMU's first processor from the guest.
-        let is_emulated = matches!(self.firmware, Firmware::Emulator { .. });
-        let idle_cpus = u8::from(is_emulated && !self.apic_id_zero);
-        launch
-            .option(
-                "-machine",
-                "q35,smm=off,i8042=off,sata=off,smbus=off,max-ram-below-4g=2G",
-            )
-            .option("-name", "nestedsgx,debug-threads=on")
-            .option("-accel", format!("tcg,thread={threads}"))
-            .option(
-                "-cpu",
-                "max,vendor=AuthenticAMD,phys-bits=48,-vaes,-la57,-mpx",
-            )
-            .option("-smp", (self.cpus + idle_cpus).to_string())
-            .option("-m", format!("{}M", self.memory.0 >> 20))
-            .option("-global", "hpet.msi=on")
-            .option("-global", "hpet.timers=20");
+    /// Whether the processor is real.
+    pub fn uses_kvm(&self) -> bool {
+        matches!(self.firmware, Firmware::Kvm { .. })
+    }
 
+    /// The command that starts the machine, with all its output for this process.
+    pub fn launch(&self) -> Result<Launch> {
+        self.launch_with(Wiring::Captured)
+    }
+
+    /// The command that starts the machine.
+    pub fn launch_with(&self, wiring: Wiring) -> Result<Launch> {
+        let mut launch = Launch::new(&self.qemu, wiring);
+        let memory = format!("{}M", self.memory.0 >> 20);
         launch
+            .option("-name", "nestedsgx,debug-threads=on")
+            .option("-m", &memory)
             .log("console", Source::Console)?
             .option("-serial", "chardev:console");
-        launch
-            .log("emulator", Source::Emulator)?
-            .option("-device", "isa-debugcon,iobase=0xe9,chardev=emulator")
-            .option("-device", "isa-debug-exit,iobase=0xf4,iosize=1");
 
         match &self.firmware {
             Firmware::Emulator {
@@ -158,27 +161,88 @@ impl Machine {
                 throttle,
                 misbehave,
             } => {
+                // The emulator keeps QEMU's first processor from the guest.
+                self.add_software_processors(
+                    &mut launch,
+                    self.cpus + u8::from(!self.apic_id_zero),
+                )?;
                 launch
                     .option("-bios", rom)
                     .fw_cfg("opt/snp-emulator/image", image)?
-                    .fw_cfg("opt/nestedsgx/epc-size", epc.0.to_string().as_bytes())?;
+                    .fw_cfg_text(EPC_SIZE, epc.0);
                 if self.apic_id_zero {
-                    launch.fw_cfg("opt/snp-emulator/apic-id-zero", b"1")?;
+                    launch.fw_cfg_text("opt/snp-emulator/apic-id-zero", 1);
                 }
                 if let Some(chip) = chip {
-                    launch.fw_cfg("opt/snp-emulator/chip", chip)?;
+                    launch.fw_cfg_bytes("opt/snp-emulator/chip", chip)?;
                 }
                 if let Some(period) = throttle {
-                    launch.fw_cfg("opt/snp-emulator/throttle", period.to_string().as_bytes())?;
+                    launch.fw_cfg_text("opt/snp-emulator/throttle", period);
                 }
                 if !misbehave.is_empty() {
                     let words: Vec<_> = misbehave.iter().map(Switch::to_string).collect();
-                    launch.fw_cfg("opt/snp-emulator/misbehave", words.join(" ").as_bytes())?;
+                    launch.fw_cfg_text("opt/snp-emulator/misbehave", words.join(" "));
                 }
             }
-            Firmware::Plain { ovmf } => _ = launch.option("-bios", ovmf),
+            Firmware::Kvm {
+                image,
+                policy,
+                epc,
+                c_bit,
+            } => {
+                // Devices interrupt Linux's plane, which is its VMPL.
+                let machine = format!(
+                    "{CHIPSET},confidential-guest-support=snp,igvm-cfg=image,memory-backend=ram,\
+                     kernel-irqchip=split,device-plane=2"
+                );
+                let ram = format!(
+                    "memory-backend-memfd,id=ram,size={memory},share=on,prealloc=off,reserve=off"
+                );
+                // QEMU starts the launch before it reads the image's policy, which an ID block signs.
+                let snp = format!(
+                    "sev-snp-guest,id=snp,cbitpos={c_bit},reduced-phys-bits=1,policy={policy:#x}"
+                );
+                launch
+                    .option("-machine", machine)
+                    .option("-accel", "kvm")
+                    // The firmware checks the CPUID page, and this is the model that COCONUT-SVSM uses.
+                    .option("-cpu", "EPYC-v4")
+                    .option("-smp", self.cpus.to_string())
+                    .option("-object", ram)
+                    .option("-object", snp)
+                    .option("-object", with_path("igvm-cfg,id=image,file=", image))
+                    .fw_cfg_text(EPC_SIZE, epc.0);
+            }
+            Firmware::Plain { ovmf } => {
+                self.add_software_processors(&mut launch, self.cpus)?;
+                launch.option("-bios", ovmf);
+            }
         }
         Ok(launch)
+    }
+
+    /// Adds QEMU's own processors, and the devices that the emulator needs beside them.
+    fn add_software_processors(&self, launch: &mut Launch, count: u8) -> Result<()> {
+        // Before version 10, a guest that patches its own code can crash with a thread per vCPU.
+        let single = self.qemu.version() < (10, 0) || self.counts_instructions || self.apic_id_zero;
+        let threads = if single { "single" } else { "multi" };
+        if self.counts_instructions {
+            launch.option("-icount", "shift=0,sleep=off");
+        }
+        launch
+            .option("-machine", CHIPSET)
+            .option("-accel", format!("tcg,thread={threads}"))
+            .option(
+                "-cpu",
+                "max,vendor=AuthenticAMD,phys-bits=48,-vaes,-la57,-mpx",
+            )
+            .option("-smp", count.to_string())
+            .option("-global", "hpet.msi=on")
+            .option("-global", "hpet.timers=20")
+            .log("emulator", Source::Emulator)?
+            .option("-device", "isa-debugcon,iobase=0xe9,chardev=emulator")
+            .option("-device", "isa-debug-exit,iobase=0xf4,iosize=1");
+        Ok(())
     }
 }
 

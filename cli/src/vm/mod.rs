@@ -1,14 +1,20 @@
 //! Virtual machines on QEMU.
 //!
-//! A [`Machine`] gives the [`Launch`] of the bare emulator, [`Linux`] adds a kernel and its
-//! devices to it, and starting it gives a [`Vm`].
+//! A [`Machine`] gives the [`Launch`] of the bare firmware. [`Linux`] adds our kernel and its
+//! devices to it, or [`OwnGuest`] the user's. Starting it gives a [`Vm`].
 
+mod disk;
+mod launch;
 mod linux;
 mod log;
 mod machine;
+mod own_guest;
 mod qemu;
 
+pub use disk::Disk;
+pub use launch::{Blob, Launch, Wiring};
 pub use linux::{KernelArg, Linux};
 pub use log::Log;
 pub use machine::{Firmware, Machine};
-pub use qemu::{Launch, Qemu, Remains, Vm};
+pub use own_guest::{Kernel, OwnGuest};
+pub use qemu::{Qemu, Remains, Vm};

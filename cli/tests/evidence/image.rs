@@ -29,7 +29,7 @@ const HEADERS: [IgvmInitializationHeader; 1] = [IgvmInitializationHeader::GuestP
     compatibility_mask: 1,
 }];
 
-fn page(number: u64, data_type: Kind, data: &[u8]) -> Directive {
+pub fn page(number: u64, data_type: Kind, data: &[u8]) -> Directive {
     let (gpa, flags) = (number << 12, IgvmPageDataFlags::new());
     Directive::PageData {
         gpa,
@@ -40,7 +40,7 @@ fn page(number: u64, data_type: Kind, data: &[u8]) -> Directive {
     }
 }
 
-fn code(number: u64) -> Directive {
+pub fn code(number: u64) -> Directive {
     page(number, Kind::NORMAL, &[number as u8; 4096])
 }
 
@@ -51,7 +51,7 @@ fn unmeasured(mut page: Directive) -> Directive {
     page
 }
 
-fn area(number_of_bytes: u64) -> Directive {
+pub fn area(number_of_bytes: u64) -> Directive {
     Directive::ParameterArea {
         number_of_bytes,
         parameter_area_index: 0,
@@ -59,7 +59,7 @@ fn area(number_of_bytes: u64) -> Directive {
     }
 }
 
-fn insert() -> Directive {
+pub fn insert() -> Directive {
     Directive::ParameterInsert(IGVM_VHS_PARAMETER_INSERT {
         gpa: 0x10_0000,
         compatibility_mask: 1,
@@ -67,7 +67,7 @@ fn insert() -> Directive {
     })
 }
 
-fn vmsa() -> Directive {
+pub fn vmsa() -> Directive {
     let mut vmsa = igvm::snp_defs::SevVmsa::new_box_zeroed().unwrap();
     vmsa.rip = 0x1000;
     Directive::SnpVpContext {
@@ -79,7 +79,7 @@ fn vmsa() -> Directive {
 }
 
 /// Every kind of page, in the order in which the loader submits them.
-fn directives() -> Vec<Directive> {
+pub fn directives() -> Vec<Directive> {
     vec![
         area(0x2000),
         Directive::MemoryMap(IGVM_VHS_PARAMETER {
@@ -102,7 +102,7 @@ fn directives() -> Vec<Directive> {
     ]
 }
 
-fn image(directives: &[Directive]) -> Vec<u8> {
+pub fn image(directives: &[Directive]) -> Vec<u8> {
     let platform = IgvmPlatformHeader::SupportedPlatform(IGVM_VHS_SUPPORTED_PLATFORM {
         compatibility_mask: 1,
         highest_vtl: 0,

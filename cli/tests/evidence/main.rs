@@ -5,4 +5,5 @@ mod command;
 #[path = "../../../verifier/tests/support/emulator.rs"]
 mod emulator;
 mod image;
+mod loader;
 mod verify;

@@ -76,20 +76,37 @@ impl Certificates {
         Ok(MAX_SIZE.min(Quote::SIZE + size(VCEK_FILES)?.max(size(VLEK_FILES)?)))
     }
 
+    /// The files that quotes take their certificates from, for either kind of signer.
+    ///
+    /// # Errors
+    /// As for [`Certificates::append_to`].
+    pub fn files(&self) -> io::Result<Vec<PathBuf>> {
+        let paths = self.paths(&[VCEK_FILES, VLEK_FILES].concat())?;
+        paths.iter().try_for_each(|path| load(path).map(drop))?;
+        Ok(paths)
+    }
+
     fn chain(&self, names: [&str; 2]) -> io::Result<Vec<Vec<u8>>> {
+        self.paths(&names)?.iter().map(|path| load(path)).collect()
+    }
+
+    fn paths(&self, names: &[&str]) -> io::Result<Vec<PathBuf>> {
         if self.must_exist && !self.folder.is_dir() {
             return Err(invalid(&self.folder, "no such folder of certificates"));
         }
-        let found = names.iter().filter_map(|name| self.find(name).transpose());
-        found.collect()
+        let find = |name| {
+            let paths =
+                ["der", "pem"].map(|extension| self.folder.join(format!("{name}.{extension}")));
+            paths
+                .into_iter()
+                .find(|path| path.symlink_metadata().is_ok())
+        };
+        Ok(names.iter().filter_map(find).collect())
     }
+}
 
-    fn find(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        let paths = ["der", "pem"].map(|extension| self.folder.join(format!("{name}.{extension}")));
-        let path = paths.iter().find(|path| path.symlink_metadata().is_ok());
-        path.map(|path| read(path).map_err(|error| invalid(path, error)))
-            .transpose()
-    }
+fn load(path: &Path) -> io::Result<Vec<u8>> {
+    read(path).map_err(|error| invalid(path, error))
 }
 
 /// The file's one certificate that is no root. AMD serves the ASK and the ARK in one file.

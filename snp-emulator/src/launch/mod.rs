@@ -33,6 +33,8 @@ pub use cpuid::host_cpuid;
 pub struct Launched {
     /// The features of VMPL0.
     pub sev_features: u64,
+    /// The address of the first VMSA.
+    pub vmsa: u64,
     /// The firmware, which now knows the guest.
     pub firmware: Firmware,
 }
@@ -75,10 +77,11 @@ pub fn launch(igvm: &[u8], chip: Chip, memory: &mut Memory, apic_ids: Range<u32>
             .directive(header)
             .unwrap_or_else(|why| stop!("the image does not fit: {why}"));
     }
-    let sev_features = loader.boot_vmsa();
+    let (vmsa, sev_features) = loader.boot_vmsa();
     log::line(format_args!("measurement {}", Hex(&loader.digest.0)));
     Launched {
         sev_features,
+        vmsa,
         firmware: loader.finish(chip),
     }
 }
@@ -226,19 +229,18 @@ impl Loader<'_> {
             })
     }
 
-    /// Measures the one VMSA, last of all, and returns its features.
-    fn boot_vmsa(&mut self) -> u64 {
+    /// Measures the one VMSA, last of all, and returns its address and features. Older hosts
+    /// want it at [`LAUNCH_VMSA_ADDRESS`] and newer ones in RAM; this one takes either.
+    fn boot_vmsa(&mut self) -> (u64, u64) {
         let mut contexts = (self
             .file
             .all::<IGVM_VHS_VP_CONTEXT>(Kind::IGVM_VHT_VP_CONTEXT))
         .filter(|context| context.compatibility_mask & self.platform != 0);
-        let page = match (contexts.next(), contexts.next()) {
-            (Some(context), None)
-                if context.vp_index == 0 && context.gpa == LAUNCH_VMSA_ADDRESS =>
-            {
-                self.file.page(context.file_offset)
+        let (address, page) = match (contexts.next(), contexts.next()) {
+            (Some(context), None) if context.vp_index == 0 => {
+                (context.gpa, self.file.page(context.file_offset))
             }
-            _ => stop!("the image must have one VMSA, for vCPU 0, at {LAUNCH_VMSA_ADDRESS:#x}"),
+            _ => stop!("the image must have one VMSA, for vCPU 0"),
         };
         let known = |features| {
             SevFeatures::from_bits(features).is_some_and(|f| f.contains(SevFeatures::SNP))
@@ -247,10 +249,15 @@ impl Loader<'_> {
             Ok((vmsa, _)) if vmsa.vmpl == 0 && known(vmsa.sev_features) => vmsa.sev_features,
             _ => stop!("the image's VMSA is not for VMPL0, or asks for unsupported features"),
         };
-        self.digest
-            .extend(LAUNCH_VMSA_ADDRESS, LaunchPage::Vmsa(page));
-        *self.memory.launch_vmsa() = *page;
-        features
+        self.digest.extend(address, LaunchPage::Vmsa(page));
+        if address == LAUNCH_VMSA_ADDRESS {
+            *self.memory.launch_vmsa() = *page;
+        } else {
+            let place = self.new_page(address);
+            *place.unwrap_or_else(|why| stop!("the image's VMSA does not fit: {why}")) = *page;
+            self.memory.mark_launch_vmsa(address);
+        }
+        (address, features)
     }
 }
 

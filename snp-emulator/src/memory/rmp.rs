@@ -117,6 +117,11 @@ impl Memory {
         Ok(())
     }
 
+    /// Lets a page of [`Self::launch_page`] run as a VMSA.
+    pub fn mark_launch_vmsa(&mut self, address: u64) {
+        self.rmp[(address / PAGE_SIZE) as usize].set(Entry::VMSA, true);
+    }
+
     /// PVALIDATE, on a private page. Returns whether the entry changed.
     pub fn pvalidate(
         &mut self,

@@ -7,6 +7,7 @@
 //! | 8 KiB | The CPUID page |
 //! | 12 KiB | The [`Manifest`] |
 //! | 16 KiB | Code and data |
+//! | 2 MiB - 8 KiB | The monitor's first VMSA, for hosts that want it in RAM |
 //! | 2 MiB - 4 KiB | The guest's first VMSA |
 //! | 2 MiB | A block for each vCPU |
 
@@ -27,7 +28,9 @@ pub const CPUID: u64 = BASE + 2 * PAGE_SIZE;
 /// The [`Manifest`].
 pub const MANIFEST: u64 = BASE + 3 * PAGE_SIZE;
 /// Room for code and data. The first instruction is at its start.
-pub const CODE: Range<u64> = BASE + 4 * PAGE_SIZE..GUEST_VMSA;
+pub const CODE: Range<u64> = BASE + 4 * PAGE_SIZE..VMSA_IN_RAM;
+/// Where the launch VMSA is, unless it is at [`snp::vmsa::LAUNCH_VMSA_ADDRESS`].
+pub const VMSA_IN_RAM: u64 = GUEST_VMSA - PAGE_SIZE;
 /// The page that becomes the boot vCPU's VMSA for the guest.
 pub const GUEST_VMSA: u64 = CPU_BLOCKS - PAGE_SIZE;
 /// The first vCPU's block.

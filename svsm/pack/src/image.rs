@@ -14,7 +14,7 @@ use igvm_defs::{
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, elf};
 use snp::PAGE_SIZE;
-use snp::vmsa::{LAUNCH_VMSA_ADDRESS, Segment, Vmsa};
+use snp::vmsa::{Segment, Vmsa};
 use svsm_core::image::{CODE, CPUID, MANIFEST, MEMORY_MAP, MONITOR_FEATURES, Manifest, SECRETS};
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -83,7 +83,7 @@ fn launch_vmsa() -> Box<SevVmsa> {
 }
 
 /// Builds the file from the monitor's ELF file and the firmware, if there is any.
-pub fn build(monitor: &[u8], firmware: Option<Firmware>) -> Result<Vec<u8>> {
+pub fn build(monitor: &[u8], firmware: Option<Firmware>, vmsa_address: u64) -> Result<Vec<u8>> {
     let Firmware { bytes, manifest } = firmware.unwrap_or(Firmware {
         bytes: Vec::new(),
         manifest: Manifest::new_zeroed(),
@@ -110,7 +110,7 @@ pub fn build(monitor: &[u8], firmware: Option<Firmware>) -> Result<Vec<u8>> {
     directives.extend(pages(CODE.start, &flatten(monitor)?));
     directives.extend(pages(manifest.firmware.start, &bytes));
     directives.push(Directive::SnpVpContext {
-        gpa: LAUNCH_VMSA_ADDRESS,
+        gpa: vmsa_address,
         compatibility_mask: SNP,
         vp_index: 0,
         vmsa: launch_vmsa(),

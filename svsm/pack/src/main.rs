@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use snp::vmsa::LAUNCH_VMSA_ADDRESS;
+use svsm_core::image::VMSA_IN_RAM;
 
 /// Packs the monitor and OVMF into an IGVM file.
 #[derive(Parser)]
@@ -20,6 +22,9 @@ struct Options {
     /// The firmware's version, to record in the image
     #[arg(long, value_name = "TEXT", default_value = "unknown")]
     ovmf_version: String,
+    /// Put the first VMSA in guest RAM, as newer hosts want it and older ones refuse
+    #[arg(long)]
+    vmsa_in_ram: bool,
     /// The IGVM file to write
     #[arg(long, value_name = "FILE")]
     output: PathBuf,
@@ -35,7 +40,11 @@ fn main() -> Result<()> {
         ovmf::Firmware::parse(read(path)?, &options.ovmf_version)
             .with_context(|| format!("{} cannot run under the monitor", path.display()))
     });
-    let igvm = image::build(&read(&options.monitor)?, firmware.transpose()?)?;
+    let vmsa = match options.vmsa_in_ram {
+        true => VMSA_IN_RAM,
+        false => LAUNCH_VMSA_ADDRESS,
+    };
+    let igvm = image::build(&read(&options.monitor)?, firmware.transpose()?, vmsa)?;
     fs::write(&options.output, igvm)
         .with_context(|| format!("cannot write {}", options.output.display()))
 }

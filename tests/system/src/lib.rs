@@ -88,7 +88,7 @@ pub fn emulate_on(
     let installation = Installation::at(&build(""));
     let firmware = Firmware::Emulator {
         rom: installation.emulator().unwrap(),
-        image: fs::read(image).unwrap(),
+        image: fs::read(image).unwrap().into(),
         epc: Machine::DEFAULT_EPC,
         chip: None,
         throttle: None,

@@ -4,6 +4,8 @@ use std::time::Instant;
 
 use system_tests::{Guest, PATIENCE};
 
+use crate::checkups::graded;
+
 /// Runs a script that must succeed and leave the kernel with nothing to complain of.
 #[track_caller]
 pub fn succeed_quietly(guest: &mut Guest, script: &str) -> String {
@@ -98,8 +100,11 @@ fn the_driver_unloads_when_unused_and_loads_again() {
 }
 
 #[test]
-fn the_driver_refuses_a_machine_without_snp() {
+fn the_driver_refuses_a_machine_without_the_monitor_says_why_and_changes_nothing() {
+    // Beyond this, any attempt to load a module from outside the kernel's tree taints it.
+    const STATE: &str = "ls /dev /sys/module; cat /proc/misc; cut -d' ' -f1 /proc/modules";
     let mut guest = Guest::plain();
+    let before = guest.succeed(STATE);
     let errors = guest
         .run(r#"insmod "$BUILD/lib/nestedsgx/nestedsgx.ko""#)
         .expect_status(1)
@@ -110,7 +115,15 @@ fn the_driver_refuses_a_machine_without_snp() {
         log.contains("nestedsgx: this machine is not an SEV-SNP guest"),
         "{log}"
     );
+    assert_eq!(guest.succeed(STATE), before);
     assert_eq!(guest.succeed("find /dev -name '*sgx*'"), "");
+
+    let report = guest
+        .run("nestedsgx doctor --guest")
+        .expect_status(1)
+        .text();
+    assert_eq!(graded(&report, "FAIL"), ["cpu", "monitor"], "{report}");
+    guest.run("nestedsgx selftest").expect_status(2);
 }
 
 #[test]

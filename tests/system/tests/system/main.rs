@@ -3,6 +3,7 @@
 mod attestation;
 mod boot;
 mod cargo_runner;
+mod checkups;
 mod costs;
 mod debugging;
 mod driver;
@@ -12,6 +13,8 @@ mod enclaves;
 mod entry_library;
 mod firmware;
 mod isolation;
+mod own_guest;
+mod real_hosts;
 mod run_ending;
 mod run_failures;
 mod run_files;

@@ -1,0 +1,63 @@
+//! A guest that speaks to the user alone, through its serial console.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use nestedsgx_link::Exit;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::{Ending, Outcome, POWER_OFF_TIME, explain_silent_end};
+use crate::vm::{Launch, Remains};
+
+/// Runs the VM until it powers off or restarts, a signal comes, or the time is up.
+pub fn run_on_console(
+    launch: Launch,
+    timeout: Option<Duration>,
+    boot_log: Option<File>,
+) -> Result<Outcome> {
+    let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot catch signals")?;
+    if io::stdin().is_terminal() {
+        let _ = writeln!(io::stderr(), "nestedsgx: Ctrl-A X cuts the guest's power");
+    }
+    let began = Instant::now();
+    let mut vm = launch.start(boot_log)?;
+    let cut_short = loop {
+        // A signal to the whole process group ends QEMU too, so it is looked for afterwards.
+        let has_ended = vm.has_ended()?;
+        if let Some(number) = signals.pending().next() {
+            break Some(Ending::Signalled(number as u8));
+        } else if has_ended {
+            break None;
+        } else if timeout.is_some_and(|timeout| began.elapsed() > timeout) {
+            break Some(Ending::TimedOut);
+        }
+        thread::sleep(Duration::from_millis(50));
+    };
+    vm.pull_the_plug()?;
+    let remains = vm.finish(POWER_OFF_TIME)?;
+    Ok(Outcome {
+        ending: cut_short.map_or_else(|| judge(&remains), Ok),
+        stats: remains.log.stats().map(str::to_owned),
+    })
+}
+
+fn judge(remains: &Remains) -> Result<Ending> {
+    let Remains { status, log } = remains;
+    // The console may have shown the words of a panic that was not its own.
+    let is_believed = log.stopped().is_some() || !log.ends_in_order();
+    if let Some(failure) = log.failure().filter(|_| is_believed) {
+        Err(anyhow!(failure))
+    } else if status.is_some_and(|status| status.success()) {
+        Ok(Ending::Exited(Exit {
+            status: 0,
+            out_of_memory: false,
+            notices: Vec::new(),
+        }))
+    } else {
+        Err(anyhow!(explain_silent_end(remains)))
+    }
+}
