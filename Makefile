@@ -72,3 +72,4 @@ include mk/own-guest.mk
 include mk/bench.mk
 include mk/workloads.mk
 include mk/fuzz.mk
+include mk/dist.mk

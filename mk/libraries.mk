@@ -12,7 +12,7 @@ STRICT_CC = $(CC) -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -I$(dir $(ABI_HEADE
 # Naming the command too gives the dependencies the features with which they are built already.
 client: setup $(SDK)/libnestedsgx_entry.so ## Build the libraries and services for programs in the guest
 	cargo build --locked --release --package nestedsgx \
-		$(addprefix --package nestedsgx-,client quote aesm dcap-ql dcap-quoteverify)
+		$(addprefix --package nestedsgx-,client quote aesm dcap-ql dcap-quoteverify manuals)
 	install -C -D -t $(BUILD)/bin $(TARGET_DIR)/release/nestedsgx-quote
 	install -C -D -t $(BUILD)/lib $(TARGET_DIR)/release/libnestedsgx_client.so
 	install -C -D -m 644 -t $(BUILD)/include $(CLIENT)/include/nestedsgx_client.h

@@ -9,6 +9,7 @@ use nestedsgx_link::Sgx;
 use crate::vm::Qemu;
 
 pub(crate) const ENTRY_LIBRARY: &str = "libnestedsgx_entry.so";
+const QEMU: &str = "qemu-system-x86_64";
 
 /// Some programs open Intel's libraries by the names that are meant for the linker.
 const LIBRARIES: [&str; 5] = [
@@ -40,12 +41,22 @@ impl Installation {
         ))
     }
 
-    /// The QEMU that `NESTEDSGX_QEMU` names, or else the installation's.
+    /// The QEMU that `NESTEDSGX_QEMU` names, or else the installation's. The packages and the
+    /// tarball have none, and use the one in `PATH`.
     pub fn qemu(&self) -> Result<Qemu> {
-        match env::var_os("NESTEDSGX_QEMU").filter(|path| !path.is_empty()) {
-            Some(path) => Qemu::probe(path.into()).context("check NESTEDSGX_QEMU"),
-            None => Qemu::probe(self.file("QEMU", "qemu-system-x86_64")?),
+        if let Some(path) = env::var_os("NESTEDSGX_QEMU").filter(|path| !path.is_empty()) {
+            return Qemu::probe(path.into()).context("check NESTEDSGX_QEMU");
         }
+        if self.folder.join(QEMU).symlink_metadata().is_ok() {
+            return Qemu::probe(self.file("QEMU", QEMU)?);
+        }
+        let search = env::var_os("PATH").unwrap_or_default();
+        let path = env::split_paths(&search)
+            .map(|folder| folder.join(QEMU))
+            .find(|path| path.is_absolute() && path.is_file());
+        Qemu::probe(path.with_context(|| {
+            format!("{QEMU} is not found in PATH; install QEMU, or name it in NESTEDSGX_QEMU")
+        })?)
     }
 
     /// The emulator's ROM.
@@ -87,7 +98,7 @@ impl Installation {
         let path = self.folder.join(name);
         ensure!(
             path.is_file(),
-            "{what} is missing from {path:?}; run `make` to build it"
+            "{what} is missing from {path:?}; run `make` to build it, or install nestedsgx-host"
         );
         Ok(path)
     }

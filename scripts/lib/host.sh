@@ -13,7 +13,12 @@ BUILD_PACKAGES=(
 # shellcheck disable=SC2034 # Used by scripts/setup.
 LINT_PACKAGES=(shellcheck sparse)
 # shellcheck disable=SC2034 # Used by scripts/setup.
-TEST_PACKAGES=(gdb mount)                   # debugging an enclave; swap in the guest
+TEST_PACKAGES=(
+    gdb mount                               # debugging an enclave; swap in the guest
+    mmdebstrap uidmap                       # a new Debian root, for any user
+)
+# shellcheck disable=SC2034 # Used by scripts/setup.
+DIST_PACKAGES=(debhelper dh-dkms)
 
 # Prints those of the named packages that are neither installed nor provided by one that is.
 missing_packages() {

@@ -73,6 +73,11 @@ fn runs_a_program() -> bool {
     name == "run" || name == "cargo-runner"
 }
 
+/// The command line, from which the man pages and completions are made.
+pub fn definition() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
 /// Prints one line for the user. Unlike `eprintln!`, it survives a closed standard error.
 fn report(message: impl std::fmt::Display) {
     let _ = io::stderr().write_all(format!("nestedsgx: {message}\n").as_bytes());
@@ -80,10 +85,8 @@ fn report(message: impl std::fmt::Display) {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     #[test]
     fn the_options_are_consistent() {
-        super::Cli::command().debug_assert();
+        super::definition().debug_assert();
     }
 }

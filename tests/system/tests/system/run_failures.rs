@@ -96,7 +96,6 @@ fn each_missing_part_of_the_installation_is_named() {
     let parts = [
         ("nestedsgx.igvm", "the monitor's image"),
         ("snp-emulator.rom", "the SNP emulator"),
-        ("qemu-system-x86_64", "QEMU"),
         ("vmlinuz", "the guest's kernel"),
         ("initramfs.cpio", "the guest's initramfs"),
         ("nestedsgx.ko", "the SGX driver"),
@@ -109,17 +108,26 @@ fn each_missing_part_of_the_installation_is_named() {
     ];
     let install = |name| symlink(build("lib/nestedsgx").join(name), lib.join(name)).unwrap();
     parts.iter().for_each(|&(name, _)| install(name));
+    let attempt = || {
+        let mut run = Command::new(&command);
+        run.args(["run", "/bin/true"]).env("PATH", prefix.path());
+        Process::start(run.env_remove("NESTEDSGX_QEMU")).finish()
+    };
+
+    // With no QEMU of its own, an installation takes the one in PATH. A broken link is not none.
+    let qemu = "qemu-system-x86_64";
+    attempt().expect_failure("qemu-system-x86_64 is not found in PATH; install QEMU");
+    symlink("/bin/true", prefix.path().join(qemu)).unwrap();
+    attempt().expect_failure("is not a working QEMU");
+    symlink("gone", lib.join(qemu)).unwrap();
+    attempt().expect_failure("QEMU is missing from");
+    fs::remove_file(lib.join(qemu)).unwrap();
+    install(qemu);
 
     for (name, what) in parts {
         let path = lib.join(name);
         fs::remove_file(&path).unwrap();
-        Process::start(
-            Command::new(&command)
-                .args(["run", "true"])
-                .env_remove("NESTEDSGX_QEMU"),
-        )
-        .finish()
-        .expect_failure(&format!("{what} is missing from {path:?}; run `make`"));
+        attempt().expect_failure(&format!("{what} is missing from {path:?}; run `make`"));
         install(name);
     }
 }
