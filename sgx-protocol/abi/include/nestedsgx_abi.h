@@ -971,6 +971,7 @@ struct nestedsgx_serve {
  * Fill in `enter` and the vector registers, write a new ticket to `posted`, and wait for it
  * in `answered`. To withdraw it, clear `posted`, fence, and read `taken`: if the ticket is
  * there, wait for `answered` after all. An entry that was withdrawn in time is left as it is.
+ * So is a block of the wrong size, but its ticket is answered, which shows that a vCPU is there.
  *
  * EENTER reads the vector registers, and raises #GP where XRSTOR would. EEXIT writes them.
  * After an asynchronous exit, it is for the caller to reset its own.

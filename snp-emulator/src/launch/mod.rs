@@ -238,7 +238,7 @@ impl Loader<'_> {
         .filter(|context| context.compatibility_mask & self.platform != 0);
         let (address, page) = match (contexts.next(), contexts.next()) {
             (Some(context), None) if context.vp_index == 0 => {
-                (context.gpa, self.file.page(context.file_offset))
+                (context.gpa.get(), self.file.page(context.file_offset))
             }
             _ => stop!("the image must have one VMSA, for vCPU 0"),
         };
