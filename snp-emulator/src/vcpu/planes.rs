@@ -115,6 +115,11 @@ impl Vcpu {
                     ghcb_page,
                     ..Plane::default()
                 };
+                // As under KVM. COCONUT-SVSM would otherwise lose the vCPU's first call.
+                let zero = &mut self.planes[0];
+                if operation == ApOperation::Create && zero.activity == Activity::Stopped {
+                    zero.activity = Activity::Runnable;
+                }
             }
         });
     }

@@ -176,7 +176,8 @@ impl Ghcb {
         (1..PAGE_SIZE as usize / 4).take(half(0) as usize).map(half)
     }
 
-    fn create_ap(&mut self, request: ApRequest, vmsa: u64, features: SevFeatures) {
+    /// Asks the host to change the VMSA of a vCPU's level.
+    pub fn create_ap(&mut self, request: ApRequest, vmsa: u64, features: SevFeatures) {
         self.call(
             exit::AP_CREATION,
             request.encode(),

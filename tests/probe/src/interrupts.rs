@@ -4,7 +4,7 @@ use snp::doorbell::apic;
 use snp::vectors::{VectorState, XCR0_LEGACY};
 use spin::Once;
 use svsm_machine::paging::{self, PRESENT, Table};
-use svsm_machine::{Cpu, Interrupt, Registers, Trap, host};
+use svsm_machine::{Cpu, Interrupt, Registers, Trap};
 use x86_64::structures::paging::PageTableFlags as Flags;
 
 use crate::scratch::Page;
@@ -53,14 +53,11 @@ pub fn probe(cpu: &mut Cpu) {
     saw!(cpu, "IPI to vCPU 1", NUDGED.wait());
 }
 
-pub fn second_cpu(mut cpu: Cpu) -> ! {
-    PREEMPTED.call_once(|| spin_in_ring_3(&mut cpu));
+pub fn second_cpu(cpu: &mut Cpu) {
+    PREEMPTED.call_once(|| spin_in_ring_3(cpu));
     while !NUDGED.is_completed() {
         cpu.take_interrupt()
             .inspect(|&interrupt| _ = NUDGED.call_once(|| interrupt));
         cpu.vectors.load(XCR0_LEGACY, &VectorState::INITIAL);
-    }
-    loop {
-        host::halt();
     }
 }

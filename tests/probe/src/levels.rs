@@ -48,6 +48,10 @@ fn xmm0(value: u64) -> VectorState {
     state
 }
 
+pub fn vmsa(vmpl: u8) -> Page {
+    Page(20 + u64::from(vmpl))
+}
+
 pub fn probe(cpu: &mut Cpu) {
     CODE.create(&level_code);
     READ_ONLY.create(&0xDA7Au32);
@@ -68,7 +72,7 @@ pub fn probe(cpu: &mut Cpu) {
         (state.cr0, state.cr4) = (0x31, (Cr4Flags::OSFXSR | Cr4Flags::OSXSAVE).bits());
         (state.rip, state.rbp) = (CODE.address(), READ_ONLY.address());
         (state.xcr0, state.vectors) = (xcr0, xmm0(0x10 * u64::from(vmpl)));
-        let vmsa = Page(20 + u64::from(vmpl)).create(&state);
+        let vmsa = vmsa(vmpl).create(&state);
         vmsa.rmpadjust(1, Permissions::empty(), true).unwrap();
 
         let apic_id = cpu.apic_id();

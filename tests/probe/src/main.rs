@@ -17,6 +17,7 @@ mod levels;
 mod parameters;
 mod rmp;
 mod scratch;
+mod waking;
 
 use svsm_machine::Cpu;
 
@@ -27,11 +28,13 @@ svsm_machine::entry!(main);
 
 fn main(mut cpu: Cpu) -> ! {
     if cpu.index() != 0 {
-        interrupts::second_cpu(cpu);
+        interrupts::second_cpu(&mut cpu);
+        waking::second_cpu();
     }
     parameters::probe(&mut cpu);
     rmp::probe(&mut cpu);
     levels::probe(&mut cpu);
     interrupts::probe(&mut cpu);
+    waking::probe(&mut cpu);
     levels::violate()
 }

@@ -165,6 +165,11 @@ fn the_tick_preempts_ring_3_on_both_vcpus() {
 }
 
 #[test]
+fn starting_a_lower_level_wakes_that_vcpus_vmpl0_first() {
+    saw(&[("VMPL0 wakes before a new VMPL2", "true")]);
+}
+
+#[test]
 fn one_vcpu_loading_x87_state_does_not_disturb_another() {
     saw(&[("exits beside XRSTOR", "4000")]);
 }
