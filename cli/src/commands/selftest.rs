@@ -81,9 +81,10 @@ fn describe(machine: &impl Probe, driver: &str) -> String {
         ),
         (
             "vCPUs",
-            machine
-                .read("/sys/devices/system/cpu/online")
-                .unwrap_or_default(),
+            (machine.read("/proc/cpuinfo").unwrap_or_default().lines())
+                .filter(|line| line.starts_with("processor"))
+                .count()
+                .to_string(),
         ),
         ("kernel", machine.kernel().0),
         ("driver", driver.to_owned()),

@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nestedsgx_abi::call::{Exit, Registers};
 use nestedsgx_abi::ioctl::{IOC_ENTER, IocEnter};
 use nestedsgx_client::Device;
@@ -28,8 +28,8 @@ pub const SSE: u64 = 0b011;
 pub const AVX: u64 = 0b111;
 
 const SIZE: usize = 4 * PAGE;
-const TCS: usize = 2 * PAGE;
-const SSA: usize = 3 * PAGE;
+const TCS: usize = PAGE;
+const SSA: usize = 2 * PAGE;
 
 // Linux's own requests. The second takes its source, offset, length, SECINFO, flags and count.
 const CREATE: Opcode = opcode::write::<u64>(0xA4, 0);
@@ -91,7 +91,7 @@ global_asm!(
 fn pages() -> [(SecinfoFlags, Page); 4] {
     let tcs = Tcs {
         ossa: SSA as u64,
-        nssa: 1,
+        nssa: 2,
         fslimit: u32::MAX,
         gslimit: u32::MAX,
         ..Tcs::default()
@@ -101,13 +101,13 @@ fn pages() -> [(SecinfoFlags, Page); 4] {
     let regular = SecinfoFlags::from(PageType::Reg) | SecinfoFlags::R;
     [
         (regular | SecinfoFlags::X, NESTEDSGX_SELFTEST_CODE.clone()),
-        (regular | SecinfoFlags::W, Page([0; PAGE])),
         (PageType::Tcs.into(), tcs_page),
+        (regular | SecinfoFlags::W, Page([0; PAGE])),
         (regular | SecinfoFlags::W, Page([0; PAGE])),
     ]
 }
 
-/// The loaded enclave. It has one TCS, and after an exception it cannot be called again.
+/// The loaded enclave. It has one TCS.
 pub struct Enclave {
     base: usize,
     device: File,
@@ -175,8 +175,15 @@ impl Enclave {
 
     /// The instruction's result, or else the vector of its exception.
     pub fn attempt(&self, instruction: Instruction) -> Result<Result<u64, u32>> {
-        // SAFETY: These routines write no memory.
-        let outcome = unsafe { self.enter(instruction as u64, [0; 3]) }?;
+        // SAFETY: These routines and the handler write no memory outside the enclave.
+        let enter = |leaf| unsafe { self.enter(leaf, instruction as u64, [0; 3]) };
+        let outcome = enter(Enclu::EEnter)?;
+        if outcome.is_err() {
+            // The driver logs an exception that nobody handles as a crash.
+            for leaf in [Enclu::EEnter, Enclu::EResume] {
+                ensure!(enter(leaf)?.is_ok(), "the exception handler has failed");
+            }
+        }
         Ok(outcome.map(|registers| registers.rdx))
     }
 
@@ -241,7 +248,7 @@ impl Enclave {
     /// As for [`Self::enter`].
     unsafe fn call(&self, routine: Routine, operands: [u64; 3]) -> Result<Registers> {
         // SAFETY: Passed on to the caller.
-        let outcome = unsafe { self.enter(routine as u64, operands) }?;
+        let outcome = unsafe { self.enter(Enclu::EEnter, routine as u64, operands) }?;
         outcome.or_else(|vector| bail!("the enclave met exception {vector}"))
     }
 
@@ -251,12 +258,13 @@ impl Enclave {
     /// The routine must be free to write whatever it writes with these operands.
     unsafe fn enter(
         &self,
+        leaf: Enclu,
         routine: u64,
         [rsi, rdx, r8]: [u64; 3],
     ) -> Result<Result<Registers, u32>> {
         let mut entry = IocEnter {
             registers: Registers {
-                rax: Enclu::EEnter as u64,
+                rax: leaf as u64,
                 rbx: (self.base + TCS) as u64,
                 rdi: routine,
                 rsi,

@@ -1,15 +1,18 @@
-# The selftest's enclave: this page of code, a page of data, a TCS and an SSA frame. It has no
-# stack. RDI names a `Routine`, whose operands are RSI, RDX and R8, and whose result is in RDX.
+# The selftest's enclave: this page of code, a TCS and two SSA frames. It has no stack, and keeps
+# data in the second frame, which only its exception handler uses.
+# RDI names a `Routine`, whose operands are RSI, RDX and R8, and whose result is in RDX.
 .pushsection .rodata.selftest_enclave, "a"
 .balign 4096
 .global {code}
 .hidden {code}
 {code}:
 .Lstart:
-.set .Ldata, .Lstart + 4096
-.set .Lssa_rip, .Lstart + 4 * 4096 - 184 + 136
+.set .Ldata, .Lstart + 3 * 4096
+.set .Lssa_rip, .Lstart + 3 * 4096 - 184 + 136
 
     mov %rcx, %r11
+    test %eax, %eax
+    jnz .Lhandle
     cmp ${invert}, %edi
     je .Linvert
     cmp ${await_exits}, %edi
@@ -24,6 +27,12 @@
     je .Lrdtsc
     xor %eax, %eax
     cpuid
+    jmp .Lexit
+
+# The routine that met an exception will leave when it is resumed.
+.Lhandle:
+    lea .Lexit(%rip), %rax
+    mov %rax, .Lssa_rip(%rip)
     jmp .Lexit
 
 .Linvert:

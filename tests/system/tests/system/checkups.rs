@@ -91,6 +91,16 @@ fn the_selftest_passes_and_says_that_this_is_the_emulator() {
 fn on_one_vcpu_the_selftest_skips_the_shootdown() {
     let report = Guest::shared(1).succeed("nestedsgx selftest shootdown");
     assert_eq!(graded(&report, "skip"), ["shootdown"], "{report}");
+    assert!(report.contains("  vCPUs         1\n"), "{report}");
+}
+
+#[test]
+fn the_selftests_own_exception_is_not_logged_as_a_crash() {
+    let script = "echo selftest begins >/dev/kmsg; nestedsgx selftest cpuid >&2
+        dmesg | sed -n '/selftest begins/,$p'";
+    let log = Guest::shared(1).succeed(script);
+    assert!(log.contains("selftest begins"), "{log}");
+    assert!(!log.contains("did not recover"), "{log}");
 }
 
 #[test]
