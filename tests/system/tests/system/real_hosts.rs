@@ -27,7 +27,7 @@ fn values<'a>(words: &'a [String], option: &str) -> Vec<&'a str> {
     pairs.map(|pair| pair[1].as_str()).collect()
 }
 
-fn print(folder: impl AsRef<Path>, options: &[&str]) -> Output {
+fn print(folder: &impl AsRef<Path>, options: &[&str]) -> Output {
     Process::start(&mut run(folder, &[&KVM, options].concat())).finish()
 }
 
@@ -44,7 +44,7 @@ fn both_built_images_keep_the_rules_of_qemus_loader_and_of_kvm() {
 
 #[test]
 fn the_command_line_is_that_of_a_host_with_planes() {
-    let words = words(print(scratch(), &["--cpus=64", "--memory=8G", "--epc=1G"]));
+    let words = words(print(&scratch(), &["--cpus=64", "--memory=8G", "--epc=1G"]));
     let [machine] = values(&words, "-machine")[..] else {
         panic!("{words:?}");
     };
@@ -170,8 +170,9 @@ fn an_own_guest_gets_the_hosts_certificates_and_nothing_else_of_their_folder() {
     let folder = scratch();
     let path = |name| folder.path().join(name);
     let openssl =
-        "openssl req -x509 -newkey ed25519 -noenc -keyout key.pem -out ark.pem -subj /CN=ARK
-        openssl req -x509 -key key.pem -CA ark.pem -CAkey key.pem -out vcek.pem -subj /CN=VCEK";
+        "openssl ecparam -name secp384r1 -genkey -out key.pem
+        openssl req -x509 -sha384 -key key.pem -out ark.pem -subj /CN=ARK
+        openssl req -x509 -sha384 -key key.pem -CA ark.pem -CAkey key.pem -out vcek.pem -subj /CN=VCEK";
     let mut shell = Command::new("sh");
     (Process::start(shell.args(["-ec", openssl]).current_dir(&folder)).finish()).expect_status(0);
     let attempt = || {

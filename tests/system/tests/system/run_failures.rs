@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
 use std::process::Command;
 
 use system_tests::{Guest, Output, Process, build, run, scratch};
@@ -108,11 +109,12 @@ fn each_missing_part_of_the_installation_is_named() {
     ];
     let install = |name| symlink(build("lib/nestedsgx").join(name), lib.join(name)).unwrap();
     parts.iter().for_each(|&(name, _)| install(name));
-    let attempt = || {
+    let attempt_with = |search: &Path| {
         let mut run = Command::new(&command);
-        run.args(["run", "/bin/true"]).env("PATH", prefix.path());
+        run.args(["run", "/bin/true"]).env("PATH", search);
         Process::start(run.env_remove("NESTEDSGX_QEMU")).finish()
     };
+    let attempt = || attempt_with(prefix.path());
 
     // With no QEMU of its own, an installation takes the one in PATH. A broken link is not none.
     let qemu = "qemu-system-x86_64";
@@ -127,7 +129,8 @@ fn each_missing_part_of_the_installation_is_named() {
     for (name, what) in parts {
         let path = lib.join(name);
         fs::remove_file(&path).unwrap();
-        attempt().expect_failure(&format!("{what} is missing from {path:?}; run `make`"));
+        let words = format!("{what} is missing from {path:?}; run `make`");
+        attempt_with(Path::new("/usr/bin")).expect_failure(&words);
         install(name);
     }
 }
