@@ -10,7 +10,7 @@ PACKAGING_SCRIPTS := $(addprefix packaging/,notices stage install dist) $(wildca
 # Under sudo there is neither the user's Rust nor their cache, and what is built would be root's.
 BUILD_IF_MINE := $(shell test -O Makefile && echo all)
 
-.PHONY: manuals notices install uninstall dist setup-dist test-packages lint-packaging
+.PHONY: manuals notices install uninstall dist setup-dist test-packages test-bare-sources lint-packaging
 
 all: manuals notices
 
@@ -38,7 +38,10 @@ dist: all setup-dist ## Make the Debian packages and the tarball, in build/dist
 setup-dist:
 	@scripts/setup dist-packages
 
-test: test-packages
+test: test-packages test-bare-sources
+
+test-bare-sources:
+	tests/packages/bare-sources
 
 test-packages: all setup-dist stock-clients ## Test `make install`, and the packages in a new Debian root
 	@scripts/setup test-packages

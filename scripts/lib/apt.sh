@@ -18,8 +18,13 @@ mirror_of() {
         "Release: $1" 'Component: main' 'Identifier: Packages' | sed -n 1p
 }
 
+# security_mirror SUITE ARCHIVE: the same for a security suite. Debian 12 has Linux 6.12 nowhere
+# else, so without a source for it, it is taken to lie beside ARCHIVE, as on Debian's own mirrors.
+security_mirror() {
+    mirror_of "$1" | grep . || [[ $1 != bookworm-security ]] || echo "${2%/}-security"
+}
+
 # apt_use SUITE...: makes `private_apt` see these suites and no others.
-# A security suite is left out on a machine that has no source for it.
 apt_use() {
     local release archive suite mirror
     release=$(debian_release)
@@ -31,7 +36,7 @@ apt_use() {
     mkdir -p "$WORK"/apt/{empty,lists/partial,cache/archives/partial}
     for suite; do
         mirror=$archive
-        [[ $suite != *-security ]] || mirror=$(mirror_of "$suite")
+        [[ $suite != *-security ]] || mirror=$(security_mirror "$suite" "$archive")
         [[ -z $mirror ]] ||
             echo "deb [arch=amd64 target=Packages signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
     done >"$WORK/apt/sources.list"
