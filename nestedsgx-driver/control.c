@@ -54,31 +54,44 @@ static int report_status(struct nestedsgx_ioc_status __user *status)
 	return 0;
 }
 
-/* What follows the outcome in struct nestedsgx_ioc_enter. */
-struct enter_options {
-	u64 flags;
-	u64 reserved[8];
-};
+/* Reads word by word, which for so few is quicker than a copy. */
+static int get_flags(struct nestedsgx_ioc_enter __user *argument, u64 *flags)
+{
+	/* An index would have UBSAN call out while user memory is open. */
+	u64 __user *next = argument->reserved;
+	u64 __user *end = next + ARRAY_SIZE(argument->reserved);
+	u64 word, must_be_zero;
 
-static_assert(offsetof(struct nestedsgx_ioc_enter, flags) + sizeof(struct enter_options) ==
-	      sizeof(struct nestedsgx_ioc_enter));
+	if (!user_read_access_begin(argument, sizeof(*argument)))
+		return -EFAULT;
+	unsafe_get_user(*flags, &argument->flags, fault);
+	must_be_zero = *flags & ~(u64)NESTEDSGX_ENTER_FOLLOW_STACK;
+	for (; next < end; next++) {
+		unsafe_get_user(word, next, fault);
+		must_be_zero |= word;
+	}
+	user_read_access_end();
+	return must_be_zero ? -EINVAL : 0;
+fault:
+	user_read_access_end();
+	return -EFAULT;
+}
 
 /* Every call comes this way, so the registers go straight into the request and out of it. */
 static int enter(struct nestedsgx_ioc_enter __user *argument)
 {
-	struct enter_options options __uninitialized;
 	struct nsgx_entry entry __uninitialized;
 	struct nestedsgx_enter *request = &entry.request;
-	u64 must_be_zero;
+	u64 flags;
+	int err;
 
 	nsgx_entry_init(&entry);
-	if (copy_from_user(&request->registers, &argument->registers, sizeof(request->registers)) ||
-	    copy_from_user(&options, &argument->flags, sizeof(options)))
+	if (copy_from_user(&request->registers, &argument->registers, sizeof(request->registers)))
 		return -EFAULT;
-	must_be_zero = options.flags & ~(u64)NESTEDSGX_ENTER_FOLLOW_STACK;
-	for (size_t i = 0; i < ARRAY_SIZE(options.reserved); i++)
-		must_be_zero |= options.reserved[i];
-	if (must_be_zero || !nsgx_is_entry_leaf(request->registers.rax))
+	err = get_flags(argument, &flags);
+	if (err)
+		return err;
+	if (!nsgx_is_entry_leaf(request->registers.rax))
 		return -EINVAL;
 
 	nsgx_count(ioctl_entries);
@@ -91,7 +104,7 @@ static int enter(struct nestedsgx_ioc_enter __user *argument)
 	if (copy_to_user(&argument->registers, &request->registers, sizeof(request->registers)) ||
 	    copy_to_user(&argument->outcome, &request->outcome, sizeof(request->outcome)))
 		return -EFAULT;
-	if (options.flags & NESTEDSGX_ENTER_FOLLOW_STACK)
+	if (flags & NESTEDSGX_ENTER_FOLLOW_STACK)
 		current_pt_regs()->sp = request->registers.rsp;
 	return 0;
 }

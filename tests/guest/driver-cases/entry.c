@@ -159,6 +159,12 @@ CASE(entry_ioctl_errors)
 	EQUAL(ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_ENTER, NULL)), EFAULT);
 	EQUAL(ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_STATUS, NULL)), EFAULT);
 	EQUAL(ERRNO_OF(ioctl(control_device(), SGX_IOC_ENCLAVE_CREATE, NULL)), ENOTTY);
+
+	/* Only the request's last word is missing. */
+	char *pages = mmap(NULL, 2 * 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	EQUAL(mprotect(pages + 4096, 4096, PROT_NONE), 0);
+	EQUAL(ERRNO_OF(ioctl(control_device(), NESTEDSGX_IOC_ENTER, pages + 4096 - sizeof(*bad) + 8)), EFAULT);
 }
 
 static volatile uint64_t signals_handled;
