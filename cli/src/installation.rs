@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nestedsgx_link::Sgx;
 
+use crate::search;
 use crate::vm::Qemu;
 
 pub(crate) const ENTRY_LIBRARY: &str = "libnestedsgx_entry.so";
@@ -50,11 +51,7 @@ impl Installation {
         if self.folder.join(QEMU).symlink_metadata().is_ok() {
             return Qemu::probe(self.file("QEMU", QEMU)?);
         }
-        let search = env::var_os("PATH").unwrap_or_default();
-        let path = env::split_paths(&search)
-            .map(|folder| folder.join(QEMU))
-            .find(|path| path.is_absolute() && path.is_file());
-        Qemu::probe(path.with_context(|| {
+        Qemu::probe(search::host_program(QEMU).with_context(|| {
             format!("{QEMU} is not found in PATH; install QEMU, or name it in NESTEDSGX_QEMU")
         })?)
     }

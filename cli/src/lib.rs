@@ -10,6 +10,7 @@ mod evidence;
 mod finding;
 pub mod image;
 mod installation;
+mod search;
 mod selftest;
 pub mod session;
 mod size;

@@ -14,8 +14,8 @@ use rsa::traits::PublicKeyParts;
 use zeroize::Zeroizing;
 
 use super::Settings;
-use crate::evidence;
 use crate::state::{SIGNING_EXPONENT, SIGNING_KEY_BITS};
+use crate::{evidence, search};
 
 /// x87, SSE and AVX, as in CPUID. Fortanix's own runner also gives an enclave what the machine has.
 const XFRM: &str = "--xfrm=7/0";
@@ -78,11 +78,9 @@ impl Tools {
 
 fn find(name: &str, package: &str) -> Result<PathBuf> {
     let command = env::current_exe().context("cannot tell where this command is")?;
-    let search = env::var_os("PATH").unwrap_or_default();
-    let elsewhere = env::split_paths(&search).filter(|folder| folder.is_absolute());
-    std::iter::once(command.with_file_name(name))
-        .chain(elsewhere.map(|folder| folder.join(name)))
-        .find(|path| path.is_file())
+    Some(command.with_file_name(name))
+        .filter(|path| search::is_executable(path))
+        .or_else(|| search::host_program(name))
         .with_context(|| {
             format!(
                 "{name} is neither beside {command:?} nor in PATH; `cargo install {package}` gives it"

@@ -10,9 +10,9 @@ use sgx_isa::{
 use sha2::{Digest, Sha256};
 
 use super::enclave::{PAGE, Page, SSE};
+use crate::state::{SIGNING_EXPONENT, SIGNING_KEY_BITS};
 
-const EXPONENT: u32 = 3;
-const KEY_BYTES: usize = 384;
+const KEY_BYTES: usize = SIGNING_KEY_BITS / 8;
 /// The first byte and the last two of each prime, with zeros between. Each is the first prime
 /// with that start which suits the exponent.
 const PRIMES: [(u8, u16); 2] = [(0xC0, 3797), (0xE0, 3069)];
@@ -25,12 +25,12 @@ pub fn sign(pages: &[(SecinfoFlags, Page)]) -> Sigstruct {
         let bytes = [&[first][..], &[0; KEY_BYTES / 2 - 3], &last.to_be_bytes()].concat();
         BoxedUint::from_be_slice_vartime(&bytes)
     });
-    let key = PrivateKey::from_p_q(p, q, EXPONENT.into()).expect("the primes make a key");
+    let key = PrivateKey::from_p_q(p, q, SIGNING_EXPONENT.into()).expect("the primes make a key");
     let mut sigstruct = Sigstruct {
         header: SIGSTRUCT_HEADER1,
         header2: SIGSTRUCT_HEADER2,
         modulus: little_endian(key.n()),
-        exponent: EXPONENT,
+        exponent: SIGNING_EXPONENT,
         attributes: Attributes {
             flags: AttributesFlags::MODE64BIT,
             xfrm: SSE,

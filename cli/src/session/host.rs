@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nestedsgx_link::{Program, User};
-use rustix::fs::{Access, Mode};
+use rustix::fs::Mode;
 use rustix::process;
 
 use super::stdio;
+use crate::search::is_executable;
 use crate::vm::Linux;
 
 /// What `execvp` searches when there is no `PATH`.
@@ -58,8 +59,6 @@ pub fn program(command: &[OsString], user: User) -> Result<Program> {
 
 /// Looks the program up as a shell would, so that a slip costs no boot.
 fn find_program(name: &OsStr) -> Result<PathBuf> {
-    let is_executable =
-        |path: &Path| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
     if !name.as_bytes().contains(&b'/') {
         let search = env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
         return env::split_paths(&search)

@@ -10,7 +10,7 @@ use super::folder::Folder;
 /// SGX takes no other kind of key than RSA of this size.
 pub const SIGNING_KEY_BITS: usize = 3072;
 /// Nor any other exponent.
-pub const SIGNING_EXPONENT: u64 = 3;
+pub const SIGNING_EXPONENT: u32 = 3;
 
 const FILE: &str = "signing-key.pem";
 

@@ -112,14 +112,20 @@ fn each_missing_part_of_the_installation_is_named() {
     let attempt_with = |search: &Path| {
         let mut run = Command::new(&command);
         run.args(["run", "/bin/true"]).env("PATH", search);
+        run.current_dir(prefix.path());
         Process::start(run.env_remove("NESTEDSGX_QEMU")).finish()
     };
     let attempt = || attempt_with(prefix.path());
 
     // With no QEMU of its own, an installation takes the one in PATH. A broken link is not none.
     let qemu = "qemu-system-x86_64";
-    attempt().expect_failure("qemu-system-x86_64 is not found in PATH; install QEMU");
+    let not_found = "qemu-system-x86_64 is not found in PATH; install QEMU";
+    attempt().expect_failure(not_found);
+    fs::write(prefix.path().join(qemu), "not executable").unwrap();
+    attempt().expect_failure(not_found);
+    fs::remove_file(prefix.path().join(qemu)).unwrap();
     symlink("/bin/true", prefix.path().join(qemu)).unwrap();
+    attempt_with(Path::new(".")).expect_failure(not_found);
     attempt().expect_failure("is not a working QEMU");
     symlink("gone", lib.join(qemu)).unwrap();
     attempt().expect_failure("QEMU is missing from");
