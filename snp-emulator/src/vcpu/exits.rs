@@ -15,7 +15,8 @@ use crate::{stats, stop};
 
 impl Vcpu {
     pub(super) fn handle_exit(&mut self) {
-        let in_delivery = self.requeue_interrupted_event();
+        let in_delivery = self.is_in_delivery();
+        self.work.vmcb.control.injection = 0;
         let code = self.work.vmcb.control.exit_code;
         self.state().exit_code = code;
         match code {
@@ -99,6 +100,7 @@ impl Vcpu {
             .lock()
             .fault(vmpl, address, needed, always_private);
         match outcome {
+            Ok(()) if in_delivery => self.resume_delivery(),
             Ok(()) => {}
             Err(denied) if in_delivery => {
                 self.stop_at(format_args!("cannot deliver an event: {denied}"))

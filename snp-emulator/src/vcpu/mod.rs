@@ -4,6 +4,7 @@ mod apic;
 mod counters;
 mod events;
 mod exits;
+mod gates;
 mod instructions;
 mod linear;
 pub mod mailbox;

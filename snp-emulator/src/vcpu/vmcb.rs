@@ -54,7 +54,7 @@ pub struct Control {
     _tsc_offset: u64,
     asid: u32,
     tlb_control: u32,
-    pub virtual_interrupt: u64,
+    virtual_interrupt: u64,
     pub interrupt_shadow: u64,
     pub exit_code: u64,
     pub exit_info1: u64,

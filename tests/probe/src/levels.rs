@@ -52,6 +52,26 @@ pub fn vmsa(vmpl: u8) -> Page {
     Page(20 + u64::from(vmpl))
 }
 
+/// A level that starts at `code`, in flat 32-bit mode without paging.
+pub fn flat_state(vmpl: u8, code: Page) -> Vmsa {
+    let data = Segment::new(0x10, 0xC93, u32::MAX);
+    let mut state = Vmsa::reset(vmpl, SevFeatures::SNP).with_data_segments(data);
+    state.cs = Segment::new(0x08, 0xC9B, u32::MAX);
+    (state.cr0, state.cr4) = (0x31, (Cr4Flags::OSFXSR | Cr4Flags::OSXSAVE).bits());
+    state.rip = code.address();
+    state
+}
+
+/// Makes `page` a VMSA, runs it until it yields, and returns its state then.
+pub fn run(cpu: &mut Cpu, page: Page, state: &Vmsa) -> Vmsa {
+    page.create(state);
+    page.rmpadjust(1, Permissions::empty(), true).unwrap();
+    let apic_id = cpu.apic_id();
+    (cpu.ghcb).register_vmsa(apic_id, state.vmpl, page.address(), SevFeatures::SNP);
+    host::run_vmpl(state.vmpl);
+    page.read().unwrap()
+}
+
 pub fn probe(cpu: &mut Cpu) {
     CODE.create(&level_code);
     READ_ONLY.create(&0xDA7Au32);
@@ -63,23 +83,10 @@ pub fn probe(cpu: &mut Cpu) {
         CODE.rmpadjust(vmpl, Permissions::READ | Permissions::EXECUTE, false)
             .unwrap();
         READ_ONLY.rmpadjust(vmpl, Permissions::READ, false).unwrap();
-        let mut state = Vmsa::reset(vmpl, SevFeatures::SNP).with_data_segments(Segment::new(
-            0x10,
-            0xC93,
-            u32::MAX,
-        ));
-        state.cs = Segment::new(0x08, 0xC9B, u32::MAX);
-        (state.cr0, state.cr4) = (0x31, (Cr4Flags::OSFXSR | Cr4Flags::OSXSAVE).bits());
-        (state.rip, state.rbp) = (CODE.address(), READ_ONLY.address());
+        let mut state = flat_state(vmpl, CODE);
+        state.rbp = READ_ONLY.address();
         (state.xcr0, state.vectors) = (xcr0, xmm0(0x10 * u64::from(vmpl)));
-        let vmsa = vmsa(vmpl).create(&state);
-        vmsa.rmpadjust(1, Permissions::empty(), true).unwrap();
-
-        let apic_id = cpu.apic_id();
-        cpu.ghcb
-            .register_vmsa(apic_id, vmpl, vmsa.address(), SevFeatures::SNP);
-        host::run_vmpl(vmpl);
-        let state: Vmsa = vmsa.read().unwrap();
+        let state = run(cpu, vmsa(vmpl), &state);
         let (found, left) = (
             [state.rbx, state.rsi, state.rdi],
             [state.vectors.xmm[0][0], state.xcr0, state.exit_code],

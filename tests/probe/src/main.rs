@@ -12,6 +12,7 @@ macro_rules! saw {
     }};
 }
 
+mod delivery;
 mod interrupts;
 mod levels;
 mod parameters;
@@ -34,6 +35,7 @@ fn main(mut cpu: Cpu) -> ! {
     parameters::probe(&mut cpu);
     rmp::probe(&mut cpu);
     levels::probe(&mut cpu);
+    delivery::probe(&mut cpu);
     interrupts::probe(&mut cpu);
     waking::probe(&mut cpu);
     levels::violate()

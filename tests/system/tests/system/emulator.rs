@@ -165,6 +165,11 @@ fn the_tick_preempts_ring_3_on_both_vcpus() {
 }
 
 #[test]
+fn an_interrupt_whose_delivery_meets_nested_faults_arrives_once() {
+    saw(&[("deliveries and stack", "(1, 0)")]);
+}
+
+#[test]
 fn starting_a_lower_level_wakes_that_vcpus_vmpl0_first() {
     saw(&[("VMPL0 wakes before a new VMPL2", "true")]);
 }
@@ -187,8 +192,8 @@ fn a_vmpl_violation_stops_the_vm_and_names_level_access_and_address() {
 #[test]
 fn switches_are_counted() {
     let stats: serde_json::Value = serde_json::from_str(PROBE.log.stats().unwrap()).unwrap();
-    // To each of three levels and back, and to VMPL3 once more.
-    assert_eq!(stats["vmpl_switches"], 7, "{stats}");
+    // To each of three levels and back, to VMPL1 and back again, and to VMPL3 once more.
+    assert_eq!(stats["vmpl_switches"], 9, "{stats}");
     assert!(stats["ticks"].as_u64().unwrap() >= 6, "{stats}");
 }
 
