@@ -97,7 +97,7 @@ fn run_tells_its_user_why_an_enclave_crashed() {
         ftxsgx-runner --signature dummy $enclave overflow
         ftxsgx-runner --signature coresident $enclave overflow";
     let folder = scratch();
-    let output = Process::start(run(&folder, &[]).args(["sh", "-c", script])).finish();
+    let output = Process::start(run(&folder, &["--cpus=1"]).args(["sh", "-c", script])).finish();
     assert!(!matches!(output.status, Some(0 | 124 | 125)), "{output:?}");
     let advice = "a stack overflow is likely: raise --stack-size";
     let expected = [

@@ -30,7 +30,7 @@ fn never_boots(folder: &tempfile::TempDir, options: &[&str]) -> Process {
 fn signals_reach_a_program_that_does_not_read_its_input() {
     let folder = scratch();
     let script = "trap 'echo interrupted' INT; echo ready; while :; do sleep 1000 & wait; done";
-    let mut process = Process::start(run(&folder, &[]).args(["sh", "-c", script]));
+    let mut process = Process::start(run(&folder, &["--cpus=1"]).args(["sh", "-c", script]));
     process.send(vec![0; 4 << 20]);
     assert_eq!(process.line(), "ready");
     let qemu = process.qemu();
@@ -48,7 +48,7 @@ fn signals_reach_a_program_that_does_not_read_its_input() {
 fn a_signal_ends_a_run_whose_output_nobody_reads() {
     let folder = scratch();
     let (_unread, output) = io::pipe().unwrap();
-    let mut command = run(&folder, &[]);
+    let mut command = run(&folder, &["--cpus=1"]);
     command.args(["sh", "-c", "head -c 100000 /dev/zero; touch full; exec yes"]);
     let mut process = Process::start_as_it_is(command.stdin(Stdio::null()).stdout(output));
     eventually("the pipe to fill", || {
@@ -63,7 +63,7 @@ fn a_signal_ends_a_run_whose_output_nobody_reads() {
 fn a_signal_ends_a_guest_that_does_not_answer() {
     let folder = scratch();
     let mut process =
-        Process::start(run(&folder, &[]).args(["sh", "-c", "echo ready; sleep 1000"]));
+        Process::start(run(&folder, &["--cpus=1"]).args(["sh", "-c", "echo ready; sleep 1000"]));
     assert_eq!(process.line(), "ready");
     let qemu = process.qemu();
 
@@ -112,8 +112,9 @@ fn a_timeout_ends_a_program_and_keeps_its_writes() {
     let script = "trap '' INT TERM; exec 3>file; echo kept >&3; echo ready; sleep 1000";
     // The timeout covers the boot, so a slow machine needs a longer one to get to the program.
     for seconds in ["30", "90", "270"] {
-        let mut process =
-            Process::start(run(&folder, &["--timeout", seconds]).args(["sh", "-c", script]));
+        let mut process = Process::start(
+            run(&folder, &["--cpus=1", "--timeout", seconds]).args(["sh", "-c", script]),
+        );
         let qemu = process.qemu();
         let output = process.wait().expect_status(124);
         assert!(!is_running(qemu));
@@ -143,7 +144,7 @@ fn a_terminal_shows_progress_and_passes_lines_and_control_c() {
     let mut screen = Pipe::new(Some(keyboard.try_clone().unwrap()));
 
     let folder = scratch();
-    let mut command = run(&folder, &[]);
+    let mut command = run(&folder, &["--cpus=1"]);
     let script = r#"[ -t 1 ] && stty size; read -r line; echo "got $line"; exec sleep 1000"#;
     command.args(["sh", "-c", script]).env("TERM", "xterm");
     command

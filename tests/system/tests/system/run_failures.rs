@@ -171,14 +171,14 @@ fn a_program_that_the_guest_cannot_start_is_named() {
     let script = folder.path().join("script");
     fs::write(&script, "#!/no/interpreter\n").unwrap();
     fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
-    Process::start(run(&folder, &[]).arg("./script"))
+    Process::start(run(&folder, &["--cpus=1"]).arg("./script"))
         .finish()
         .expect_failure(r#"cannot run "./script" in the guest: No such file"#);
 }
 
 #[test]
 fn a_kernel_panic_is_a_failure() {
-    Guest::boot(&[])
+    Guest::boot(&["--cpus=1"])
         .crash("echo c >/proc/sysrq-trigger")
         .expect_failure("the guest's kernel panicked: sysrq triggered crash");
 }

@@ -21,7 +21,8 @@ fn the_network_option_lets_the_guest_connect() {
     let script =
         format!("exec 3<>/dev/tcp/10.0.2.2/{port}; echo ping >&3; cat /etc/resolv.conf - <&3");
     let folder = scratch();
-    let mut process = Process::start(run(&folder, &["--network"]).args(["bash", "-c", &script]));
+    let mut process =
+        Process::start(run(&folder, &["--cpus=1", "--network"]).args(["bash", "-c", &script]));
     let (mut client, _) = eventually("the guest to connect", || server.accept().ok());
     client.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut request = [0; 5];
@@ -49,7 +50,7 @@ const ONE_SHOT_SERVER: &str = r#"
 #[test]
 fn a_client_that_comes_early_gets_the_last_words_of_a_server_on_loopback() {
     let (folder, port) = (scratch(), free_port());
-    let mut command = run(&folder, &["--forward", &format!("{port}:2000")]);
+    let mut command = run(&folder, &["--cpus=1", "--forward", &format!("{port}:2000")]);
     let mut process = Process::start(command.args(["perl", "-e", ONE_SHOT_SERVER]));
 
     // 0100007F is 127.0.0.1, and state 0A is LISTEN.

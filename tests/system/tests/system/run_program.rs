@@ -163,7 +163,7 @@ fn one_file_for_both_outputs_keeps_their_order() {
     let folder = scratch();
     let path = folder.path().join("both");
     let file = File::create(&path).unwrap();
-    let mut command = run(&folder, &[]);
+    let mut command = run(&folder, &["--cpus=1"]);
     command.args([
         "sh",
         "-c",
@@ -185,7 +185,7 @@ fn one_file_for_both_outputs_keeps_their_order() {
 fn a_closed_output_gives_sigpipe_while_the_input_never_ends() {
     let folder = scratch();
     let (_, closed) = io::pipe().unwrap();
-    let mut command = run(&folder, &[]);
+    let mut command = run(&folder, &["--cpus=1"]);
     command
         .arg("cat")
         .stdin(File::open("/dev/zero").unwrap())
@@ -197,7 +197,7 @@ fn a_closed_output_gives_sigpipe_while_the_input_never_ends() {
 #[test]
 fn output_that_cannot_be_written_is_a_failure() {
     let folder = scratch();
-    let mut command = run(&folder, &[]);
+    let mut command = run(&folder, &["--cpus=1"]);
     command
         .args(["echo", "lost"])
         .stdin(Stdio::null())
