@@ -6,9 +6,11 @@ unexport NESTEDSGX_TEST_DATA
 endif
 export NESTEDSGX_BUILD := $(abspath $(BUILD))
 
-.PHONY: test test-host test-system lint lint-host setup-lint bench-boot plain-run
+.PHONY: test test-release test-host test-system lint lint-host setup-lint bench-boot plain-run
 
-test: test-host test-system ## Run all tests
+test: test-host test-system ## Run the tests that every change must pass
+
+test-release: ## Run those that a release must pass as well: a second build, and the newest kernel
 
 test-host: setup ## Run the tests that need no VM
 	cargo test --locked $(HOST_PACKAGES) --exclude system-tests

@@ -47,7 +47,7 @@ firmware: image
 	objcopy --output-target binary "$(FIRMWARE_OUT)/snp-emulator" $(LIB)/snp-emulator.rom.new
 	@mv $(LIB)/snp-emulator.rom.new $(LIB)/snp-emulator.rom
 
-test: test-reproducible
+test-release: test-reproducible
 
 # The second build borrows the packer, and the parts of the cache that do not go through the compiler.
 test-reproducible: cli image ## Build the image again in another folder, and compare

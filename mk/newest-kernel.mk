@@ -12,7 +12,7 @@ newest-kernel: ## Build everything for Debian's newest kernel, into build/newest
 test-system-newest: ## Run the tests that boot VMs on that kernel; TESTS=WORD selects by name
 	@$(MAKE) $(ON_NEWEST_KERNEL) test-system
 
-test: test-newest-briefly
+test-release: test-newest-briefly
 
 test-newest-briefly:
 	@$(MAKE) $(ON_NEWEST_KERNEL) test-briefly

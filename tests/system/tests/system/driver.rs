@@ -50,7 +50,7 @@ fn all_of_linuxs_sgx_selftests_pass() {
 /// In one boot, what rests most on the kernel's internals: vector registers, task work, signals,
 /// the vDSO, notifiers and shmem.
 #[test]
-#[ignore = "`make test` runs it on Debian's newest kernel"]
+#[ignore = "`make test-release` runs it on Debian's newest kernel"]
 fn the_driver_works_on_another_kernel() {
     const CASES: [&str; 10] = [
         "registers_pass_through_enclu",
