@@ -202,7 +202,35 @@ static void stage_snapshot(struct nsgx_space *space, struct nsgx_window *window,
 	}
 }
 
-/* Copies what Linux's page tables hold around the access. This faults nothing in. */
+/* The processor lets such memory be read, but Linux's helpers allow only writes to it. */
+static bool is_write_only(const struct vm_area_struct *vma)
+{
+	return (vma->vm_flags & (VM_READ | VM_WRITE)) == VM_WRITE;
+}
+
+/*
+ * Fills in @snapshot from Linux's page tables. HMM refuses write-only memory, so
+ * there it gets only the page of the access. Returns -EBUSY to have it taken again.
+ */
+static int take_snapshot(struct hmm_range *snapshot, const struct access *access)
+{
+	struct page *page;
+	long got;
+
+	if (!is_write_only(access->vma))
+		return hmm_range_fault(snapshot);
+
+	got = get_user_pages(access->address, 1, FOLL_WRITE, &page);
+	if (got != 1)
+		return got == -EINTR || got == -ENOMEM ? -EBUSY : -EFAULT;
+	snapshot->hmm_pfns[PFN_DOWN(access->address - snapshot->start)] =
+		page_to_pfn(page) | HMM_PFN_VALID | HMM_PFN_WRITE;
+	/* As for HMM's, the notifier's sequence tells whether the frame is still the page's. */
+	put_page(page);
+	return 0;
+}
+
+/* Copies what Linux's page tables hold around the access, which has been faulted in. */
 static int mirror_window(struct nsgx_space *space, const struct access *access)
 {
 	unsigned long *pfns __free(kfree) = kcalloc(NSGX_WINDOW_PAGES, sizeof(*pfns), GFP_KERNEL);
@@ -219,11 +247,11 @@ static int mirror_window(struct nsgx_space *space, const struct access *access)
 	if (!pfns)
 		return NSGX_FAULT_NO_PAGE;
 	snapshot.notifier_seq = mmu_interval_read_begin(&space->notifier);
-	err = hmm_range_fault(&snapshot);
+	err = take_snapshot(&snapshot, access);
 	if (err == -EBUSY)
 		return -EAGAIN;
 	if (err || pfns[PFN_DOWN(access->address - snapshot.start)] & HMM_PFN_ERROR) {
-		nsgx_log("An enclave cannot use the memory at %#lx: it is a device's, or not readable",
+		nsgx_log("An enclave cannot use the memory at %#lx: it is a device's or the kernel's",
 			 access->address);
 		return NSGX_FAULT_NO_PAGE;
 	}
@@ -245,9 +273,10 @@ static int mirror_window(struct nsgx_space *space, const struct access *access)
 
 static int fill_from_process(struct nsgx_space *space, const struct access *access)
 {
-	bool write = access->error_code & X86_PF_WRITE, unlocked = false;
+	bool write = access->error_code & X86_PF_WRITE || is_write_only(access->vma);
 	unsigned int flags = FAULT_FLAG_USER | (write ? FAULT_FLAG_WRITE : 0);
 	struct access ahead = *access;
+	bool unlocked = false;
 	int err, fault;
 
 	ahead.address = nsgx_fault_ahead(space, access->vma, access->address, write);

@@ -173,6 +173,29 @@ CASE(pages_that_an_enclave_wrote_are_dirty)
 }
 
 /* Intel's runtime puts the frames of its outward calls below the application's stack. */
+/* No page table entry can deny reading, so the process itself reads such memory too. */
+CASE(write_only_memory_can_be_written_and_read)
+{
+	int kinds[] = { MAP_PRIVATE, MAP_SHARED };
+
+	for (int i = 0; i < 2; i++) {
+		struct enclave *enclave = enclave_load(0);
+		uint64_t *first = mmap(NULL, 2 * PAGE, PROT_WRITE, kinds[i] | MAP_ANONYMOUS, -1, 0);
+		uint64_t *second = first + PAGE / sizeof(*first);
+		struct request request = { .op = OP_LOAD, .address = first };
+
+		CHECK(first != MAP_FAILED);
+		run(enclave, OP_STORE, first, 42);
+		EQUAL(*first, 42);
+		EQUAL(run(enclave, OP_LOAD, second, 0), 0);
+		*second = 43;
+		EQUAL(run(enclave, OP_LOAD, second, 0), 43);
+
+		CHECK(mprotect(first, PAGE, PROT_NONE) == 0);
+		EQUAL(run_to_exception(enclave, &request, VECTOR_PF).address, first);
+	}
+}
+
 CASE(an_enclave_can_grow_the_stack)
 {
 	volatile uint64_t *deep = (uint64_t *)__builtin_frame_address(0) - 256 * WORDS_PER_PAGE;

@@ -111,6 +111,7 @@ cases! {
         an_enclave_can_be_unloaded_under_a_spinning_thread
         a_child_shares_the_enclave_but_not_private_memory
         pages_that_an_enclave_wrote_are_dirty
+        write_only_memory_can_be_written_and_read
         an_enclave_can_grow_the_stack
         a_buffer_takes_one_round_trip_per_64_pages_at_most
         untouched_pages_stay_untouched
