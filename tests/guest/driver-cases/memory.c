@@ -172,7 +172,6 @@ CASE(pages_that_an_enclave_wrote_are_dirty)
 		EQUAL(buffer[i * WORDS_PER_PAGE], 1);
 }
 
-/* Intel's runtime puts the frames of its outward calls below the application's stack. */
 /* No page table entry can deny reading, so the process itself reads such memory too. */
 CASE(write_only_memory_can_be_written_and_read)
 {
@@ -196,6 +195,7 @@ CASE(write_only_memory_can_be_written_and_read)
 	}
 }
 
+/* Intel's runtime puts the frames of its outward calls below the application's stack. */
 CASE(an_enclave_can_grow_the_stack)
 {
 	volatile uint64_t *deep = (uint64_t *)__builtin_frame_address(0) - 256 * WORDS_PER_PAGE;
