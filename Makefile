@@ -62,6 +62,7 @@ include mk/firmware.mk
 include mk/driver.mk
 include mk/isolation.mk
 include mk/versions.mk
+include mk/remap.mk
 include mk/libraries.mk
 include mk/samples.mk
 include mk/cargo-runner.mk

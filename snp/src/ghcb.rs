@@ -43,6 +43,7 @@ pub mod exit {
     pub const VMMCALL: u64 = 0x81;
     pub const VMGEXIT: u64 = 0x403;
     pub const PAGE_NOT_VALIDATED: u64 = 0x404;
+    pub const MMIO_WRITE: u64 = 0x8000_0002;
     pub const NMI_COMPLETE: u64 = 0x8000_0003;
     pub const AP_RESET_HOLD: u64 = 0x8000_0004;
     pub const AP_JUMP_TABLE: u64 = 0x8000_0005;

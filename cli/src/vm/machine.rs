@@ -223,8 +223,12 @@ impl Machine {
 
     /// Adds QEMU's own processors, and the devices that the emulator needs beside them.
     fn add_software_processors(&self, launch: &mut Launch, count: u8) -> Result<()> {
-        // Before version 10, a guest that patches its own code can crash with a thread per vCPU.
-        let single = self.qemu.version() < (10, 0) || self.counts_instructions || self.apic_id_zero;
+        // With a thread per vCPU, a guest that patches its own code can crash before version 10.
+        // In most builds of 10, a change to the memory map can misdirect MMIO, unless the emulator
+        // prevents it.
+        let is_emulator = matches!(self.firmware, Firmware::Emulator { .. });
+        let is_too_old = self.qemu.version() < if is_emulator { (10, 0) } else { (11, 0) };
+        let single = is_too_old || self.counts_instructions || self.apic_id_zero;
         let threads = if single { "single" } else { "multi" };
         if self.counts_instructions {
             launch.option("-icount", "shift=0,sleep=off");

@@ -6,11 +6,11 @@ use snp::doorbell::apic;
 use snp::ghcb::{Field, PortAccess};
 use x86_64::instructions::port::Port;
 
-use super::idle_cpu;
-use super::page::{Refusal, Request};
+use super::page::{Refusal, Request, number};
+use super::{idle_cpu, remapping};
 use crate::Machine;
 use crate::host::log::{self, EXIT_PORT, LOG_PORT};
-use crate::host::traps;
+use crate::host::{remap, traps};
 use crate::misbehave;
 use crate::vcpu::Vcpu;
 use crate::vcpu::vmcb::{MSR_EFER, MSR_HOST_SAVE_AREA};
@@ -23,14 +23,19 @@ fn is_hidden(access: PortAccess) -> bool {
 
 fn read_port(machine: &Machine, access: PortAccess) -> u32 {
     // SAFETY: the emulator relies on no device behind a port once the guest runs.
-    let value = unsafe {
+    let read = || unsafe {
         match access.size {
-            _ if is_hidden(access) => u32::MAX,
-            _ if misbehave::port::owns(access.port) => misbehave::port::read(),
             1 => Port::<u8>::new(access.port).read().into(),
             2 => Port::<u16>::new(access.port).read().into(),
             _ => Port::<u32>::new(access.port).read(),
         }
+    };
+    let value = if is_hidden(access) {
+        u32::MAX
+    } else if misbehave::port::owns(access.port) {
+        misbehave::port::read()
+    } else {
+        remap::access_device(read)
     };
     idle_cpu::after_read(machine, access.port, value)
 }
@@ -47,14 +52,18 @@ fn write_port(machine: &Machine, access: PortAccess, value: u32) {
         log::counters();
     }
     // SAFETY: as in `read_port`. A guest can aim DMA at the emulator, which protects nothing.
-    unsafe {
+    let write = || unsafe {
         match access.size {
-            _ if is_hidden(access) => {}
-            _ if misbehave::port::owns(access.port) => misbehave::port::write(value as u8),
             1 => Port::new(access.port).write(value as u8),
             2 => Port::new(access.port).write(value as u16),
             _ => Port::new(access.port).write(value),
         }
+    };
+    match access.port {
+        _ if is_hidden(access) => {}
+        port if misbehave::port::owns(port) => misbehave::port::write(value as u8),
+        _ if remapping::may_remap(access) => machine.write_alone(write),
+        _ => remap::access_device(write),
     }
     idle_cpu::after_write(machine, access.port, value);
 }
@@ -79,12 +88,7 @@ impl Vcpu {
                         .zip(value)
                         .for_each(|(byte, value)| byte.store(value, Relaxed));
                 } else {
-                    write_port(
-                        self.machine,
-                        access,
-                        item.iter()
-                            .rfold(0, |value, byte| value << 8 | u32::from(byte.load(Relaxed))),
-                    );
+                    write_port(self.machine, access, number(item) as u32);
                 }
             }
         } else if access.read {

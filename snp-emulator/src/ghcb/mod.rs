@@ -3,6 +3,7 @@
 mod devices;
 pub mod idle_cpu;
 mod page;
+mod remapping;
 mod requests;
 mod services;
 

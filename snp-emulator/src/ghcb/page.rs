@@ -66,6 +66,11 @@ impl Request {
     }
 }
 
+/// The little-endian number in up to eight bytes of a scratch area.
+pub fn number(bytes: &[AtomicU8]) -> u64 {
+    (bytes.iter()).rfold(0, |value, byte| value << 8 | u64::from(byte.load(Relaxed)))
+}
+
 impl Vcpu {
     pub(super) fn page_request(&mut self, address: u64) {
         const RAISE: u64 = 1;

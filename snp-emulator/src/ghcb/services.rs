@@ -30,6 +30,7 @@ impl Vcpu {
                 request.set(Field::Rdx, result.edx.into());
             }
             exit::IOIO => self.port_access(request, PortAccess::decode(info1), info2)?,
+            exit::MMIO_WRITE => self.machine.mmio_write(request, info1, info2)?,
             exit::MSR => self.msr_access(request, info1 != 0)?,
             exit::VMMCALL => request.set(Field::Rax, NO_SUCH_HYPERCALL as u64),
             exit::NMI_COMPLETE => self.plane().nmi_blocked = false,

@@ -4,6 +4,8 @@ pub mod arena;
 pub mod fw_cfg;
 pub mod hpet;
 pub mod log;
+pub mod pci;
+pub mod remap;
 pub mod start;
 pub mod traps;
 
@@ -13,7 +15,7 @@ pub mod traps;
 /// `address` must be a 32-bit register of a device, and not RAM.
 unsafe fn read_register(address: u64) -> u32 {
     // SAFETY: device memory is identity-mapped, and no Rust object lives there.
-    unsafe { (address as *const u32).read_volatile() }
+    remap::access_device(|| unsafe { (address as *const u32).read_volatile() })
 }
 
 /// Writes a device register.
@@ -22,7 +24,7 @@ unsafe fn read_register(address: u64) -> u32 {
 /// As for [`read_register`]; and the write must not make the device touch RAM.
 unsafe fn write_register(address: u64, value: u32) {
     // SAFETY: as above.
-    unsafe { (address as *mut u32).write_volatile(value) }
+    remap::access_device(|| unsafe { (address as *mut u32).write_volatile(value) });
 }
 
 /// Fills `bytes` from the processor's random number generator.

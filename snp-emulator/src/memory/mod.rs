@@ -12,7 +12,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 
 use snp::ghcb::{PageState, StateChange};
-use snp::rmp::{PageSize, Permissions};
+use snp::rmp::{PageSize, Permissions, VMPL_COUNT};
 use snp::vmsa::{LAUNCH_VMSA_ADDRESS, Vmsa};
 use snp::{LARGE_PAGE_SIZE, PAGE_SIZE, Page};
 
@@ -45,6 +45,8 @@ pub enum Denied {
     NoMemory(u64),
     /// The host was pointed to a private page.
     NotShared(u64),
+    /// The write is to a device that the guest must ask the host to write to, and gets a #VC.
+    TrappedWrite,
 }
 
 impl fmt::Display for Denied {
@@ -68,6 +70,7 @@ impl fmt::Display for Denied {
             }
             Self::NoMemory(address) => write!(out, "there is no memory at {address:#x}"),
             Self::NotShared(address) => write!(out, "the page at {address:#x} is not shared"),
+            Self::TrappedWrite => write!(out, "a write goes to PCI's configuration space"),
         }
     }
 }
@@ -79,6 +82,8 @@ pub struct Memory {
     tables: NestedTables,
     launch_vmsa: &'static mut Page,
     mailboxes: &'static [Mailbox],
+    /// Where devices are mapped read-only. It consists of whole large pages.
+    trapped_writes: Range<u64>,
 }
 
 impl Memory {
@@ -100,6 +105,7 @@ impl Memory {
             tables,
             launch_vmsa,
             mailboxes,
+            trapped_writes: 0..0,
         }
     }
 
@@ -199,10 +205,33 @@ impl Memory {
         (self.is_validated(address) && self.entry(address).is(Entry::VMSA)).then_some(page.cast())
     }
 
+    /// The addresses that [`Self::trap_writes`] was last given.
+    pub fn trapped_writes(&self) -> Range<u64> {
+        self.trapped_writes.clone()
+    }
+
+    /// Makes writes to the devices at these addresses raise #VC, and those to all others not.
+    pub fn trap_writes(&mut self, addresses: Range<u64>) {
+        let before = core::mem::replace(&mut self.trapped_writes, addresses.clone());
+        if before != addresses {
+            for range in [before, addresses] {
+                for address in range.step_by(LARGE_PAGE_SIZE as usize) {
+                    self.revoke(0..VMPL_COUNT as u8, address, PageSize::Large);
+                }
+            }
+        }
+    }
+
+    /// Whether a write to this address raises #VC because of [`Self::trap_writes`].
+    pub fn is_trapped(&self, address: u64) -> bool {
+        self.trapped_writes.contains(&address)
+            && matches!(self.layout.backing(address), Backing::Device)
+    }
+
     /// The nested entry that the RMP allows for one alias of a page, or zero.
     fn leaf(&self, vmpl: u8, address: u64, private: bool) -> u64 {
         match self.layout.backing(address) {
-            Backing::Device if !private => npt::leaf(address, true, false),
+            Backing::Device if !private => npt::leaf(address, !self.is_trapped(address), false),
             Backing::Ram(host) => {
                 let entry = self.entry(address);
                 let granted = entry.permissions(vmpl);
@@ -240,6 +269,8 @@ impl Memory {
                 self.tables.map_page(vmpl, alias, leaf);
                 return Ok(());
             }
+        } else if needed == Permissions::WRITE && self.is_trapped(address) {
+            return Err(Denied::TrappedWrite);
         } else if !matches!(self.layout.backing(address), Backing::Device) {
             self.convert(address, PageState::Shared)?;
         }

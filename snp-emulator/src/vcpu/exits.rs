@@ -75,6 +75,7 @@ impl Vcpu {
     pub(super) fn deny(&mut self, denied: Denied) {
         match denied {
             Denied::NotValidated => self.raise_vc(guest_exit::PAGE_NOT_VALIDATED),
+            Denied::TrappedWrite => self.raise_vc(exit::NESTED_PAGE_FAULT),
             _ => self.stop_at(denied),
         }
     }

@@ -18,7 +18,7 @@ use core::hint::spin_loop;
 use snp::rmp::VMPL_COUNT;
 use snp::vmsa::Vmsa;
 
-use crate::host::traps;
+use crate::host::{remap, traps};
 use crate::{Machine, stats};
 use apic::Apic;
 use mailbox::Mailbox;
@@ -100,7 +100,7 @@ impl Vcpu {
             self.switch_to(plane);
             self.misbehave_before_entry();
             self.inject_interrupts();
-            self.mailbox.cross();
+            remap::enter_guest(|| self.mailbox.cross());
             // SAFETY: `new` installed the workspace, and `switch_to` selected nested tables.
             let elapsed = unsafe { self.work.vmcb.run() };
             self.mailbox.cross();

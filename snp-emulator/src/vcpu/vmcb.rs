@@ -11,7 +11,7 @@ use zerocopy::FromZeros;
 
 use crate::host::arena::Arena;
 
-/// Exit codes that a guest never sees.
+/// Exit codes that are no request of the GHCB protocol.
 pub mod exit {
     pub const INVALID_OPCODE: u64 = 0x46;
     pub const GENERAL_PROTECTION: u64 = 0x4D;

@@ -15,6 +15,7 @@ mod firmware;
 mod isolation;
 mod own_guest;
 mod real_hosts;
+mod remapping;
 mod run_ending;
 mod run_failures;
 mod run_files;
