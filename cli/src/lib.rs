@@ -11,6 +11,7 @@ mod finding;
 pub mod image;
 mod installation;
 mod search;
+mod seconds;
 mod selftest;
 pub mod session;
 mod size;

@@ -15,7 +15,9 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use nestedsgx_link::{Exit, INIT_FATAL, Inbox, Link, Program, System, ToGuest, ToHost, Tunnel};
+use nestedsgx_link::{
+    Exit, INIT_FATAL, INIT_PREFIX, Inbox, Link, Program, System, ToGuest, ToHost, Tunnel,
+};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::system::{RebootCommand, reboot, sethostname};
 use rustix::time::{ClockId, Timespec, clock_settime};
@@ -35,8 +37,14 @@ fn main() {
     reboot(RebootCommand::PowerOff).expect("init may power off");
 }
 
+/// Leaves a line in the boot log, which `run` shows if the boot gets stuck.
+fn announce(step: &str) {
+    eprintln!("{INIT_PREFIX}{step}");
+}
+
 /// Returns when the host asks for the power to go off.
 fn serve() -> Result<()> {
+    announce("loading modules");
     files::mount_dev()?;
     modules::load_group("base")?;
     let port = open_port()?;
@@ -110,12 +118,14 @@ fn prepare(system: &System, program: &Program, now: SystemTime) -> Result<()> {
     if system.sev_guest {
         modules::load_sev_guest()?;
     }
+    announce("mounting the host's files");
     files::enter_host_root(system)?;
     network::start_loopback()?;
     if system.network {
         network::start_card()?;
     }
     if let Some(sgx) = &system.sgx {
+        announce("loading the driver");
         modules::load_driver(&sgx.driver)?;
         if !aesm::is_hidden_by(&system.writable) {
             aesm::start(&sgx.aesm, program)?;

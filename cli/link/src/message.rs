@@ -28,6 +28,8 @@ pub fn writable_tag(index: usize) -> String {
 /// none of the characters at which the dynamic loader splits its variables.
 pub const LIBRARY_FOLDER: &str = "/run/nestedsgx/lib";
 
+/// What starts each of init's lines on the serial console.
+pub const INIT_PREFIX: &str = "nestedsgx-init: ";
 /// What starts init's line on the serial console when it fails with no link to report on.
 pub const INIT_FATAL: &str = "nestedsgx-init: fatal: ";
 

@@ -19,7 +19,7 @@ use self::own_guest::OwnGuestArgs;
 use super::report;
 use crate::session::{self, Ending, Entry, Forward, Outcome, Session};
 use crate::vm::{Blob, KernelArg, Linux, Machine, Wiring};
-use crate::{Installation, Size};
+use crate::{Installation, Size, seconds};
 
 pub const FAILURE: u8 = 125;
 const TIMED_OUT: u8 = 124;
@@ -62,7 +62,7 @@ pub struct Args {
     #[arg(long)]
     root: bool,
     /// Stop after this long, the boot included
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds::parse)]
     timeout: Option<Duration>,
     /// Write the serial console and the emulator's log to this file
     #[arg(long, value_name = "FILE")]
@@ -208,14 +208,6 @@ fn supervise(
         Ending::Signalled(number) => 128 + number,
     };
     Ok(status.into())
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|seconds| (f64::MIN_POSITIVE..1e9).contains(seconds))
-        .map(Duration::from_secs_f64)
-        .ok_or("expected a positive number of seconds")
 }
 
 fn create(path: &Path) -> Result<File> {

@@ -10,8 +10,9 @@ use nestedsgx_link::Exit;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::stall::{self, StallWatch};
 use super::{Ending, Outcome, POWER_OFF_TIME, explain_silent_end};
-use crate::vm::{Launch, Remains};
+use crate::vm::{Launch, Remains, Step};
 
 /// Runs the VM until it powers off or restarts, a signal comes, or the time is up.
 pub fn run_on_console(
@@ -19,6 +20,7 @@ pub fn run_on_console(
     timeout: Option<Duration>,
     boot_log: Option<File>,
 ) -> Result<Outcome> {
+    let mut stalls = StallWatch::from_environment()?;
     let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot catch signals")?;
     if io::stdin().is_terminal() {
         let _ = writeln!(io::stderr(), "nestedsgx: Ctrl-A X cuts the guest's power");
@@ -28,12 +30,17 @@ pub fn run_on_console(
     let cut_short = loop {
         // A signal to the whole process group ends QEMU too, so it is looked for afterwards.
         let has_ended = vm.has_ended()?;
+        // Once the guest speaks, the user sees how far it gets, and its silence may be a prompt.
+        let unheard = Some(vm.boot()).filter(|boot| boot.step <= Step::Monitor);
         if let Some(number) = signals.pending().next() {
             break Some(Ending::Signalled(number as u8));
         } else if has_ended {
             break None;
         } else if timeout.is_some_and(|timeout| began.elapsed() > timeout) {
+            unheard.iter().for_each(stall::report_unheard);
             break Some(Ending::TimedOut);
+        } else if let Some(boot) = unheard.filter(|boot| stalls.is_due(boot)) {
+            stall::report_unheard(&boot);
         }
         thread::sleep(Duration::from_millis(50));
     };

@@ -5,6 +5,7 @@ mod forward;
 mod host;
 mod libraries;
 mod progress;
+mod stall;
 mod stdio;
 mod supervisor;
 
@@ -83,7 +84,7 @@ impl Session {
             Supervisor::new(socket, system, self.program, self.listeners, self.timeout)?;
 
         let vm = launch.start(self.boot_log)?;
-        let (result, going_down) = supervisor.run();
+        let (result, going_down) = supervisor.run(&vm);
         let remains = vm.finish(if going_down {
             POWER_OFF_TIME
         } else {

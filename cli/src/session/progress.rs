@@ -29,12 +29,17 @@ impl Progress {
             self.shown = line;
         }
     }
+
+    /// Makes room for other output. The next [`Self::show`] draws the line again.
+    pub fn erase(&mut self) {
+        if !std::mem::take(&mut self.shown).is_empty() {
+            let _ = io::stderr().write_all(ERASE_LINE.as_bytes());
+        }
+    }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if !self.shown.is_empty() {
-            let _ = io::stderr().write_all(ERASE_LINE.as_bytes());
-        }
+        self.erase();
     }
 }

@@ -1,7 +1,7 @@
 //! The host's side of the conversation with the guest's init.
 //!
 //! Threads turn everything that can happen into an [`Event`], and one loop decides. That loop
-//! never blocks on the guest or on the user's pipes, so signals and the timeout always work.
+//! never waits for the guest or for the program's streams, so signals and the timeout always work.
 
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;
@@ -16,8 +16,10 @@ use signal_hook::iterator::Signals;
 
 use super::forward::Connections;
 use super::progress::Progress;
+use super::stall::{self, StallWatch};
 use super::stdio::{self, Output};
 use super::{Ending, Listener};
+use crate::vm::Vm;
 
 /// Far longer than any boot that is going to succeed, even on a crowded machine.
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
@@ -56,6 +58,7 @@ pub struct Supervisor {
     post: mpsc::Sender<Event>,
     phase: Phase,
     progress: Option<Progress>,
+    stalls: StallWatch,
     output: Option<Output>,
     output_ended: Option<Result<()>>,
     listeners: Vec<Listener>,
@@ -94,6 +97,7 @@ impl Supervisor {
             post,
             phase: Phase::Booting(system.into(), program.into()),
             progress: Progress::on_terminal(),
+            stalls: StallWatch::from_environment()?,
             output: Some(output),
             output_ended: None,
             listeners,
@@ -108,7 +112,7 @@ impl Supervisor {
     }
 
     /// Returns how the session ended, and whether QEMU is about to exit by itself.
-    pub fn run(mut self) -> (Result<Ending, Fault>, bool) {
+    pub fn run(mut self, vm: &Vm) -> (Result<Ending, Fault>, bool) {
         loop {
             let verdict = match self.events.recv_timeout(TICK) {
                 Ok(event) => self.handle(event),
@@ -116,19 +120,27 @@ impl Supervisor {
             };
             if let Some(result) = verdict
                 .or_else(|| self.check_done())
-                .or_else(|| self.check_time())
+                .or_else(|| self.check_time(vm))
             {
                 return (result, self.going_down);
             }
-            if let Some(progress) = &mut self.progress {
-                let is_booting = matches!(self.phase, Phase::Booting(..));
-                let doing = if is_booting {
-                    "booting the confidential VM"
-                } else {
-                    "starting the program"
-                };
-                progress.show(doing, self.began.elapsed());
-            }
+            self.show_progress(vm);
+        }
+    }
+
+    fn show_progress(&mut self, vm: &Vm) {
+        let doing = match self.phase {
+            Phase::Booting(..) => "booting the confidential VM",
+            Phase::Starting => "starting the program",
+            Phase::Running | Phase::Draining(..) => return,
+        };
+        let boot = vm.boot();
+        if self.stalls.is_due(&boot) {
+            self.progress.iter_mut().for_each(Progress::erase);
+            stall::report_slow(&boot);
+        }
+        if let Some(progress) = &mut self.progress {
+            progress.show(doing, self.began.elapsed());
         }
     }
 
@@ -237,7 +249,7 @@ impl Supervisor {
         })
     }
 
-    fn check_time(&mut self) -> Verdict {
+    fn check_time(&mut self, vm: &Vm) -> Verdict {
         if let Some((sent, number)) = self.unanswered
             && sent.elapsed() > GRACE
         {
@@ -255,10 +267,16 @@ impl Supervisor {
                 self.timed_out = Some(Instant::now());
                 None
             }
+            Phase::Booting(..) | Phase::Starting if is_late || elapsed > BOOT_LIMIT => {
+                self.progress = None;
+                stall::report_unfinished(&vm.boot());
+                if is_late {
+                    Some(Ok(Ending::TimedOut))
+                } else {
+                    fail(anyhow!("the guest did not start in {BOOT_LIMIT:?}"))
+                }
+            }
             _ if is_late => Some(Ok(Ending::TimedOut)),
-            Phase::Booting(..) | Phase::Starting if elapsed > BOOT_LIMIT => fail(anyhow!(
-                "the guest did not start in {BOOT_LIMIT:?}; --boot-log may show why"
-            )),
             _ => None,
         }
     }

@@ -15,8 +15,10 @@ const ALWAYS: &str = "nosgx console=ttyS0 panic=-1";
 /// QEMU's software processor has no XSAVES. The PCI options spare tens of thousands of port
 /// accesses, and Linux's timed check of its timer fails on a starved vCPU.
 const WITHOUT_KVM: &str = "noxsaves pci=lastbus=0,noearly no_timer_check";
-/// Nobody watches our own kernel's console, and nothing in its guest needs OVMF once Linux runs.
-const FOR_A_PROGRAM: [&str; 2] = ["quiet", "efi=noruntime"];
+/// Nobody watches our own kernel's console, and it is slow. Unlike `quiet`, `loglevel=4` leaves
+/// the line by which Linux's EFI stub shows that the firmware has started it. Nothing in that
+/// guest needs OVMF once Linux runs.
+const FOR_A_PROGRAM: [&str; 2] = ["loglevel=4", "efi=noruntime"];
 /// Linux keeps 2,048 bytes, and the firmware adds a few of its own.
 const MAX_COMMAND_LINE: usize = 2000;
 

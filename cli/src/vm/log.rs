@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use nestedsgx_link::INIT_FATAL;
+
+use super::Boot;
 
 /// A guest can print without end, so only the last lines of each source are kept.
 const MAX_LINES: usize = 4096;
@@ -92,12 +94,19 @@ impl Log {
     }
 }
 
-/// Gathers a VM's sources into a [`Log`], and into a file as the lines come.
-pub(super) struct Recorder(Mutex<(Log, Option<File>)>);
+/// Gathers a VM's sources into a [`Log`], and into a [`Boot`] and a file as the lines come.
+pub(super) struct Recorder {
+    kept: Mutex<(Log, Option<File>)>,
+    /// Has a lock of its own, so that a file which takes no more bytes holds up none who ask for it.
+    boot: Mutex<Boot>,
+}
 
 impl Recorder {
     pub fn new(file: Option<File>) -> Self {
-        Self(Mutex::new((Log::default(), file)))
+        Self {
+            kept: Mutex::new((Log::default(), file)),
+            boot: Mutex::new(Boot::new()),
+        }
     }
 
     /// Records `reader` to its end.
@@ -112,15 +121,20 @@ impl Recorder {
             let line = plain_text(&String::from_utf8_lossy(&bytes));
             bytes.clear();
 
-            let (log, file) = &mut *self.0.lock().expect("no holder of the lock panics");
+            let (log, file) = &mut *lock(&self.kept);
             let (lines, prefix) = match source {
                 Source::Console => (&mut log.console, ""),
                 Source::Emulator => (&mut log.emulator, "snp-emulator: "),
                 Source::Qemu => (&mut log.qemu, ""),
             };
+            let labelled = format!("{prefix}{line}");
+            lock(&self.boot).remember(&labelled);
+            if let Source::Console = source {
+                lock(&self.boot).advance(&line);
+            }
             if let Some(file) = file {
                 // A full disk is no reason to stop the VM.
-                let _ = file.write_all(format!("{prefix}{line}\n").as_bytes());
+                let _ = file.write_all((labelled + "\n").as_bytes());
             }
             if lines.len() == MAX_LINES {
                 lines.pop_front();
@@ -129,9 +143,17 @@ impl Recorder {
         }
     }
 
-    pub fn take(&self) -> Log {
-        std::mem::take(&mut self.0.lock().expect("no holder of the lock panics").0)
+    pub fn boot(&self) -> Boot {
+        lock(&self.boot).clone()
     }
+
+    pub fn take(&self) -> Log {
+        std::mem::take(&mut lock(&self.kept).0)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder of the lock panics")
 }
 
 /// Drops control characters, and the sequences with which OVMF clears its screen. The line may end

@@ -3,6 +3,7 @@
 //! A [`Machine`] gives the [`Launch`] of the bare firmware. [`Linux`] adds our kernel and its
 //! devices to it, or [`OwnGuest`] the user's. Starting it gives a [`Vm`].
 
+mod boot;
 mod disk;
 mod launch;
 mod linux;
@@ -11,6 +12,7 @@ mod machine;
 mod own_guest;
 mod qemu;
 
+pub(crate) use boot::{Boot, Step};
 pub use disk::Disk;
 pub use launch::{Blob, Launch, Wiring};
 pub use linux::{KernelArg, Linux};

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::Boot;
 use super::log::{Log, Recorder, Source};
 
 /// A QEMU that is known to start.
@@ -94,6 +95,11 @@ impl Vm {
             recorder,
             readers,
         }
+    }
+
+    /// How far it has booted.
+    pub(crate) fn boot(&self) -> Boot {
+        self.recorder.boot()
     }
 
     /// Whether QEMU has exited.

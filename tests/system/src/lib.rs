@@ -30,6 +30,9 @@ use tempfile::TempDir;
 /// The limit on every wait. It is there to end a hang, and says nothing about speed.
 pub const PATIENCE: Duration = Duration::from_secs(300);
 
+/// The variable that keeps a slow boot from adding a notice to a test's standard error.
+pub const NO_STALL_NOTICE: (&str, &str) = ("NESTEDSGX_STALL_NOTICE", "1000000");
+
 /// The absolute path of `path` in the build folder.
 pub fn build(path: &str) -> PathBuf {
     let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../build");
@@ -69,7 +72,8 @@ fn launcher(program: &str, directory: &Path) -> Command {
         .current_dir(directory)
         .env("BUILD", build(""))
         .env("PATH", search)
-        .env("LC_ALL", "C");
+        .env("LC_ALL", "C")
+        .envs([NO_STALL_NOTICE]);
     command
 }
 

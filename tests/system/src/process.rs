@@ -137,6 +137,15 @@ impl Process {
         }
     }
 
+    /// The next line of the standard error, without its end.
+    #[track_caller]
+    pub fn error_line(&mut self) -> String {
+        match self.stderr.line() {
+            Some(line) => line,
+            None => panic!("expected another line of errors: {:?}", self.wait()),
+        }
+    }
+
     /// Sends a signal to the process alone.
     pub fn signal(&self, signal: Signal) {
         pidfd_send_signal(&self.handle, signal).unwrap();

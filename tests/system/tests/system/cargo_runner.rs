@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{env, iter};
 
 use serde_json::{Value, json};
-use system_tests::{Output, Process, Signal, build, eventually, scratch};
+use system_tests::{NO_STALL_NOTICE, Output, Process, Signal, build, eventually, scratch};
 use tempfile::TempDir;
 
 const TARGET: &str = "x86_64-fortanix-unknown-sgx";
@@ -59,7 +59,8 @@ impl User {
         command
             .current_dir(self.path("project"))
             .env("PATH", search)
-            .env("TMPDIR", self.path("temporary files"));
+            .env("TMPDIR", self.path("temporary files"))
+            .envs([NO_STALL_NOTICE]);
         command
     }
 

@@ -21,4 +21,5 @@ mod run_failures;
 mod run_files;
 mod run_network;
 mod run_program;
+mod run_stalls;
 mod sdks;

@@ -99,9 +99,12 @@ fn a_timeout_ends_a_boot() {
     let folder = scratch();
     let mut process = never_boots(&folder, &["--timeout", "5"]);
     let qemu = process.qemu();
-    assert_eq!(
-        process.wait().expect_status(124).errors(),
-        "nestedsgx: timed out after 5s\n"
+    let errors = process.wait().expect_status(124).errors();
+    assert!(
+        errors.starts_with("nestedsgx: the boot did not finish; its last step was ")
+            && errors.contains("\nnestedsgx: the boot log ")
+            && errors.ends_with("\nnestedsgx: timed out after 5s\n"),
+        "{errors}"
     );
     assert!(!is_running(qemu));
 }
