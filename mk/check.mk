@@ -6,18 +6,27 @@ unexport NESTEDSGX_TEST_DATA
 endif
 export NESTEDSGX_BUILD := $(abspath $(BUILD))
 
-.PHONY: test test-release test-host test-system lint lint-host setup-lint bench-boot plain-run
+# The parts of `make test`, to which other files add theirs. Each is made even if another has failed.
+HOST_SUITES += test-crates
+OTHER_SUITES += test-system
+RUN_SUITES := tests/run-suites $(BUILD)/tests/logs
 
-test: test-host test-system ## Run the tests that every change must pass
+.PHONY: test test-release test-host test-crates test-system lint lint-host setup-lint bench-boot plain-run
+
+test: setup ## Run the tests that every change must pass, and list those that fail
+	@MAKE=$(MAKE) $(RUN_SUITES) $(HOST_SUITES) $(OTHER_SUITES)
 
 test-release: ## Run those that a release must pass as well: a second build, and the newest kernel
 
 test-host: setup ## Run the tests that need no VM
-	cargo test --locked $(HOST_PACKAGES) --exclude system-tests
+	@MAKE=$(MAKE) $(RUN_SUITES) $(HOST_SUITES)
+
+test-crates: setup
+	cargo test --locked --no-fail-fast $(HOST_PACKAGES) --exclude system-tests
 
 test-system: all plain-run test-enclave test-firmware guest-tests ## Run the tests that boot VMs; TESTS=WORD selects by name
 	@rm -rf $(BUILD)/tests/scratch
-	cargo test --locked --package system-tests -- $(TESTS)
+	cargo test --locked --no-fail-fast --package system-tests -- $(TESTS)
 
 lint: setup-lint lint-host lint-enclaves lint-firmware lint-driver ## Run rustfmt, clippy, shellcheck and sparse
 
@@ -27,7 +36,7 @@ setup-lint:
 lint-host: setup setup-lint
 	cargo fmt --all --check
 	cargo clippy --locked $(HOST_PACKAGES) --all-targets -- -D warnings
-	shellcheck --external-sources .ci/run $(shell find scripts -type f)
+	shellcheck --external-sources .ci/run tests/run-suites $(shell find scripts -type f)
 
 bench-boot: all plain-run ## Compare the time to boot with that of plain QEMU
 	cargo run --locked --package system-tests --bin bench-boot

@@ -10,7 +10,8 @@ PACKAGING_SCRIPTS := $(addprefix packaging/,notices stage install dist) $(wildca
 # Under sudo there is neither the user's Rust nor their cache, and what is built would be root's.
 BUILD_IF_MINE := $(shell test -O Makefile && echo all)
 
-.PHONY: manuals notices install uninstall dist setup-dist test-packages test-bare-sources lint-packaging
+.PHONY: manuals notices install uninstall dist setup-dist lint-packaging
+.PHONY: test-install test-packages test-bare-sources
 
 all: manuals notices
 
@@ -38,12 +39,15 @@ dist: all setup-dist ## Make the Debian packages and the tarball, in build/dist
 setup-dist:
 	@scripts/setup dist-packages
 
-test: test-packages test-bare-sources
+OTHER_SUITES += test-install test-packages test-bare-sources
 
 test-bare-sources:
 	tests/packages/bare-sources
 
-test-packages: all setup-dist stock-clients ## Test `make install`, and the packages in a new Debian root
+test-install: all ## Test `make install` and `make uninstall`
+	tests/packages/make-install $(BUILD)
+
+test-packages: all setup-dist stock-clients ## Test the packages and the tarball in a new Debian root
 	@scripts/setup test-packages
 	packaging/dist $(BUILD) $(VERSION) 0 $(BUILD)/tests/dist
 	tests/packages/run $(BUILD) $(KERNEL_BUILD)

@@ -50,7 +50,7 @@ $(BUILD)/tests/entry-image: $(ENTRY)/tests/host.c | $(SDK)/libnestedsgx_entry.so
 	@mkdir -p $(@D)
 	$(STRICT_CC) -o $@ $< $(LINK_ENTRY)
 
-test-host: test-entry-library
+HOST_SUITES += test-entry-library
 
 test-entry-library: $(BUILD)/tests/entry-image
 	$<

@@ -31,7 +31,7 @@ samples: client $(SAMPLES:=.sig) ## Build and sign the sample enclaves
 test-enclave: $(TEST_ENCLAVE).sig compile-samples
 	install -C $(SGX_ELF)/seal $(BUILD)/tests/seal.elf
 
-test-host: test-channel
+HOST_SUITES += test-channel
 
 test-channel: setup
 	$(call cargo_tls_client,test) --package attested-channel --lib

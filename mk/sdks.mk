@@ -32,7 +32,7 @@ SDKS_ABSENT := $(filter-out $(SDKS_PRESENT),$(SDK_SAMPLES))
 all: sdk-samples
 sdk-samples: $(foreach name,$(SDKS_PRESENT),$($(name)_files))
 
-test: test-sdks
+OTHER_SUITES += test-sdks
 test-sdks: $(if $(SDKS_PRESENT),all) ## Run the samples for Intel's SDK, Teaclave and Gramine, where installed
 	$(if $(SDKS_PRESENT),cargo test --locked --package system-tests --test system -- \
 		--ignored $(SDKS_PRESENT:%=sdks::%::))

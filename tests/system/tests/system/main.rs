@@ -23,3 +23,4 @@ mod run_network;
 mod run_program;
 mod run_stalls;
 mod sdks;
+mod suites;
