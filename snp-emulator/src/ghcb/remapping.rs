@@ -31,14 +31,17 @@ pub fn may_remap(access: PortAccess) -> bool {
 impl Machine {
     /// Makes a write that may change the map, while all other vCPUs are held.
     pub(super) fn write_alone(&self, write: impl FnOnce()) {
+        // This lock also makes such writes take turns.
         let mut memory = self.memory.lock();
-        let hold = remap::Hold::new(|| Mailbox::flush_all(self.mailboxes));
+        let hold = remap::Hold::new(|| Mailbox::rest_all(self.mailboxes));
         let ecam = hold.change_map(|| {
             write();
             pci::ecam(memory.trapped_writes())
         });
-        // The hold lasts until here, so no vCPU can write to a new place before that is trapped.
+        // Within the hold, so that no vCPU can write to a new place before that is trapped.
         memory.trap_writes(ecam);
+        drop(hold);
+        Mailbox::wake_all(self.mailboxes);
     }
 
     /// Serves the request to write `length` bytes to a device's memory.

@@ -110,7 +110,8 @@ impl Vcpu {
         }
     }
 
-    fn nmi(&mut self) {
+    /// Acts on an NMI, which the emulator or the guest may have sent.
+    pub(super) fn nmi(&mut self) {
         if !self.absorb_nmi() {
             // The real APIC belongs to the least privileged level.
             let mut guests = self.planes[1..].iter_mut().rev();

@@ -1,7 +1,7 @@
 //! What one vCPU lets the others see and ask of it.
 
 use core::hint::spin_loop;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
 
 use snp::ghcb::ApOperation;
 use snp::rmp::VMPL_COUNT;
@@ -10,6 +10,14 @@ use spin::mutex::SpinMutex;
 use crate::host::start::send_nmi;
 
 const NO_VMSA: u64 = u64::MAX;
+
+/// The values of `Mailbox::rest`.
+mod rest {
+    pub const NONE: u8 = 0;
+    pub const ASKED: u8 = 1;
+    /// The vCPU sleeps, or is about to, and needs a kick to go on.
+    pub const TAKEN: u8 = 2;
+}
 
 /// For each level, an operation and the address of its VMSA.
 pub type Requests = [Option<(ApOperation, u64)>; VMPL_COUNT];
@@ -20,6 +28,7 @@ pub struct Mailbox {
     crossings: AtomicU64,
     kicks_begun: AtomicU64,
     kicks_sent: AtomicU64,
+    rest: AtomicU8,
     running_vmsa: AtomicU64,
     has_requests: AtomicBool,
     requests: SpinMutex<Requests>,
@@ -34,6 +43,7 @@ impl Mailbox {
             crossings: AtomicU64::new(0),
             kicks_begun: AtomicU64::new(0),
             kicks_sent: AtomicU64::new(0),
+            rest: AtomicU8::new(rest::NONE),
             running_vmsa: AtomicU64::new(NO_VMSA),
             has_requests: AtomicBool::new(false),
             requests: SpinMutex::new([None; VMPL_COUNT]),
@@ -72,6 +82,41 @@ impl Mailbox {
                 while mailbox.crossings.load(SeqCst) == crossings {
                     spin_loop();
                 }
+            }
+        }
+    }
+
+    /// Fetches all vCPUs out of the guest, and asks them to sleep until [`Self::wake_all`].
+    /// The caller must keep them from entering again, and be the only one to ask.
+    ///
+    /// If they spun instead, they would take the host's cores from those that have yet to leave.
+    pub fn rest_all(mailboxes: &[Self]) {
+        for (apic_id, mailbox) in (0..).zip(mailboxes) {
+            mailbox.rest.store(rest::ASKED, SeqCst);
+            if mailbox.is_in_guest() {
+                mailbox.kick(apic_id);
+            }
+        }
+        while mailboxes.iter().any(Self::is_in_guest) {
+            spin_loop();
+        }
+    }
+
+    fn is_in_guest(&self) -> bool {
+        self.crossings.load(SeqCst) % 2 == 1
+    }
+
+    /// Whether the vCPU is asked to sleep. If so, a kick will tell it when that is over.
+    pub fn take_rest(&self) -> bool {
+        let take = |state| (state != rest::NONE).then_some(rest::TAKEN);
+        self.rest.fetch_update(SeqCst, SeqCst, take).is_ok()
+    }
+
+    /// Ends what [`Self::rest_all`] has asked for.
+    pub fn wake_all(mailboxes: &[Self]) {
+        for (apic_id, mailbox) in (0..).zip(mailboxes) {
+            if mailbox.rest.swap(rest::NONE, SeqCst) == rest::TAKEN {
+                mailbox.kick(apic_id);
             }
         }
     }

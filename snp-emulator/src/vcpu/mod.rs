@@ -84,6 +84,10 @@ impl Vcpu {
     /// Runs the guest for good.
     pub fn run(mut self) -> ! {
         loop {
+            while self.mailbox.take_rest() {
+                traps::sleep_until_nmi();
+                self.nmi();
+            }
             self.serve_requests();
             if self.awaited.is_some_and(Mailbox::has_requests) {
                 spin_loop();

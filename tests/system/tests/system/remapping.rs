@@ -4,8 +4,8 @@ use system_tests::{Guest, scratch};
 
 use crate::driver::succeed_slowly;
 
-/// `tests/guest/remap` changes the map and watches Linux's MMIO. An enclave spins all the while.
-/// Only a tick gives its vCPU back to Linux, and ticks need the emulator's own MMIO.
+/// `tests/guest/remap` changes the map and watches Linux's MMIO. An enclave spins all the while,
+/// so that the emulator also holds a vCPU that only the monitor's tick can give back to Linux.
 #[test]
 fn changing_the_memory_map_on_one_vcpu_misdirects_no_mmio_of_another() {
     let idle_share = scratch();
