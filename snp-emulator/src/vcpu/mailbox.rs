@@ -59,11 +59,19 @@ impl Mailbox {
     }
 
     /// Runs `drain`, which discards the pending NMI, and returns whether that may have been a
-    /// kick. `seen` counts the kicks that earlier drains are sure to have discarded.
-    pub fn drain_kicks(&self, seen: &mut u64, drain: impl FnOnce()) -> bool {
-        let sent = self.kicks_sent.load(SeqCst);
-        drain();
-        self.kicks_begun.load(SeqCst) != core::mem::replace(seen, sent)
+    /// kick. `seen` counts the kicks that earlier drains have discarded.
+    ///
+    /// It waits for a kick that is being sent. Otherwise the next NMI, however late it came,
+    /// might be that kick, and the guest would lose it.
+    pub fn drain_kicks(&self, seen: &mut u64, drain: impl Fn()) -> bool {
+        loop {
+            let sent = self.kicks_sent.load(SeqCst);
+            drain();
+            if self.kicks_begun.load(SeqCst) == sent {
+                return core::mem::replace(seen, sent) != sent;
+            }
+            spin_loop();
+        }
     }
 
     /// Records an entry to the guest or an exit from it. QEMU flushes the TLB on both.

@@ -1,32 +1,54 @@
 //! Changes to QEMU's memory map, during which QEMU can send other vCPUs' MMIO to the wrong device.
+//! `tests/guest/remap` changes the map, and watches Linux's MMIO meanwhile.
 
-use system_tests::{Guest, scratch};
+use system_tests::{Guest, eventually, scratch};
 
 use crate::driver::succeed_slowly;
 
-/// `tests/guest/remap` changes the map and watches Linux's MMIO. An enclave spins all the while,
-/// so that the emulator also holds a vCPU that only the monitor's tick can give back to Linux.
+const CPUS: usize = 3;
+
 #[test]
-fn changing_the_memory_map_on_one_vcpu_misdirects_no_mmio_of_another() {
+fn changing_the_memory_map_on_one_vcpu_does_the_others_no_harm() {
     let idle_share = scratch();
     let idle_share = idle_share.path().to_str().unwrap();
-    let mut guest = Guest::boot(&["--cpus=3", "--write", idle_share]);
+    let mut guest = Guest::boot(&[&format!("--cpus={CPUS}"), "--write", idle_share]);
+    let slot = guest.succeed(&format!(
+        r#"tag=$(findmnt --noheadings --output SOURCE {idle_share})
+           grep -lz "^$tag$" /sys/bus/pci/devices/*/virtio*/mount_tag | sed 's/.*:\(..\)\.0.*/\1/'"#
+    ));
+    let remap = format!("insmod $BUILD/tests/remap.ko slot=0x{}", slot.trim());
+    no_nmi_is_lost_afterwards(&mut guest, &remap);
+    no_mmio_is_misdirected(&mut guest, &remap);
+}
+
+/// The emulator holds and wakes vCPUs by NMI, and must not take the guest's next one for its own.
+fn no_nmi_is_lost_afterwards(guest: &mut Guest, remap: &str) {
+    guest.succeed(&format!(
+        "{remap} way=ports rounds=10; rmmod remap; echo l >/proc/sysrq-trigger"
+    ));
+    eventually("a backtrace from every vCPU", || {
+        let log = guest.succeed("dmesg");
+        (log.matches("NMI backtrace for").count() == CPUS).then_some(())
+    });
+    guest.succeed("dmesg --clear");
+}
+
+/// An enclave spins all the while, so that the emulator also holds a vCPU that only the monitor's
+/// tick can give back to Linux.
+fn no_mmio_is_misdirected(guest: &mut Guest, remap: &str) {
     let output = succeed_slowly(
-        &mut guest,
+        guest,
         &format!(
-            r#"set -e
-               tag=$(findmnt --noheadings --output SOURCE {idle_share})
-               device=$(grep -lz "^$tag$" /sys/bus/pci/devices/*/virtio*/mount_tag)
-               slot=$((16#$(sed 's/.*:\(..\)\.0.*/\1/' <<<"$device")))
-               exec 3< <(exec ftxsgx-runner $BUILD/tests/exerciser.sgxs spin)
-               head -n 1 <&3
-               for way in ports ecam moved-ecam; do
-                   insmod $BUILD/tests/remap.ko way=$way slot=$slot rounds=300
-                   rmmod remap
-               done
-               kill $!
-               cat <&3
-               dmesg | grep remap:"#
+            "set -e
+             exec 3< <(exec ftxsgx-runner $BUILD/tests/exerciser.sgxs spin)
+             head -n 1 <&3
+             for way in ports ecam moved-ecam; do
+                 {remap} way=$way rounds=300
+                 rmmod remap
+             done
+             kill $!
+             cat <&3
+             dmesg | grep remap:"
         ),
     );
     assert!(output.starts_with("spinning\n"), "{output}");
