@@ -74,3 +74,9 @@ lint-host: lint-stock-clients
 lint-stock-clients: setup setup-lint
 	cargo fmt $(STOCK_CLIENTS) --check
 	cargo clippy --locked $(STOCK_CLIENTS) -- -D warnings
+
+# It sees only the first release's header, which lies beside it.
+guest-tests: $(BUILD)/tests/released-ioctls
+$(BUILD)/tests/released-ioctls: $(wildcard tests/released/ioctls/*)
+	@mkdir -p $(@D)
+	$(CC) -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -o $@ $(filter %.c,$^)

@@ -3,6 +3,7 @@
 
 mod libraries;
 mod quotes;
+mod released;
 mod samples;
 mod sealing;
 mod upgrading;
