@@ -9,6 +9,7 @@
 #include "marks.h"
 
 #define COUNTERS_KEY 0x73746e756f63
+#define BARRIERS_KEY 0x7372656972726162
 
 struct counters {
 	uint64_t switches, host_exits, ticks;
@@ -48,6 +49,15 @@ static inline __attribute__((always_inline)) struct counters region_end(struct c
 		.vmpl0 = end.vmpl0 - begin.vmpl0,
 		.vmpl2 = end.vmpl2 - begin.vmpl2,
 	};
+}
+
+/* How many indirect branch prediction barriers (IBPB) VMPL0 has issued, on all vCPUs together. */
+static inline uint64_t barriers(void)
+{
+	uint64_t value = BARRIERS_KEY;
+
+	asm volatile("vmmcall" : "+a" (value) : : "memory");
+	return value;
 }
 
 /* Ends a line of JSON, which the caller has begun with at least one member. */

@@ -31,6 +31,8 @@ pub static VMPL_SWITCHES: Counter = Counter(AtomicU64::new(0));
 pub static HOST_EXITS: Counter = Counter(AtomicU64::new(0));
 /// Expiries of VMPL0's timers.
 pub static TICKS: Counter = Counter(AtomicU64::new(0));
+/// Indirect branch prediction barriers (IBPB) that VMPL0 has issued.
+pub static BARRIERS: Counter = Counter(AtomicU64::new(0));
 /// All exits, those that only emulation needs included.
 pub static EMULATOR_EXITS: Counter = Counter(AtomicU64::new(0));
 /// Guest requests that the host held back.

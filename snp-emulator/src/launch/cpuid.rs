@@ -21,6 +21,7 @@ pub fn host_cpuid(leaf: u32, subleaf: u32) -> Registers {
     const LA57: u32 = 1 << 16;
     const PKS: u32 = 1 << 31;
     const SVM: u32 = 1 << 2;
+    const IBPB: u32 = 1 << 12;
     const XSAVES: u32 = 1 << 3;
     /// SME, SEV, SEV-ES, SNP, VMPL and restricted injection.
     const SEV_FEATURES: u32 = 0b1_0000_0011_1011;
@@ -80,7 +81,12 @@ pub fn host_cpuid(leaf: u32, subleaf: u32) -> Registers {
             ebx: (VMPL_COUNT as u32) << 12 | 1 << 6 | C_BIT_POSITION,
             ..none
         },
-        (0x8000_0002..=0x8000_0008 | LEAF_CACHES | 0x8000_001E, _)
+        // QEMU predicts no branches, so the barrier has nothing to do. The emulator counts it.
+        (0x8000_0008, _) => Registers {
+            ebx: real.ebx | IBPB,
+            ..real
+        },
+        (0x8000_0002..=0x8000_0007 | LEAF_CACHES | 0x8000_001E, _)
             if leaf <= __cpuid_count(EXTENDED, 0).eax =>
         {
             real

@@ -5,8 +5,9 @@ use core::arch::asm;
 use super::Vcpu;
 use crate::stats;
 
-/// "counts" in ASCII.
-const KEY: u64 = 0x7374_6E75_6F63;
+const COUNTS_KEY: u64 = u64::from_le_bytes(*b"counts\0\0");
+/// Callers with the first key expect every register that it does not fill to stay as it was.
+const BARRIERS_KEY: u64 = u64::from_le_bytes(*b"barriers");
 
 /// Whether the TSC advances by one for each instruction, as under QEMU's `-icount shift=0`.
 fn tsc_counts_instructions() -> bool {
@@ -22,11 +23,16 @@ fn tsc_counts_instructions() -> bool {
 impl Vcpu {
     /// Whether the VMMCALL that caused this exit asks for the counters.
     pub(super) fn asks_for_counters(&mut self) -> bool {
-        self.state().rax == KEY
+        matches!(self.state().rax, COUNTS_KEY | BARRIERS_KEY)
     }
 
     /// Completes such a VMMCALL.
     pub(super) fn give_counters(&mut self) {
+        self.skip(3);
+        if self.state().rax == BARRIERS_KEY {
+            self.state().rax = stats::BARRIERS.get();
+            return;
+        }
         let counted = tsc_counts_instructions();
         let state = self.state();
         state.rax = counted.into();
@@ -36,6 +42,5 @@ impl Vcpu {
         [state.r8, state.r9, state.r10_to_r15[0], state.r10_to_r15[1]] = stats::INSTRUCTIONS
             .each_ref()
             .map(|level| if counted { level.get() } else { 0 });
-        self.skip(3);
     }
 }

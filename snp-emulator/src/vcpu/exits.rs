@@ -9,7 +9,7 @@ use super::Vcpu;
 use super::events::Exception;
 use super::linear::{Linear, is_paging};
 use super::planes::Activity;
-use super::vmcb::{MSR_EFER, exit};
+use super::vmcb::{MSR_EFER, MSR_PRED_CMD, exit};
 use crate::memory::Denied;
 use crate::{stats, stop};
 
@@ -123,9 +123,10 @@ impl Vcpu {
         }
     }
 
-    /// Hardware serves three of the intercepted MSRs itself. The rest raise #VC.
+    /// Hardware serves four of the intercepted MSRs itself. The rest raise #VC.
     fn msr(&mut self) {
         const SEV_AND_ES_ENABLED: u64 = 0b11;
+        const IBPB: u64 = 1;
         let write = self.work.vmcb.control.exit_info1 != 0;
         let Vmsa {
             rax,
@@ -142,7 +143,14 @@ impl Vcpu {
                 let active = EferFlags::LONG_MODE_ACTIVE.bits();
                 self.state().efer = written & !active | efer & active | EFER_SVME;
             }
-            (MSR_SEV_STATUS, true) => return self.raise(Exception::GeneralProtection(0)),
+            (MSR_PRED_CMD, true) if written & !IBPB == 0 => {
+                if written == IBPB && self.state().vmpl == 0 {
+                    stats::BARRIERS.count();
+                }
+            }
+            (MSR_PRED_CMD, _) | (MSR_SEV_STATUS, true) => {
+                return self.raise(Exception::GeneralProtection(0));
+            }
             (msr @ (MSR_GHCB | MSR_SEV_STATUS), false) => {
                 let status = sev_features << 2 | SEV_AND_ES_ENABLED;
                 let value = if msr == MSR_GHCB {

@@ -25,6 +25,8 @@ pub mod exit {
     pub const NESTED_PAGE_FAULT: u64 = 0x400;
 }
 
+/// The MSR through which software asks for an indirect branch prediction barrier (IBPB).
+pub const MSR_PRED_CMD: u32 = 0x49;
 /// The EFER MSR.
 pub const MSR_EFER: u32 = 0xC000_0080;
 /// The MSR that names the page where VMRUN keeps the host's state.
@@ -97,12 +99,13 @@ pub struct InterceptMaps {
 }
 
 impl InterceptMaps {
-    /// As under KVM: every port, and every MSR that a VMSA does not hold.
+    /// As under KVM: every port, and every MSR that a VMSA does not hold. KVM also lets writes
+    /// of PRED_CMD through, but the emulator has to see them to count them.
     pub fn new(arena: &mut Arena) -> &'static Self {
         const READ: u8 = 1;
         const WRITE: u8 = 2;
-        // SPEC_CTRL, PRED_CMD, SYSENTER, PAT and XSS; then SYSCALL, the bases and TSC_AUX.
-        let own = [0x48, 0x49, 0x174, 0x175, 0x176, 0x277, 0xDA0].into_iter();
+        // SPEC_CTRL, SYSENTER, PAT and XSS; then SYSCALL, the bases and TSC_AUX.
+        let own = [0x48, 0x174, 0x175, 0x176, 0x277, 0xDA0].into_iter();
         let own = own
             .chain(0xC000_0081..=0xC000_0084)
             .chain(0xC000_0100..=MSR_TSC_AUX);

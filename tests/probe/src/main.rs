@@ -12,6 +12,7 @@ macro_rules! saw {
     }};
 }
 
+mod counters;
 mod delivery;
 mod interrupts;
 mod levels;
@@ -33,6 +34,7 @@ fn main(mut cpu: Cpu) -> ! {
         waking::second_cpu();
     }
     parameters::probe(&mut cpu);
+    counters::probe(&mut cpu);
     rmp::probe(&mut cpu);
     levels::probe(&mut cpu);
     delivery::probe(&mut cpu);

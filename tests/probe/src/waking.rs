@@ -1,25 +1,15 @@
 //! Starting a lower level on a vCPU whose VMPL0 has halted.
 
-use core::arch::asm;
-
 use snp::ghcb::{ApOperation, ApRequest};
 use snp::vmsa::SevFeatures;
 use spin::Once;
 use svsm_machine::{Cpu, host};
 
+use crate::counters::host_exits;
 use crate::levels;
 
 static MAY_HALT: Once = Once::new();
 static WOKEN: Once<bool> = Once::new();
-
-/// The emulator's count, which a HLT adds to.
-fn host_exits() -> u64 {
-    const COUNTERS: u64 = u64::from_le_bytes(*b"counts\0\0");
-    let exits;
-    // SAFETY: the emulator changes only registers that a call may change.
-    unsafe { asm!("vmmcall", in("rax") COUNTERS, lateout("rdx") exits, clobber_abi("C")) };
-    exits
-}
 
 pub fn probe(cpu: &mut Cpu) {
     let request = ApRequest {

@@ -197,6 +197,15 @@ fn switches_are_counted() {
     assert!(stats["ticks"].as_u64().unwrap() >= 6, "{stats}");
 }
 
+/// The probe writes PRED_CMD four times, once with no command in it.
+#[test]
+fn a_barrier_is_counted_and_is_no_host_exit() {
+    saw(&[
+        ("IBPB is offered", "true"),
+        ("barriers and host exits", "(3, 0)"),
+    ]);
+}
+
 #[test]
 fn a_damaged_image_is_refused() {
     let (folder, whole) = (scratch(), fs::read(build("tests/probe.igvm")).unwrap());
