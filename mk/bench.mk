@@ -1,46 +1,90 @@
 # The benchmarks: docs/performance.md explains them.
 
 BENCH := $(BUILD)/bench
-BENCH_CC = $(CC) -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -Ibench/trace
 BENCH_HEADERS := $(wildcard bench/guest/*.h) bench/trace/marks.h
-# The microbenchmarks borrow the driver's cases' runner and loader.
-MICRO_SOURCES := $(addprefix bench/guest/,calls.c code.S measure.c pages.c timing.c) \
-	$(addprefix tests/guest/driver-cases/,main.c load.c)
 BENCH_RUN := $(BENCH)/nestedsgx-bench --build $(BUILD)
 
-.PHONY: bench bench-docs bench-profile bench-tools lint-bench
+.PHONY: bench bench-profile bench-docs bench-boot bench-tools
 
-bench: all bench-tools ## Run the benchmarks; BENCHES="GROUP..." selects some
+bench: all bench-tools workloads ## Run the benchmarks; BENCHES="GROUP..." selects some
 	$(BENCH_RUN) $(BENCHES)
 
-bench-profile: cli firmware driver bench-tools ## Show where the instructions of each kind of call go
-	install -C -D $(FIRMWARE_OUT)/svsm $(BUILD)/obj/svsm.elf
+bench-profile: cli bare-metal driver bench-tools ## Show where the instructions of each kind of call go
+	install -C -D $(BARE_METAL_OUT)/svsm $(BUILD)/obj/svsm.elf
 	$(BENCH_RUN) --profile $(or $(BENCHES),calls)
 
 bench-docs: bench-tools ## Put the last results of `make bench` into docs/performance.md
 	$(BENCH_RUN) --update docs/performance.md
 
-guest-tests: bench-tools
-lint: lint-bench
+bench-boot: all plain-run ## Compare the time to boot with that of plain QEMU
+	cargo run --locked --package system-tests --bin bench-boot
 
 bench-tools: setup $(addprefix $(BENCH)/,micro regions trace.so)
 	install -C bench/trace/traced-qemu $(BENCH)
 	cargo build --locked --package nestedsgx-bench
 	install -C $(TARGET_DIR)/debug/nestedsgx-bench $(BENCH)
 
-$(BENCH)/micro: $(MICRO_SOURCES) $(BENCH_HEADERS) $(wildcard tests/guest/driver-cases/*.h) \
-		$(ABI_HEADER) $(BUILD)/tests/signing-key.pem
-	@mkdir -p $(@D)
-	$(BENCH_CC) -pthread -I$(dir $(ABI_HEADER)) -Itests/guest/driver-cases -Wa,-I$(BUILD)/tests \
-		-o $@ $(filter %.c %.S,$^) -lcrypto
+$(BENCH)/micro: $(addprefix bench/guest/,calls.c code.S measure.c pages.c timing.c) $(BENCH_HEADERS) $(CASE_RUNNER)
+	$(COMPILE) -Ibench/trace $(WITH_CASE_RUNNER)
 
 $(BENCH)/regions: bench/guest/regions.c $(BENCH_HEADERS)
-	@mkdir -p $(@D)
-	$(BENCH_CC) -o $@ $<
+	$(COMPILE) -Ibench/trace
 
 $(BENCH)/trace.so: bench/trace/trace.c bench/trace/marks.h
-	@mkdir -p $(@D)
-	$(BENCH_CC) -Wno-unused-parameter -shared -fPIC -o $@ $<
+	$(COMPILE) -Wno-unused-parameter -shared -fPIC
 
-lint-bench: setup-lint
-	shellcheck bench/trace/traced-qemu
+# The workloads, each as an enclave and as a native program. `make` leaves them out.
+
+WORKLOAD_NAMES := compute memory hash-join sqlite tls
+WORKLOADS := $(addprefix $(BUILD)/bench/workloads/,$(WORKLOAD_NAMES))
+NATIVE_TARGET := x86_64-unknown-linux-gnu
+NATIVE_ELF := $(TARGET_DIR)/sgx/$(NATIVE_TARGET)/release
+
+# What the enclave target implies, so that both sides run the same instructions: its hardening
+# against LVI; no RELRO, with which every call between crates would be an indirect one; and, as an
+# enclave has no CPUID, cryptography that is chosen when it is compiled.
+# rustc warns that it does not know the two LVI features, and passes them to LLVM, which does.
+NATIVE_RUSTFLAGS := -Ctarget-feature=+rdrand,+rdseed,+lvi-cfi,+lvi-load-hardening \
+	-Cllvm-args=--x86-experimental-lvi-inline-asm-hardening -Crelro-level=off \
+	--cfg=aes_backend="soft" --cfg=polyval_backend="soft" --cfg=sha2_backend="soft" \
+	--cfg=getrandom_backend="rdrand"
+
+# The standard library is built with those flags too, and with the enclave's memcpy and its kin.
+cargo_native = CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUSTFLAGS='$(NATIVE_RUSTFLAGS)' \
+	$(CARGO_STD) build --locked --release --manifest-path bench/workloads/Cargo.toml \
+	--target-dir $(TARGET_DIR)/sgx --target $(NATIVE_TARGET) \
+	-Zbuild-std=std,panic_unwind -Zbuild-std-features=compiler-builtins-mem
+
+# SQLite is compiled once, from the source in libsqlite3-sys, and both sides link that object.
+SQLITE_CFLAGS := -O2 -fPIE -ffunction-sections -fdata-sections -fno-stack-protector -U_FORTIFY_SOURCE \
+	$(addprefix -DSQLITE_,OS_OTHER THREADSAFE=0 TEMP_STORE=3 ZERO_MALLOC DEFAULT_MEMSTATUS=0) \
+	$(addprefix -DSQLITE_OMIT_,AUTOINIT LOAD_EXTENSION LOCALTIME WAL)
+# Cargo does not watch the library, only its path. So the path changes with what goes into it.
+SQLITE_DIR := $(TARGET_DIR)/sgx/sqlite-$(firstword $(shell \
+	{ echo $(SQLITE_CFLAGS); grep -A1 'name = "libsqlite3-sys"' bench/workloads/Cargo.lock; } | cksum))
+SQLITE_ENV := SQLITE3_LIB_DIR=$(SQLITE_DIR) SQLITE3_STATIC=1 SQLITE3_NO_PKG_CONFIG=1
+
+.PHONY: workloads compile-workloads
+
+workloads: $(WORKLOADS) $(WORKLOADS:=.sig) ## Build the benchmark's workloads, as enclaves and natively
+
+compile-workloads: setup-sgx $(SQLITE_DIR)/libsqlite3.a
+	$(SQLITE_ENV) $(call cargo_sgx,build,bench/workloads) $(WORKLOAD_NAMES:%=--package %)
+	$(SQLITE_ENV) $(cargo_native) $(WORKLOAD_NAMES:%=--package %)
+
+$(SQLITE_DIR)/libsqlite3.a: | setup
+	@mkdir -p $(@D)
+	manifest=$$(cargo metadata --locked --format-version 1 --filter-platform $(NATIVE_TARGET) \
+		--manifest-path bench/workloads/Cargo.toml | grep -o '[^"]*/libsqlite3-sys[^"]*/Cargo.toml') && \
+	$(CC) $(SQLITE_CFLAGS) -c "$${manifest%/*}/sqlite3/sqlite3.c" -o $(@D)/sqlite3.o
+	$(AR) rcs $@ $(@D)/sqlite3.o
+
+$(foreach folder,$(SGX_ELF) $(NATIVE_ELF),$(WORKLOAD_NAMES:%=$(folder)/%)): compile-workloads ;
+
+$(WORKLOADS): $(BUILD)/bench/workloads/%: $(NATIVE_ELF)/%
+	install -D $< $@
+
+# The heap has room for the 16 MiB that bench/workloads/frame takes from it.
+$(WORKLOADS:=.sgxs): ENCLAVE_SIZES = --heap-size 0x1010000 --stack-size 0x40000 --threads 1
+$(WORKLOADS:=.sgxs): $(BUILD)/bench/workloads/%.sgxs: $(SGX_ELF)/% mk/bench.mk
+	$(ELF_TO_SGXS)

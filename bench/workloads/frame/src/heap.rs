@@ -10,7 +10,7 @@ use dlmalloc::Dlmalloc;
 
 const PAGE_SIZE: usize = 4096;
 
-/// The enclaves' heap size in `mk/workloads.mk` leaves room for this.
+/// The enclaves' heap size in `mk/bench.mk` leaves room for this.
 #[repr(align(4096))]
 struct Pages(#[expect(dead_code)] [u8; 16 << 20]);
 

@@ -1,0 +1,133 @@
+# What the tests run and boot, built into build/tests. mk/test.mk runs the tests.
+
+FIXTURES := $(BUILD)/tests
+
+.PHONY: guest-tests driver-tests sgx-selftests stock-clients test-enclave compile-test-enclave
+.PHONY: test-sysroot probe own-guest plain-run
+
+# Linux modules. Each NAME has its NAME_sources, and gives NAME.ko with underscores for hyphens.
+
+TEST_MODULES := backing-store bad-kernel epc-reader other-driver remap
+
+backing-store_sources := $(wildcard tests/guest/backing-store/* nestedsgx-driver/*.h) $(ABI_HEADER)
+bad-kernel_sources := $(wildcard tests/guest/bad-kernel/module/* nestedsgx-driver/vectors.*)
+epc-reader_sources := $(wildcard tests/guest/epc-reader/*) nestedsgx-driver/compat.h
+other-driver_sources := $(wildcard tests/guest/other-driver/* nestedsgx-driver/*.h) \
+	nestedsgx-driver/svsm.c $(ABI_HEADER)
+remap_sources := $(wildcard tests/guest/remap/*)
+
+.PHONY: $(TEST_MODULES:%=module-%)
+
+$(TEST_MODULES:%=module-%): module-%: setup
+	$(call kbuild,$*,$($*_sources))
+	install -C -D -m 644 -t $(FIXTURES) $(BUILD)/obj/$*/$(subst -,_,$*).ko
+
+# Programs for the guest
+
+guest-tests: driver-tests sgx-selftests stock-clients bench-tools $(TEST_MODULES:%=module-%) \
+	$(addprefix $(FIXTURES)/,bad-kernel client-cases entry-cases dcap-cases released-ioctls)
+
+driver-tests: module-backing-store $(addprefix $(FIXTURES)/,driver-cases debuggee enclave_registers.so)
+	@scripts/setup test-packages
+	install -C -t $(FIXTURES) tests/guest/with-swap
+	@# insmod tells a compressed module by its contents.
+	install -C -m 644 $(KERNEL_MODULES)/kernel/drivers/block/brd.ko* $(FIXTURES)/brd.ko
+
+$(FIXTURES)/driver-cases: $(wildcard $(CASES)/*) tests/guest/backing-store/backing_store.h
+$(FIXTURES)/debuggee: tests/guest/debuggee/debuggee.c $(wildcard $(CASES)/*.S) $(CASES)/call.c
+$(FIXTURES)/driver-cases $(FIXTURES)/debuggee: $(CASE_RUNNER)
+	$(COMPILE) $(WITH_CASE_RUNNER) -Itests/guest/backing-store -ldl
+
+$(FIXTURES)/enclave_registers.so: tests/guest/debuggee/enclave_registers.c $(filter %.h,$(CASE_RUNNER))
+	$(COMPILE) $(WITH_ABI) -I$(CASES) -shared -fPIC -ldl
+
+# It plays a bad guest kernel and bad enclaves, and reads the emulator's counters as the benchmarks do.
+$(FIXTURES)/bad-kernel: $(wildcard tests/guest/bad-kernel/*.[chS] tests/guest/bad-enclave/*.[chS]) \
+		$(filter %.h,$(bad-kernel_sources)) bench/guest/counters.h $(CASE_RUNNER)
+	$(COMPILE) $(WITH_CASE_RUNNER) -fno-strict-aliasing -Itests/guest/bad-kernel -Ibench/guest -Ibench/trace
+
+# It sees only the first release's header, which lies beside it.
+$(FIXTURES)/released-ioctls: $(wildcard tests/released/ioctls/*)
+	$(COMPILE)
+
+sgx-selftests: setup setup-linux-source
+	@mkdir -p $(FIXTURES)/$@
+	$(MAKE) -s -C $(LINUX_SOURCE)/tools/testing/selftests/sgx OUTPUT=$(abspath $(FIXTURES)/$@)
+	@# That Makefile builds nothing, and succeeds, if its check of the compiler fails.
+	@test -x $(FIXTURES)/$@/test_sgx
+
+# Users of the guest's libraries
+
+$(FIXTURES)/client-cases: $(CLIENT)/tests/guest.c $(CLIENT)/include/nestedsgx_client.h $(ABI_HEADER) | client
+	$(COMPILE) $(WITH_ABI) -I$(BUILD)/include -L$(BUILD)/lib -lnestedsgx_client -Wl,-rpath,'$$ORIGIN/../lib'
+
+WITH_ENTRY = -L$(SDK) -Wl,--no-as-needed,-rpath,'$$ORIGIN/../lib/nestedsgx/sdk' -lnestedsgx_entry -ldl
+
+$(FIXTURES)/entry-cases: $(addprefix $(ENTRY)/tests/,guest.c code.S harness.S harness.h) $(CASE_RUNNER) \
+		| $(SDK)/libnestedsgx_entry.so
+	$(COMPILE) $(WITH_CASE_RUNNER) $(WITH_ENTRY)
+
+$(FIXTURES)/entry-image: $(ENTRY)/tests/native.c | $(SDK)/libnestedsgx_entry.so
+	$(COMPILE) $(WITH_ABI) $(WITH_ENTRY)
+
+# An application that brings DCAP libraries of its own, and finds them by its RUNPATH.
+DECOYS := $(addprefix $(FIXTURES)/decoys/,libsgx_dcap_ql.so.1 libsgx_dcap_quoteverify.so.1)
+
+$(DECOYS): sgx-sdk-patches/tests/dcap.c
+	$(COMPILE) -DDECOY -shared -fPIC -Wl,-soname,$(@F)
+
+$(FIXTURES)/dcap-cases: sgx-sdk-patches/tests/dcap.c $(DECOYS)
+	$(COMPILE) -Wl,--no-as-needed,--enable-new-dtags,-rpath,'$$ORIGIN/decoys' $(DECOYS)
+
+STOCK_CLIENTS := --manifest-path sgx-sdk-patches/tests/stock-clients/Cargo.toml
+
+stock-clients: setup
+	cargo build --locked $(STOCK_CLIENTS)
+	install -C -D -t $(FIXTURES) $(TARGET_DIR)/debug/stock-clients
+
+# Enclaves
+
+test-enclave: $(FIXTURES)/exerciser.sig compile-samples test-sysroot
+	install -C $(SGX_ELF)/seal $(FIXTURES)/seal.elf
+
+compile-test-enclave: setup-sgx
+	$(call cargo_sgx,build,tests/enclave)
+
+$(SGX_ELF)/exerciser: compile-test-enclave ;
+
+$(FIXTURES)/exerciser.sgxs: $(SGX_ELF)/exerciser mk/tools.mk
+	$(ELF_TO_SGXS)
+
+# For the test of the Cargo runner: what `rustup target add` would install, from the standard library
+# that the other enclaves have compiled. The test's own Cargo then needs no unstable switch.
+
+SGX_SYSROOT_LIB := $(FIXTURES)/sysroot/lib/rustlib/$(SGX_TARGET)/lib
+# That enclave has no dependencies, so each library that Cargo names is one of these.
+test-sysroot: setup-sgx
+	@rm -rf $(SGX_SYSROOT_LIB) && mkdir -p $(SGX_SYSROOT_LIB)
+	$(call cargo_sgx,build,tests/enclave),test --message-format json-render-diagnostics >$(FIXTURES)/sysroot/units.json
+	cp $$(grep -o '[^"]*\.rlib' $(FIXTURES)/sysroot/units.json) $(CACHE)/libunwind/libunwind.a $(SGX_SYSROOT_LIB)
+
+# Other things to boot
+
+# The image that tests the emulator.
+probe: setup
+	$(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package snp-probe
+	@mkdir -p $(FIXTURES)
+	$(PACK) "$(BARE_METAL_OUT)/snp-probe" --output $(FIXTURES)/probe.igvm
+
+# For `run --kernel` and `run --disk`.
+own-guest: cli driver $(FIXTURES)/loader.efi
+	@scripts/setup test-packages
+	tests/guest/own-guest/make-initrd $(BUILD) $(KERNEL_MODULES) $(FIXTURES)/own-initrd.cpio
+
+$(FIXTURES)/loader.efi: tests/guest/own-guest/loader.S
+	@mkdir -p $(@D)
+	$(CC) -c -o $@.o $<
+	ld -m i386pep --subsystem 10 --entry start --strip-all -o $@ $@.o
+
+# The usual guest with no SNP beneath it.
+plain-run: setup
+	cargo build --locked --package system-tests --bin plain-run
+	install -C -D $(TARGET_DIR)/debug/plain-run $(FIXTURES)/plain-run
+	ln -sf $(abspath $(OVMF)) $(FIXTURES)/OVMF.fd

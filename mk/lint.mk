@@ -1,0 +1,55 @@
+# `make lint`: rustfmt, clippy on every target, shellcheck, and the modules with W=1 and sparse.
+
+LINTS := lint-format lint-native lint-enclaves lint-bare-metal lint-driver lint-scripts
+MODULE_LINTS := $(addprefix lint-module-,driver $(TEST_MODULES))
+
+.PHONY: lint $(LINTS) $(MODULE_LINTS)
+
+lint: $(LINTS) ## Run rustfmt, clippy, shellcheck and sparse
+
+$(LINTS) $(MODULE_LINTS): setup setup-lint
+
+lint-format:
+	cargo fmt --all --check
+	cargo fmt --manifest-path samples/Cargo.toml --all --check
+	cargo fmt --manifest-path bench/workloads/Cargo.toml --all --check
+	cargo fmt --manifest-path tests/cargo-workspace/Cargo.toml --all --check
+	cargo fmt --manifest-path tests/enclave/Cargo.toml --check
+	cargo fmt $(STOCK_CLIENTS) --check
+	rustfmt --check --edition 2021 samples/teaclave/*.rs
+
+NATIVE_PACKAGES := --workspace $(BARE_METAL_PACKAGES:%=--exclude %)
+LIST_PACKAGES := cargo tree --locked --depth 0
+
+# The first line keeps a new crate from going untested, as test-crates runs the default members.
+lint-native:
+	@test "$$($(LIST_PACKAGES))" = "$$($(LIST_PACKAGES) $(NATIVE_PACKAGES) --exclude system-tests)" || \
+		{ echo 'Each crate must be in default-members of Cargo.toml, or in BARE_METAL_PACKAGES' >&2; false; }
+	cargo clippy --locked $(NATIVE_PACKAGES) --all-targets -- -D warnings
+	cargo clippy --locked $(STOCK_CLIENTS) -- -D warnings
+	$(call cargo_tls_client,clippy) -- -D warnings
+	$(CC) $(C_FLAGS) -fsyntax-only samples/gramine/visits.c
+
+# The workloads have no conditional compilation, so their native build needs no run of its own.
+lint-enclaves: setup-sgx
+	$(call cargo_sgx,clippy,samples) $(ONLY_ENCLAVES) -- -D warnings
+	$(call cargo_sgx,clippy,tests/enclave) -- -D warnings
+	$(SQLITE_ENV) $(call cargo_sgx,clippy,bench/workloads) -- -D warnings
+
+# As in the build, the emulator's features are kept apart from the monitor's.
+lint-bare-metal:
+	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) \
+		$(addprefix --package ,$(filter-out snp-emulator,$(BARE_METAL_PACKAGES))) -- -D warnings
+	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) --package snp-emulator -- -D warnings
+
+lint-driver: $(MODULE_LINTS)
+
+$(MODULE_LINTS): lint-module-%:
+	$(call kbuild,lint-$*,$($*_sources),W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error)
+
+SCRIPTS = .ci/run $(shell find scripts -type f) $(addprefix packaging/,notices stage install dist) \
+	bench/trace/traced-qemu samples/demo samples/key-transfer/configure $(wildcard tests/packages/*) \
+	$(addprefix tests/,reproducible run-suites guest/with-swap guest/own-guest/init guest/own-guest/make-initrd)
+
+lint-scripts:
+	shellcheck --external-sources $(SCRIPTS)

@@ -1,0 +1,82 @@
+# What users get: the command, the bare-metal images, the driver and the guest's libraries.
+
+.PHONY: cli simd image bare-metal driver client
+
+# The command
+
+# It finds QEMU and the kernel through links beside its other files.
+cli: setup client ## Build the nestedsgx command and the guest's initramfs
+	cargo build --locked --release --package nestedsgx
+	cargo rustc --locked --release --package nestedsgx-init -- -C target-feature=+crt-static -C strip=symbols
+	install -C -D $(TARGET_DIR)/release/nestedsgx $(BUILD)/bin/nestedsgx
+	@mkdir -p $(LIB)
+	scripts/make-initramfs $(TARGET_DIR)/release/nestedsgx-init $(KERNEL_MODULES) $(LIB)/initramfs.cpio
+	ln -sf $(abspath $(KERNEL)) $(LIB)/vmlinuz
+	ln -sf $(abspath $(or $(shell command -v $(QEMU)),$(QEMU))) $(LIB)/qemu-system-x86_64
+
+# The monitor and the emulator
+
+IMAGE := $(LIB)/nestedsgx.igvm
+PACK_MONITOR = $(PACK) "$(BARE_METAL_OUT)/svsm" --ovmf "$(OVMF)" --ovmf-version "$(OVMF_VERSION)"
+
+SIMD_FLAGS := --locked --profile bare-metal --package svsm-simd -Zbuild-std=core \
+	-Zjson-target-spec --target svsm/simd/x86_64-simd-none.json
+SIMD_OUT := $(TARGET_DIR)/x86_64-simd-none/bare-metal
+export SVSM_SIMD_OBJECT := $(SIMD_OUT)/simd.o
+
+# One object that exports nothing else: its memcpy must not replace the monitor's.
+simd: setup
+	$(CARGO_BARE_METAL) rustc $(SIMD_FLAGS) --crate-type staticlib
+	$(RUST_LLD) -r --gc-sections $(addprefix --undefined simd_,sha256 encrypt decrypt) \
+		-o $(SVSM_SIMD_OBJECT).new $(SIMD_OUT)/libsvsm_simd.a
+	objcopy --wildcard --keep-global-symbol 'simd_*' $(SVSM_SIMD_OBJECT).new
+	install -C $(SVSM_SIMD_OBJECT).new $(SVSM_SIMD_OBJECT)
+
+# Each file is replaced in one step, so that a VM which is starting never reads half of one.
+image: simd ## Build the IGVM image alone; IMAGE=FILE says where
+	$(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package svsm
+	@mkdir -p $(dir $(IMAGE))
+	$(PACK_MONITOR) --output $(IMAGE).new
+	@mv $(IMAGE).new $(IMAGE)
+
+# The emulator has no heap, so Cargo must not merge its features with the monitor's.
+bare-metal: image ## Build the monitor's images and the emulator
+	$(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package snp-emulator
+	@mkdir -p $(LIB)
+	$(PACK_MONITOR) --vmsa-in-ram --output $(LIB)/nestedsgx-vmsa-in-ram.igvm.new
+	@mv $(LIB)/nestedsgx-vmsa-in-ram.igvm.new $(LIB)/nestedsgx-vmsa-in-ram.igvm
+	objcopy --output-target binary "$(BARE_METAL_OUT)/snp-emulator" $(LIB)/snp-emulator.rom.new
+	@mv $(LIB)/snp-emulator.rom.new $(LIB)/snp-emulator.rom
+
+# The driver
+
+driver_sources := $(wildcard nestedsgx-driver/*) $(ABI_HEADER)
+
+driver: setup ## Build the Linux module
+	$(call kbuild,driver,$(driver_sources))
+	strip --strip-debug -o $(BUILD)/obj/driver/stripped.ko $(BUILD)/obj/driver/nestedsgx.ko
+	install -C -D -m 644 $(BUILD)/obj/driver/stripped.ko $(LIB)/nestedsgx.ko
+
+# What stands in for Intel's software in the guest: the entry library, the DCAP libraries and the
+# AESM service. Also the client library and the quoting command beneath and beside them.
+
+SDK := $(LIB)/sdk
+CLIENT := sgx-sdk-patches/client
+ENTRY := sgx-sdk-patches/entry
+
+# Naming the command too gives the dependencies the features with which they are built already.
+client: setup $(SDK)/libnestedsgx_entry.so ## Build the libraries and services for programs in the guest
+	cargo build --locked --release --package nestedsgx \
+		$(addprefix --package nestedsgx-,client quote aesm dcap-ql dcap-quoteverify manuals)
+	install -C -D -t $(BUILD)/bin $(TARGET_DIR)/release/nestedsgx-quote
+	install -C -D -t $(BUILD)/lib $(TARGET_DIR)/release/libnestedsgx_client.so
+	install -C -D -m 644 -t $(BUILD)/include $(CLIENT)/include/nestedsgx_client.h
+	install -C -t $(LIB) $(TARGET_DIR)/release/nestedsgx-aesm
+	for library in libsgx_dcap_ql.so libsgx_dcap_quoteverify.so; do \
+		install -C $(TARGET_DIR)/release/$$library $(SDK)/$$library.1 && \
+		ln -sf $$library.1 $(SDK)/$$library || exit; \
+	done
+
+# entry.c says why it must leave the vector registers alone, as lazy binding might not.
+$(SDK)/libnestedsgx_entry.so: $(wildcard $(ENTRY)/*.[chS]) $(ABI_HEADER) | setup
+	$(COMPILE) $(WITH_ABI) -shared -fPIC -fvisibility=hidden -mgeneral-regs-only -Wl,-z,now,-z,defs,-soname,$(@F)

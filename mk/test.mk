@@ -1,0 +1,112 @@
+# The test suites, and the longer runs that `make test` leaves out. mk/fixtures.mk builds what they need.
+
+export NESTEDSGX_TEST_DATA ?= $(abspath $(wildcard ../shared/attestation-data))
+ifeq ($(NESTEDSGX_TEST_DATA),)
+unexport NESTEDSGX_TEST_DATA
+endif
+export NESTEDSGX_BUILD := $(abspath $(BUILD))
+
+# The parts of `make test`. Each is made even if another has failed. The native ones need no VM.
+NATIVE_SUITES := test-crates test-entry-library test-channel
+OTHER_SUITES := test-system test-sdks test-install test-packages test-bare-sources
+RUN_SUITES := tests/run-suites $(BUILD)/tests/logs
+
+.PHONY: test test-native test-host $(NATIVE_SUITES) $(OTHER_SUITES)
+
+test: setup ## Run the tests that every change must pass, and list those that fail
+	@MAKE=$(MAKE) $(RUN_SUITES) $(NATIVE_SUITES) $(OTHER_SUITES)
+
+test-native: setup ## Run the tests that need no VM
+	@MAKE=$(MAKE) $(RUN_SUITES) $(NATIVE_SUITES)
+
+# Its name in the first release.
+test-host: test-native
+
+test-crates: setup
+	cargo test --locked --no-fail-fast
+
+test-entry-library: $(FIXTURES)/entry-image
+	$<
+
+test-channel: setup
+	$(call cargo_tls_client,test) --package attested-channel --lib
+
+test-system: all plain-run test-enclave probe guest-tests own-guest ## Run the tests that boot VMs; TESTS=WORD selects by name
+	@rm -rf $(BUILD)/tests/scratch
+	cargo test --locked --no-fail-fast --package system-tests -- $(TESTS)
+
+test-sdks: $(if $(SDKS_PRESENT),all) ## Run the samples for Intel's SDK, Teaclave and Gramine, where installed
+	$(if $(SDKS_PRESENT),cargo test --locked --package system-tests --test system -- \
+		--ignored $(SDKS_PRESENT:%=sdks::%::))
+	@$(foreach name,$(SDKS_ABSENT),echo 'skipped: sdks::$(name), which needs $($(name)_lacks)';)
+
+test-install: all ## Test `make install` and `make uninstall`
+	tests/packages/make-install $(BUILD)
+
+test-packages: all setup-dist stock-clients ## Test the packages and the tarball in a new Debian root
+	@scripts/setup test-packages
+	packaging/dist $(BUILD) $(VERSION) 0 $(BUILD)/tests/dist
+	tests/packages/run $(BUILD) $(KERNEL_BUILD)
+
+test-bare-sources:
+	tests/packages/bare-sources
+
+# Before a release
+
+.PHONY: test-release test-reproducible newest-kernel test-system-newest test-newest-briefly test-briefly
+
+test-release: test-reproducible test-newest-briefly ## Run the tests that a release must pass as well: a second build, and the newest kernel
+
+# The second build borrows the packer, and the parts of the cache that do not go through the compiler.
+test-reproducible: cli image ## Build the image again in another folder, and compare
+	tests/reproducible $(IMAGE) PACK=$(TARGET_DIR)/debug/svsm-pack OVMF=$(abspath $(OVMF)) \
+		OVMF_VERSION="$(OVMF_VERSION)" $(foreach name,QEMU KERNEL KERNEL_MODULES,$(name)=$($(name)))
+
+# Debian's newest kernel in the place of 6.12. All that depends on it gets a build folder of its own.
+NEWEST_KERNEL := $(CACHE)/newest-kernel
+ON_NEWEST_KERNEL = BUILD=$(BUILD)/newest-kernel KERNEL=$(NEWEST_KERNEL)/vmlinuz \
+	KERNEL_MODULES=$(NEWEST_KERNEL)/modules KERNEL_BUILD=$(NEWEST_KERNEL)/build
+
+newest-kernel: ## Build everything for Debian's newest kernel, into build/newest-kernel/
+	@$(MAKE) $(ON_NEWEST_KERNEL) all
+
+test-system-newest: ## Run the tests that boot VMs on that kernel; TESTS=WORD selects by name
+	@$(MAKE) $(ON_NEWEST_KERNEL) test-system
+
+test-newest-briefly:
+	@$(MAKE) $(ON_NEWEST_KERNEL) test-briefly
+
+test-briefly: cli bare-metal driver driver-tests sgx-selftests
+	cargo test --locked --package system-tests --test system -- --ignored another_kernel
+
+# The driver under load
+
+SOAK_CYCLES := 10000
+
+.PHONY: soak
+
+soak: cli bare-metal driver driver-tests ## Create and destroy SOAK_CYCLES enclaves under load
+	SOAK_CYCLES=$(SOAK_CYCLES) $(BUILD)/bin/nestedsgx run --root --cpus 4 --epc 8M \
+		--timeout $$((600 + 3 * $(SOAK_CYCLES))) -- $(FIXTURES)/with-swap $(FIXTURES)/driver-cases soak
+
+# Fuzzing with cargo-fuzz. The corpus grows in build/fuzz/corpus, and findings go beside it.
+
+FUZZERS := requests leaves core_protocol sigstruct verifier
+FUZZ_SECONDS := 600
+FUZZ := $(abspath $(BUILD))/fuzz
+FUZZ_OUT = $(TARGET_DIR)/fuzz/$(shell rustc --print host-tuple)/release
+
+.PHONY: fuzz fuzzers $(FUZZERS:%=fuzz-%)
+
+fuzz: $(FUZZERS:%=fuzz-%) ## Run each fuzzer for FUZZ_SECONDS; fuzz-NAME runs one
+
+# All the code under test forbids `unsafe`, so a sanitizer would only slow it down.
+fuzzers: setup
+	@scripts/setup cargo-fuzz
+	$(CACHE)/cargo-fuzz/bin/cargo-fuzz build --sanitizer none --debug-assertions --release \
+		--codegen-units 16 --features libfuzzer --target-dir $(TARGET_DIR)/fuzz
+
+$(FUZZERS:%=fuzz-%): fuzz-%: fuzzers
+	FUZZ_CORPUS=$(FUZZ)/corpus/$* $(FUZZ_OUT)/$* \
+		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=60 -print_final_stats=1 \
+		-artifact_prefix=$(FUZZ)/$*- $(FUZZ)/corpus/$* $(if $(filter verifier,$*),$(NESTEDSGX_TEST_DATA))
