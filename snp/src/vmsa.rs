@@ -115,7 +115,12 @@ pub struct Vmsa {
     _virtual_interrupts: u64,
     /// Why this state last stopped running.
     pub exit_code: u64,
-    _reserved_3c8: [u64; 4],
+    _virtual_top_of_memory: u64,
+    /// With `pcpu_id`, how the processor tells whether the TLB is still this VMSA's. Both start as
+    /// zero, and are the processor's from then on.
+    pub tlb_id: u64,
+    pub pcpu_id: u64,
+    _event_injection: u64,
     pub xcr0: u64,
     _reserved_3f0: [u64; 2],
     pub vectors: VectorState,
@@ -124,7 +129,8 @@ pub struct Vmsa {
 crate::assert_layout!(
     Vmsa, 0x670, vmpl @ 0xCA, efer @ 0xD0, xss @ 0x140, rip @ 0x178, rsp @ 0x1D8, rax @ 0x1F8,
     cr2 @ 0x240, pat @ 0x268, pkru @ 0x2E8, rcx @ 0x308, rbp @ 0x328, r8 @ 0x340,
-    sev_features @ 0x3B0, exit_code @ 0x3C0, xcr0 @ 0x3E8, vectors @ 0x400,
+    sev_features @ 0x3B0, exit_code @ 0x3C0, tlb_id @ 0x3D0, pcpu_id @ 0x3D8, xcr0 @ 0x3E8,
+    vectors @ 0x400,
 );
 
 impl Vmsa {

@@ -131,6 +131,9 @@ impl<'a, H: Hardware> Guest<'a, H> {
         {
             return Err(Error::INVALID_PARAMETER);
         }
+        // All levels share one ASID. With forged values here, the processor might let the guest
+        // keep VMPL0's TLB entries (APM volume 2, 15.36.15).
+        (self.memory.hardware).write(address | TLB_ID, [0u64; 2].as_bytes())?;
         // Linux reads the page again after this call.
         let runnable = Adjustment {
             vmpl: GUEST_VMPL,
@@ -154,9 +157,13 @@ impl<'a, H: Hardware> Guest<'a, H> {
         });
     }
 
-    /// DELETE_VCPU. It fails for a VMSA that is running or making a call.
+    /// DELETE_VCPU. It fails for a VMSA that is making a call.
     pub fn delete_vcpu(&self, vmsa: u64) -> Result<(), Error> {
         let claim = self.claim_page(vmsa, Role::Vmsa)?;
+        // The host need not have stopped this VMSA yet. A write to it waits until it has, and it
+        // cannot run again without SVME (COCONUT-SVSM, kernel/src/protocols/core.rs).
+        let efer: u64 = read(&self.memory.hardware, vmsa | EFER)?;
+        (self.memory.hardware).write(vmsa | EFER, (efer & !EFER_SVME).as_bytes())?;
         // One RMPADJUST both ends the page's life as a VMSA and makes it writable.
         self.memory
             .grant(vmsa, PageSize::Small, Permissions::all())?;
@@ -205,6 +212,7 @@ fn read<T: FromBytes + IntoBytes>(hardware: &impl Hardware, address: u64) -> Res
 
 const EFER: u64 = offset_of!(Vmsa, efer) as u64;
 const EXIT_CODE: u64 = offset_of!(Vmsa, exit_code) as u64;
+const TLB_ID: u64 = offset_of!(Vmsa, tlb_id) as u64;
 const VECTORS: u64 = offset_of!(Vmsa, vectors) as u64;
 
 /// The registers that carry a call's arguments and results, by their place in a VMSA.

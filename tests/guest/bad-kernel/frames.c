@@ -135,6 +135,18 @@ CASE(a_vmsa_cannot_claim_a_higher_level_or_other_features)
 	EQUAL(svsm(DELETE_VCPU, vmsa.address, 0, 0), 0);
 }
 
+CASE(a_vmsa_starts_with_no_tlb_and_ends_unable_to_run)
+{
+	struct frame vmsa = new_vmsa();
+
+	vmsa.words[VMSA_TLB_ID / 8] = vmsa.words[VMSA_PCPU_ID / 8] = ~0UL;
+	EQUAL(create_vcpu(vmsa.address, new_frame().address), 0);
+	EQUAL(vmsa.words[VMSA_TLB_ID / 8], 0);
+	EQUAL(vmsa.words[VMSA_PCPU_ID / 8], 0);
+	EQUAL(svsm(DELETE_VCPU, vmsa.address, 0, 0), 0);
+	EQUAL(vmsa.words[VMSA_EFER / 8], 0);
+}
+
 CASE(unmapping_waits_for_a_vcpu_that_spins_without_exits)
 {
 	struct victim victim = victim_start(0);

@@ -22,7 +22,13 @@ bool exitless(void);
 #define SECOND_APIC_ID	2
 #define SPARE_APIC_ID	(3 + exitless())
 
-enum { VMSA_VMPL = 0xca, VMSA_EFER = 0xd0, VMSA_FEATURES = 0x3b0 };
+enum {
+	VMSA_VMPL = 0xca,
+	VMSA_EFER = 0xd0,
+	VMSA_FEATURES = 0x3b0,
+	VMSA_TLB_ID = 0x3d0,
+	VMSA_PCPU_ID = 0x3d8,
+};
 
 enum { REMAP_CA, PVALIDATE, CREATE_VCPU, DELETE_VCPU };
 /* The low bits of a PVALIDATE entry. */

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use snp::ghcb::exit;
 use snp::rmp::{Adjustment, Failure, PageSize, Permissions};
 use snp::svsm::{Error, PvalidateEntry};
-use snp::vmsa::Vmsa;
+use snp::vmsa::{EFER_SVME, Vmsa};
 use svsm_core::frames::{Frames, Role};
 use svsm_core::memory::GuestMemory;
 use svsm_core::vcpus::{Guest, Register};
@@ -115,9 +115,7 @@ impl Hardware for &'static Model {
             if !page.validated {
                 return Err(RmpError::Gone);
             }
-            if page.running {
-                return Err(RmpError::Refused(Failure::IN_USE));
-            }
+            assert!(!page.running, "RMPADJUST meets a VMSA that is running");
             assert!(
                 to.permissions.is_empty() || page.bytes != [0xEE; 4096],
                 "the guest got a page that was not zeroed"
@@ -148,7 +146,12 @@ impl Hardware for &'static Model {
     }
 
     fn write(&self, address: u64, from: &[u8]) -> Result<(), Gone> {
-        self.bytes(address, from.len(), |bytes| bytes.copy_from_slice(from))
+        self.bytes(address, from.len(), |bytes| bytes.copy_from_slice(from))?;
+        // A write waits for a running VMSA to exit. The host runs it again at once, if it can.
+        self.with(address, |page| {
+            page.running &= Vmsa::read_from_prefix(&page.bytes).unwrap().0.efer & EFER_SVME != 0;
+        });
+        Ok(())
     }
 
     fn zero(&self, address: u64, size: PageSize) -> Result<(), Gone> {

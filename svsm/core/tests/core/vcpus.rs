@@ -1,4 +1,4 @@
-use snp::rmp::{Failure, Permissions};
+use snp::rmp::Permissions;
 use snp::svsm::Error;
 use snp::vmsa::{SevFeatures, Vmsa};
 use svsm_core::frames::Role;
@@ -23,8 +23,6 @@ fn a_vmsa_is_read_only_to_the_guest_until_it_is_deleted() {
     assert_eq!(vm.guest.vmsa(1), Some(NEW_VMSA));
 
     vm.model.with(NEW_VMSA, |page| page.running = true);
-    assert_eq!(vm.guest.delete_vcpu(NEW_VMSA), Err(Failure::IN_USE.into()));
-    vm.model.with(NEW_VMSA, |page| page.running = false);
     vm.guest.delete_vcpu(NEW_VMSA).unwrap();
     let page = vm.model.page(NEW_VMSA);
     assert_eq!(
@@ -32,6 +30,16 @@ fn a_vmsa_is_read_only_to_the_guest_until_it_is_deleted() {
         (false, Permissions::all(), None)
     );
     assert_eq!([vm.role(NEW_VMSA), vm.role(NEW_AREA)], [Role::Guest; 2]);
+}
+
+#[test]
+fn a_new_vmsa_loses_the_tlb_id_and_the_pcpu_id_that_the_guest_wrote() {
+    let vm = Vm::new();
+    vm.prepare_vcpu(NEW_VMSA, NEW_AREA, |vmsa| {
+        (vmsa.tlb_id, vmsa.pcpu_id) = (!0, !0)
+    });
+    vm.guest.create_vcpu(8, NEW_VMSA, NEW_AREA).unwrap();
+    assert_eq!(vm.model.page(NEW_VMSA).bytes[0x3D0..0x3E0], [0; 16]);
 }
 
 #[test]

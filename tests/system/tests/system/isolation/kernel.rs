@@ -46,4 +46,5 @@ cases! {
     a_frame_is_validated_only_once_and_comes_zeroed
     a_frame_that_was_shared_while_valid_is_never_validated_again
     a_vmsa_cannot_claim_a_higher_level_or_other_features
+    a_vmsa_starts_with_no_tlb_and_ends_unable_to_run
 }
