@@ -23,6 +23,7 @@ test-native: setup ## Run the tests that need no VM
 test-host: test-native
 
 test-crates: setup
+	@test -n "$$NESTEDSGX_TEST_DATA" || echo 'skipped: the tests on the larger set of real evidence, which need NESTEDSGX_TEST_DATA'
 	cargo test --locked --no-fail-fast
 
 test-entry-library: $(FIXTURES)/entry-image
