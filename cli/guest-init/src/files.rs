@@ -2,11 +2,11 @@
 
 use std::ffi::CString;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chroot, symlink};
+use std::os::unix::fs::{PermissionsExt, chown, chroot, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nestedsgx_link::{LIBRARY_FOLDER, ROOT_TAG, System, writable_tag};
+use nestedsgx_link::{LIBRARY_FOLDER, ROOT_TAG, System, User, writable_tag};
 use rustix::mount::{MountFlags, mount_bind, mount_move};
 
 /// Where the new root is put together, in the initramfs.
@@ -14,6 +14,9 @@ const ROOT: &str = "/host";
 
 /// Where AESM's clients look for its socket, through the link `/var/run`.
 pub const AESM_FOLDER: &str = "/run/aesmd";
+
+/// The entry of configfs-tsm that a program can use without being root.
+const TSM_ENTRY: &str = "/sys/kernel/config/tsm/report/nestedsgx";
 
 /// Files that cannot change from this side are cached for the whole run.
 const READ_ONLY: &str = "trans=virtio,version=9p2000.L,msize=512000,noxattr,cache=loose";
@@ -42,6 +45,24 @@ pub fn enter_host_root(system: &System) -> Result<()> {
     std::env::set_current_dir(ROOT)?;
     mount_move(".", "/").context("cannot move the host's root into place")?;
     Ok(chroot(".")?)
+}
+
+/// Mounts configfs in the new root, so that `user` can ask `sev-guest` for reports there.
+///
+/// configfs gives the files of a new entry to root, whoever makes it, so another user gets one that
+/// is ready. Root gets none, because `sev-guest` cannot be loaded again while an entry exists.
+pub fn mount_configfs(user: &User) -> Result<()> {
+    let flags = MountFlags::NOSUID;
+    mount("configfs", "/sys/kernel/config", "configfs", flags, "")?;
+    if user.uid == 0 {
+        return Ok(());
+    }
+    let make_entry = || {
+        fs::create_dir(TSM_ENTRY)?;
+        fs::read_dir(TSM_ENTRY)?
+            .try_for_each(|file| chown(file?.path(), Some(user.uid), Some(user.gid)))
+    };
+    make_entry().with_context(|| format!("the guest cannot make {TSM_ENTRY}"))
 }
 
 /// Hides the host's file at `path`, if it has one, behind one that holds `text`.

@@ -120,6 +120,9 @@ fn prepare(system: &System, program: &Program, now: SystemTime) -> Result<()> {
     }
     announce("mounting the host's files");
     files::enter_host_root(system)?;
+    if system.sev_guest {
+        files::mount_configfs(&program.user)?;
+    }
     network::start_loopback()?;
     if system.network {
         network::start_card()?;

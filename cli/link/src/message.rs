@@ -84,7 +84,7 @@ pub struct System {
     pub sgx: Option<Sgx>,
     /// Whether there is a network card, behind QEMU's user-mode network.
     pub network: bool,
-    /// Whether to load Linux's `sev-guest` driver.
+    /// Whether to load Linux's `sev-guest` driver, and mount configfs for it.
     pub sev_guest: bool,
     /// The names and contents of the files in `/run/nestedsgx/certs`.
     pub certificates: Vec<(String, Vec<u8>)>,

@@ -43,7 +43,7 @@ pub struct Args {
     /// The memory for enclaves, a multiple of 2M
     #[arg(long, value_name = "SIZE", default_value_t = Machine::DEFAULT_EPC)]
     epc: Size,
-    /// Load Linux's sev-guest driver, which gives /dev/sev-guest
+    /// Load Linux's sev-guest driver, which gives /dev/sev-guest and /sys/kernel/config/tsm/report
     #[arg(long)]
     sev_guest: bool,
     /// How runtimes that use the vDSO enter their enclaves
