@@ -13,7 +13,7 @@ use x509_cert::der::{Reader, SliceReader};
 use zerocopy::FromBytes;
 
 use crate::crl::Crl;
-use crate::{Certificate, Link, Reason, Refusal};
+use crate::{Certificate, Link, Nonce, Reason, Refusal};
 
 /// The largest input, in any form.
 pub const MAX_SIZE: usize = 1 << 20;
@@ -127,6 +127,24 @@ pub fn evidence(file: &[u8]) -> Result<Cow<'_, [u8]>, Refusal> {
         return Err(Refusal::new(Reason::IntelQuote, Link::Quote, message).hint(hint));
     }
     Ok(bytes)
+}
+
+/// Reads a nonce: exactly 64 raw bytes, or those in hex or base64, which are longer.
+pub fn nonce(file: &[u8]) -> Result<Nonce, Refusal> {
+    check_size(file)?;
+    let bytes = match text(file) {
+        Some(text) if text.is_ascii() && file.len() != size_of::<Nonce>() => decode_text(&text)?,
+        _ => file.into(),
+    };
+    Nonce::try_from(&*bytes).map_err(|_| {
+        Refusal::malformed(format!("a nonce has 64 bytes, not {}", bytes.len()))
+            .hint("`openssl rand 64` makes one. A shorter one is not padded.")
+    })
+}
+
+/// Reads a service's manifest. Any bytes can be one, so no text form is recognized.
+pub fn manifest(file: &[u8]) -> Result<Vec<u8>, Refusal> {
+    check_size(file).map(|()| file.into())
 }
 
 /// Reads an SNP report, and checks nothing that it says.

@@ -153,7 +153,7 @@ named! {
         KssMismatch = "kss_mismatch",
         /// The policy neither gives report data nor waives it.
         NoExpectedReportData = "no_expected_report_data",
-        /// The enclave reported other data.
+        /// The enclave reported other data, or the monitor another nonce or manifest.
         ReportDataMismatch = "report_data_mismatch",
     }
 }

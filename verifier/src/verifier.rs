@@ -12,6 +12,7 @@ use crate::crl::{self, Crl};
 use crate::endorsement::is_signed;
 use crate::input::{self, Bundle};
 use crate::roots::Root;
+use crate::services::{self, Nonce, Service};
 use crate::x509::{Certificate, Moment};
 use crate::{Hex, Link, PlatformPolicy, Policy, Reason, Refusal, identity, platform};
 
@@ -23,6 +24,8 @@ pub struct Claims {
     pub report: Report,
     /// The enclave's report, if the evidence is a quote.
     pub enclave: Option<ReportBody>,
+    /// The services that the monitor vouches for, if the evidence has a services manifest.
+    pub services: Option<Vec<Service>>,
     /// The product that the certificates name, once they are checked.
     pub product: Option<Product>,
     /// The chain is the emulator's, or under any other added root that is not AMD's.
@@ -63,6 +66,7 @@ impl Verdict {
         let mut claims = Claims {
             report,
             enclave,
+            services: None,
             product: None,
             emulated: false,
             revocation_checked: false,
@@ -171,6 +175,31 @@ impl Verifier {
         match input::report(file) {
             Ok(report) => Verdict::reach(report, None, |claims| {
                 self.check_report(claims, &[], vmpl, policy, at.into())
+            }),
+            Err(refusal) => refusal.into(),
+        }
+    }
+
+    /// Is this a genuine report that a monitor made for this nonce and this manifest, through the
+    /// SVSM attestation protocol? The manifest is taken byte for byte, in no other form.
+    ///
+    /// As with [`Self::verify_report`], the caller must still compare the measurement and the
+    /// ID key, to know which monitor that was.
+    pub fn verify_service_report(
+        &self,
+        file: &[u8],
+        nonce: &Nonce,
+        manifest: &[u8],
+        policy: &PlatformPolicy,
+        at: SystemTime,
+    ) -> Verdict {
+        match input::report(file) {
+            Ok(report) => Verdict::reach(report, None, |claims| {
+                // Linux can put any hash into a report for its own VMPL.
+                self.check_report(claims, &[], 0, policy, at.into())?;
+                services::check(&claims.report, nonce, manifest)?;
+                claims.services = services::list(manifest);
+                Ok(())
             }),
             Err(refusal) => refusal.into(),
         }

@@ -1,10 +1,10 @@
 //! `nestedsgx verify-report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use nestedsgx_verifier::{Reason, Refusal, Verdict};
+use nestedsgx_verifier::{Hex, Nonce, Reason, Refusal, Verdict, input};
 
 use crate::evidence::{self, Options};
 
@@ -23,6 +23,17 @@ pub struct Args {
     /// Expect a report from this level instead
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(0..4))]
     vmpl: u32,
+    /// Expect a report of the SVSM attestation protocol for this nonce: 64 bytes, in hex or in a file
+    #[arg(
+        long,
+        value_name = "HEX|FILE",
+        requires = "manifest",
+        conflicts_with = "vmpl"
+    )]
+    nonce: Option<PathBuf>,
+    /// The manifest that came with that report, as raw bytes: Linux's manifestblob
+    #[arg(long, value_name = "FILE", requires = "nonce", conflicts_with = "vmpl")]
+    manifest: Option<PathBuf>,
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
@@ -39,7 +50,37 @@ fn verify(args: &Args) -> Result<Verdict, Refusal> {
             ..Refusal::malformed(message)
         });
     }
+    let (Some(nonce), Some(manifest)) = (&args.nonce, &args.manifest) else {
+        return args.options.verify(&args.report, |verifier, report, at| {
+            verifier.verify_report(report, args.vmpl, &policy.platform, at)
+        });
+    };
+    let inputs = [&args.report, nonce, manifest];
+    if inputs
+        .iter()
+        .filter(|path| **path == Path::new("-"))
+        .count()
+        > 1
+    {
+        let message = "only one of the report, the nonce and the manifest can be standard input";
+        return Err(Refusal::malformed(message));
+    }
+    let nonce = read_nonce(nonce)?;
+    let manifest = evidence::load(manifest, input::manifest)?;
     args.options.verify(&args.report, |verifier, report, at| {
-        verifier.verify_report(report, args.vmpl, &policy.platform, at)
+        verifier.verify_service_report(report, &nonce, &manifest, &policy.platform, at)
     })
+}
+
+/// A whole nonce in hex is never taken for the name of a file.
+fn read_nonce(argument: &Path) -> Result<Nonce, Refusal> {
+    match argument.to_string_lossy().parse() {
+        Ok(Hex(nonce)) => Ok(nonce),
+        Err(_) if argument == Path::new("-") || argument.exists() => {
+            evidence::load(argument, input::nonce)
+        }
+        Err(error) => Err(Refusal::malformed(format!(
+            "--nonce takes 128 hex digits or a file, and {argument:?} is neither ({error})"
+        ))),
+    }
 }

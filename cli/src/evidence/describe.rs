@@ -2,7 +2,7 @@
 
 use hex::encode;
 use nestedsgx_abi::quote::ReportBody;
-use nestedsgx_verifier::{Claims, FamilyId, Verdict, possible_products};
+use nestedsgx_verifier::{Claims, FamilyId, Service, Verdict, possible_products};
 use serde_json::{Map, Value, json};
 use snp::report::{FirmwareVersion, GuestPolicy, Report, Signer};
 use snp::tcb::{Product, TcbVersion};
@@ -116,10 +116,14 @@ fn claims(claims: &Claims) -> Value {
     let chain =
         json!({ "emulated": claims.emulated, "revocation_checked": claims.revocation_checked });
     let platform = merge(chain, report(&claims.report, claims.product));
-    merge(
-        platform,
-        claims.enclave.as_ref().map_or(Value::Null, enclave),
-    )
+    let enclave = claims.enclave.as_ref().map_or(Value::Null, enclave);
+    let services = claims.services.as_deref().map_or(Value::Null, services);
+    merge(merge(platform, enclave), services)
+}
+
+fn services(services: &[Service]) -> Value {
+    let entry = |service: &Service| json!({ "guid": service.guid, "name": service.name(), "manifest": encode(&service.manifest) });
+    json!({ "services": Value::from_iter(services.iter().map(entry)) })
 }
 
 pub fn verdict(verdict: &Verdict) -> Value {
@@ -156,6 +160,10 @@ pub fn summary(verdict: &Verdict) -> String {
     let mut fields = claims(trusted);
     if let Some(fields) = fields.as_object_mut() {
         fields.retain(|key, _| SUMMARY.contains(&key.as_str()));
+    }
+    if let Some(services) = &trusted.services {
+        let line = |it: &Service| format!("{} {}", it.guid, it.name().unwrap_or("unknown"));
+        fields["services"] = services.iter().map(line).collect();
     }
     let debug = trusted.report.guest_policy().contains(GuestPolicy::DEBUG)
         || trusted.enclave.as_ref().is_some_and(ReportBody::is_debug);

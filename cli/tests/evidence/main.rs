@@ -6,4 +6,7 @@ mod command;
 mod emulator;
 mod image;
 mod loader;
+#[path = "../../../verifier/tests/support/manifests.rs"]
+mod manifests;
+mod services;
 mod verify;

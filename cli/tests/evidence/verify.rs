@@ -14,7 +14,7 @@ use crate::emulator::{
     self, AUTHORITY, Evidence, MEASUREMENT, MRENCLAVE, MRSIGNER, NONCE, NOW, VCEK,
 };
 
-fn folder(change: impl FnOnce(&mut Evidence)) -> Folder {
+pub fn folder(change: impl FnOnce(&mut Evidence)) -> Folder {
     let (folder, mut evidence) = (Folder::new(), Evidence::new());
     change(&mut evidence);
     folder.write("quote", evidence.quote());
@@ -25,14 +25,14 @@ fn folder(change: impl FnOnce(&mut Evidence)) -> Folder {
 }
 
 /// The words of a command line, and the options that make the emulator's evidence valid.
-fn words(line: &str) -> Vec<&str> {
+pub fn words(line: &str) -> Vec<&str> {
     line.split_whitespace()
         .chain(["--at", NOW, "--trust-root", "ark.pem"])
         .collect()
 }
 
 /// The reason code, or "trusted".
-fn outcome(folder: &Folder, line: &str) -> String {
+pub fn outcome(folder: &Folder, line: &str) -> String {
     let (status, verdict) = folder.json(&words(line));
     assert_eq!(verdict["trusted"], status == 0);
     assert_eq!(verdict.get("reason").is_some(), status == 1, "{verdict}");

@@ -5,8 +5,11 @@ mod chain;
 mod emulator;
 mod identity;
 mod input;
+#[path = "../support/manifests.rs"]
+mod manifests;
 mod platform;
 mod quote;
+mod services;
 
 use emulator::{AUTHORITY, Evidence, day};
 use nestedsgx_verifier::{Claims, Policy, Reason, Refusal, Verifier};
