@@ -18,6 +18,9 @@ const EPC_SIZE: &str = "opt/nestedsgx/epc-size";
 const MAX_EMULATED_CPUS: u8 = 16;
 const DEFAULT_MEMORY: Size = Size::mib(1024);
 const MAX_MEMORY: Size = Size::mib(1 << 20);
+/// The most that the 40 address bits of EPYC-v4 are left to serve. With a little more, QEMU moves
+/// high RAM past AMD's HyperTransport range, to 1 TiB (`pc_memory_init` in `hw/i386/pc.c`).
+const MEMORY_IN_40_BITS: Size = Size::mib(960 << 10);
 /// What Linux needs for itself, its bounce buffer and a small program.
 const MIN_LINUX_MEMORY: Size = Size::mib(384);
 const LARGE_PAGE: Size = Size::mib(2);
@@ -202,11 +205,17 @@ impl Machine {
                 let snp = format!(
                     "sev-snp-guest,id=snp,cbitpos={c_bit},reduced-phys-bits=1,policy={policy:#x}"
                 );
+                // The firmware checks the CPUID page, and this is the model that COCONUT-SVSM uses.
+                // The monitor can reach 4 TiB, which takes 42 bits.
+                let cpu = if self.memory <= MEMORY_IN_40_BITS {
+                    "EPYC-v4"
+                } else {
+                    "EPYC-v4,phys-bits=42"
+                };
                 launch
                     .option("-machine", machine)
                     .option("-accel", "kvm")
-                    // The firmware checks the CPUID page, and this is the model that COCONUT-SVSM uses.
-                    .option("-cpu", "EPYC-v4")
+                    .option("-cpu", cpu)
                     .option("-smp", self.cpus.to_string())
                     .option("-object", ram)
                     .option("-object", snp)

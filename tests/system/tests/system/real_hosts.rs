@@ -94,6 +94,34 @@ fn the_command_line_is_that_of_a_host_with_planes() {
     );
 }
 
+/// QEMU lays memory out in the same way under TCG, and refuses a processor that cannot address it.
+/// The last VM is the largest of all: its default memory is more than `--memory` may ask for.
+#[test]
+fn qemu_accepts_every_size_of_memory_that_the_options_allow() {
+    for size in [
+        "--memory=960G",
+        "--memory=980G",
+        "--memory=1024G",
+        "--epc=1024G",
+    ] {
+        let words = words(print(&scratch(), &[size]));
+        let needs_kvm = ["confidential-", "igvm-", "kernel-irqchip", "device-plane"];
+        let mut machine = Vec::from_iter(values(&words, "-machine")[0].split(','));
+        machine.retain(|property| !needs_kvm.iter().any(|name| property.starts_with(name)));
+
+        let mut qemu = Command::new(build("lib/nestedsgx/qemu-system-x86_64"));
+        qemu.args(["-nodefaults", "-S", "-display", "none", "-monitor", "stdio"])
+            .args(["-accel", "tcg", "-machine", &machine.join(",")]);
+        for option in ["-m", "-cpu", "-object"] {
+            qemu.args([option, values(&words, option)[0]]);
+        }
+        let mut qemu = Process::start(&mut qemu);
+        qemu.send("quit\n");
+        let output = qemu.finish();
+        assert_eq!(output.status, Some(0), "{size}: {output:?}");
+    }
+}
+
 #[test]
 fn paths_stay_text_for_the_shell_and_for_qemu() {
     let folder = scratch();
