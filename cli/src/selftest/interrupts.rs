@@ -41,14 +41,14 @@ impl Budget {
     }
 }
 
-fn usable_cpus() -> Result<Vec<usize>> {
+pub fn usable_cpus() -> Result<Vec<usize>> {
     let set = sched_getaffinity(None)?;
     Ok((0..CpuSet::MAX_CPU)
         .filter(|&cpu| set.is_set(cpu))
         .collect())
 }
 
-fn move_to(cpu: usize) -> Result<()> {
+pub fn move_to(cpu: usize) -> Result<()> {
     let mut set = CpuSet::new();
     set.set(cpu);
     sched_setaffinity(None, &set).with_context(|| format!("cannot run on CPU {cpu}"))

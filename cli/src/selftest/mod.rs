@@ -7,6 +7,7 @@ mod enclave;
 mod firmware;
 mod instructions;
 mod interrupts;
+mod latency;
 mod reservation;
 mod signature;
 
@@ -36,6 +37,8 @@ pub enum Check {
     Rdtsc,
     /// On each vCPU, the monitor's timer interrupts an enclave
     Tick,
+    /// Linux's timer is not long delayed by a busy enclave
+    Latency,
     /// A page that Linux unmaps is gone for an enclave on another vCPU
     Shootdown,
     /// The firmware derives the roots of seal keys
@@ -65,6 +68,7 @@ impl Check {
                 Self::Cpuid => instructions::cpuid(),
                 Self::Rdtsc => instructions::rdtsc(),
                 Self::Tick => interrupts::tick(),
+                Self::Latency => latency::timer(),
                 Self::Shootdown => interrupts::shootdown(),
                 Self::Keys => firmware::keys(),
             })

@@ -61,9 +61,9 @@ fn the_selftest_passes_and_says_that_this_is_the_emulator() {
     let measurement = on_the_host(&["measure"]).expect_status(0).text();
     let mut guest = Guest::shared(2);
     let report = guest.succeed(&format!("nestedsgx selftest --measurement {measurement}"));
-    // On a crowded machine the tick may come late, which is a warning.
+    // On a crowded machine the timers may come late, which is a warning.
     let mut passed = graded(&report, "ok");
-    passed.retain(|name| name != "tick");
+    passed.retain(|name| name != "tick" && name != "latency");
     assert_eq!(
         passed,
         [
@@ -77,6 +77,7 @@ fn the_selftest_passes_and_says_that_this_is_the_emulator() {
         ],
         "{report}"
     );
+    assert!(report.contains("late beside a busy enclave"), "{report}");
     assert!(report.contains("says nothing about hardware"), "{report}");
 
     // No key, chip ID or report ID: the measurement and CPUSVN are the only long numbers.
