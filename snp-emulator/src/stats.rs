@@ -29,7 +29,7 @@ impl Counter {
 pub static VMPL_SWITCHES: Counter = Counter(AtomicU64::new(0));
 /// The exits seen here that hardware would take too.
 pub static HOST_EXITS: Counter = Counter(AtomicU64::new(0));
-/// Expiries of VMPL0's timers.
+/// Interrupts that VMPL0's timers have raised.
 pub static TICKS: Counter = Counter(AtomicU64::new(0));
 /// Indirect branch prediction barriers (IBPB) that VMPL0 has issued.
 pub static BARRIERS: Counter = Counter(AtomicU64::new(0));

@@ -10,6 +10,7 @@ use zerocopy::transmute;
 use super::FEATURES;
 use super::page::{Refusal, Request};
 use crate::launch::host_cpuid;
+use crate::misbehave::delays_destroy;
 use crate::vcpu::Vcpu;
 use crate::vcpu::planes::Activity;
 
@@ -118,9 +119,10 @@ impl Vcpu {
             }
         }
         target.request(ap.vmpl, ap.operation, vmsa);
-        target.kick(ap.apic_id);
-        // The guest may reuse the old VMSA as soon as we return, so it must be written back first.
-        self.awaited = Some(target);
+        // As under KVM with planes, the caller goes on while the target may still run its old VMSA.
+        if ap.operation != ApOperation::Destroy || !delays_destroy() {
+            target.kick(ap.apic_id);
+        }
         Ok(())
     }
 

@@ -35,11 +35,30 @@ fn now() -> u64 {
     }
 }
 
+/// A reading of the HPET's counter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(u64);
+
+impl Instant {
+    /// The reading so many nanoseconds from now. This starts the counter if it is not running.
+    pub fn after(nanoseconds: u64) -> Self {
+        let configuration = read(CONFIGURATION);
+        if configuration & 1 == 0 {
+            write(CONFIGURATION, configuration | 1);
+        }
+        Self(now() + nanoseconds.div_ceil(NANOSECONDS_PER_COUNT))
+    }
+
+    /// Whether the counter has reached this reading.
+    pub fn has_come(self) -> bool {
+        now() >= self.0
+    }
+}
+
 /// A one-shot timer that gives one processor an NMI.
 pub struct Alarm {
     apic_id: u32,
     registers: u64,
-    deadline: Option<u64>,
 }
 
 impl Alarm {
@@ -53,39 +72,21 @@ impl Alarm {
                 timer + 1
             );
         }
-        Self {
-            apic_id,
-            registers,
-            deadline: None,
-        }
+        Self { apic_id, registers }
     }
 
     /// Starts the timer, which must not be running.
-    pub fn set(&mut self, nanoseconds: u64) {
-        let configuration = read(CONFIGURATION);
-        if configuration & 1 == 0 {
-            write(CONFIGURATION, configuration | 1);
-        }
-        let deadline = now() + nanoseconds.div_ceil(NANOSECONDS_PER_COUNT);
+    pub fn set(&self, Instant(deadline): Instant) {
         let (address, data) = nmi_message(self.apic_id);
         write(self.registers + 0x08, deadline as u32);
         write(self.registers + 0x0C, (deadline >> 32) as u32);
         write(self.registers + 0x10, data);
         write(self.registers + 0x14, address);
         write(self.registers, TIMER_ENABLED | TIMER_SENDS_MESSAGE);
-        self.deadline = Some(deadline);
     }
 
-    /// Stops the timer. Returns whether it was running: its NMI may then be pending.
-    pub fn cancel(&mut self) -> bool {
-        self.deadline
-            .take()
-            .map(|_| write(self.registers, 0))
-            .is_some()
-    }
-
-    /// Whether the timer is running and its time has come.
-    pub fn is_due(&self) -> bool {
-        self.deadline.is_some_and(|deadline| now() >= deadline)
+    /// Stops the timer. If its time has come, its NMI may be pending.
+    pub fn cancel(&self) {
+        write(self.registers, 0);
     }
 }

@@ -1,5 +1,6 @@
 //! The machine that QEMU gives the emulator: its processors and devices.
 
+pub mod apic;
 pub mod arena;
 pub mod fw_cfg;
 pub mod hpet;

@@ -4,12 +4,12 @@ use core::arch::global_asm;
 use core::hint::spin_loop;
 use core::sync::atomic::{AtomicU64, Ordering};
 
+use super::apic::ADDRESS as APIC;
 use super::write_register;
 
 /// The size of each processor's stack.
 pub const STACK_SIZE: u64 = 0x2_0000;
 
-const APIC: u64 = 0xFEE0_0000;
 const DELIVER_NMI: u32 = 4 << 8;
 
 /// The stack of the processor that is starting, until it has started.

@@ -6,6 +6,7 @@
 mod layout;
 mod npt;
 mod rmp;
+mod vmsas;
 
 use core::fmt;
 use core::ops::Range;
@@ -13,7 +14,6 @@ use core::sync::atomic::AtomicU64;
 
 use snp::ghcb::{PageState, StateChange};
 use snp::rmp::{PageSize, Permissions, VMPL_COUNT};
-use snp::vmsa::{LAUNCH_VMSA_ADDRESS, Vmsa};
 use snp::{LARGE_PAGE_SIZE, PAGE_SIZE, Page};
 
 use crate::host::arena::Arena;
@@ -47,6 +47,8 @@ pub enum Denied {
     NotShared(u64),
     /// The write is to a device that the guest must ask the host to write to, and gets a #VC.
     TrappedWrite,
+    /// The write is to a VMSA that a vCPU is running, and must wait for that vCPU to exit.
+    RunningVmsa { apic_id: u32, address: u64 },
 }
 
 impl fmt::Display for Denied {
@@ -71,6 +73,9 @@ impl fmt::Display for Denied {
             Self::NoMemory(address) => write!(out, "there is no memory at {address:#x}"),
             Self::NotShared(address) => write!(out, "the page at {address:#x} is not shared"),
             Self::TrappedWrite => write!(out, "a write goes to PCI's configuration space"),
+            Self::RunningVmsa { apic_id, address } => {
+                write!(out, "APIC ID {apic_id} is running the VMSA at {address:#x}")
+            }
         }
     }
 }
@@ -196,15 +201,6 @@ impl Memory {
         Ok(unsafe { &*page.cast() })
     }
 
-    /// The VMSA at an address, if the RMP lets that page run.
-    pub fn vmsa(&mut self, address: u64) -> Option<*mut Vmsa> {
-        if address == LAUNCH_VMSA_ADDRESS {
-            return Some(self.launch_vmsa.as_mut_ptr().cast());
-        }
-        let page = self.ram(address).ok()?;
-        (self.is_validated(address) && self.entry(address).is(Entry::VMSA)).then_some(page.cast())
-    }
-
     /// The addresses that [`Self::trap_writes`] was last given.
     pub fn trapped_writes(&self) -> Range<u64> {
         self.trapped_writes.clone()
@@ -241,7 +237,8 @@ impl Memory {
                     && entry.is(Entry::VALIDATED)
                     && granted.contains(Permissions::READ)
                 {
-                    let write = granted.contains(Permissions::WRITE);
+                    let write = granted.contains(Permissions::WRITE)
+                        && self.check_vmsa_write(vmpl, address).is_ok();
                     npt::leaf(host, write, granted.intersects(Permissions::EXECUTE))
                 } else {
                     0
@@ -264,6 +261,9 @@ impl Memory {
         let private = alias & C_BIT != 0;
         if private || always_private {
             self.private(vmpl, address, needed)?;
+            if needed == Permissions::WRITE {
+                self.check_vmsa_write(vmpl, address & !(PAGE_SIZE - 1))?;
+            }
             if !private {
                 let leaf = self.leaf(vmpl, address & !(PAGE_SIZE - 1), true);
                 self.tables.map_page(vmpl, alias, leaf);

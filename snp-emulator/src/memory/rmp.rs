@@ -8,6 +8,7 @@ use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
 use zerocopy::FromZeros;
 
 use super::{Denied, Memory};
+use crate::{misbehave, stop};
 
 /// The state of a 4 KiB page: four flags, then the permissions of VMPL1 to VMPL3.
 /// A 2 MiB entry is 512 equal ones.
@@ -79,7 +80,11 @@ impl Memory {
         let private = state == PageState::Private;
         let pages = (address..address + size.bytes()).step_by(PAGE_SIZE as usize);
         let untouched = |page| self.ram(page).is_ok() && !self.entry(page).is(Entry::VALIDATED);
-        if private && size == PageSize::Large && pages.clone().all(untouched) {
+        if private
+            && size == PageSize::Large
+            && pages.clone().all(untouched)
+            && !misbehave::splits_large_page()
+        {
             self.rmp[frames(address, size)].fill(Entry(Entry::PRIVATE | Entry::LARGE));
             self.revoke(ALL_LEVELS, address, size);
             return Ok(());
@@ -164,12 +169,10 @@ impl Memory {
         {
             return Err(Failure::PERMISSION);
         }
-        if self
-            .mailboxes
-            .iter()
-            .any(|mailbox| mailbox.is_running(address))
-        {
-            return Err(Failure::IN_USE);
+        if let Some(apic_id) = self.runner(address) {
+            // An error code here would invite software to rely on it.
+            let running = Denied::RunningVmsa { apic_id, address };
+            stop!("RMPADJUST while {running}: what hardware does then is unknown");
         }
         if vmsa && size == PageSize::Large {
             return Err(Failure::INPUT);

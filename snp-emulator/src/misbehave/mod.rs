@@ -5,6 +5,7 @@
 //! only what such a host could: it never touches a validated page or a VMSA.
 
 pub mod answers;
+pub mod guest_timer;
 pub mod interrupts;
 pub mod port;
 mod running;
@@ -44,6 +45,21 @@ pub fn configure(arena: &mut Arena) {
     for word in (text.unwrap_or_else(|_| stop!("{FILE} is not text"))).split_whitespace() {
         turn_on(word.parse().unwrap_or_else(|why| stop!("{FILE}: {why}")));
     }
+}
+
+/// Whether a 2 MiB page that becomes private gets 512 small RMP entries, as it does under KVM.
+pub fn splits_large_page() -> bool {
+    acts(Kind::SmallPages)
+}
+
+/// Whether the target of an AP Destroy runs on until it exits for another reason.
+pub fn delays_destroy() -> bool {
+    acts(Kind::LateDestroy)
+}
+
+/// Whether an interrupt wakes VMPL0 although the selected level is waiting for a new VMSA.
+pub fn wakes_above_parked_level() -> bool {
+    acts(Kind::ParkedWakeups)
 }
 
 fn state(kind: Kind) -> &'static State {

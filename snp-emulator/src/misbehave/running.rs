@@ -27,6 +27,7 @@ impl Vcpu {
         if !HOSTILE.load(Relaxed) {
             return;
         }
+        self.hold_guest_timer();
         let in_plane_zero = self.in_plane_zero();
         let applies = |kind| in_plane_zero && acts(kind);
         let kept = !applies(Kind::RemovedIntercepts);
@@ -53,10 +54,12 @@ impl Vcpu {
         // VMPL0 takes this exit for PVALIDATE, RMPADJUST and ENCLU: in the middle of a call.
         let in_call = self.in_plane_zero() && self.control().exit_code == exit::INVALID_OPCODE;
         let [first, others @ ..] = &mut self.planes;
-        let guest_waits = (others.iter()).any(|plane| plane.activity == Activity::Runnable);
-        if in_call && guest_waits && acts(Kind::EarlyReturn) {
-            first.activity = Activity::Stopped;
-        } else if first.activity == Activity::Stopped && is_due(Kind::SpuriousEntries) {
+        let guest = others.iter_mut().find(|plane| plane.vmsa.is_some());
+        if let Some(guest) = guest.filter(|_| in_call && acts(Kind::EarlyReturn)) {
+            (first.activity, guest.activity) = (Activity::Stopped, Activity::Runnable);
+        } else if matches!(first.activity, Activity::Stopped | Activity::Halted)
+            && is_due(Kind::SpuriousEntries)
+        {
             record(Kind::SpuriousEntries);
             first.activity = Activity::Runnable;
         }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use snp::doorbell::apic;
 
 use super::mailbox::Mailbox;
-use crate::host::hpet::Alarm;
+use super::timers::Timers;
 use crate::misbehave::interrupts::{delays_ipi, drops_ipi, drops_tick, timer_length};
 use crate::stats;
 
@@ -15,9 +15,7 @@ const TIMER_MASKED: u64 = 1 << 16;
 pub struct Apic {
     id: u32,
     mailbox: &'static Mailbox,
-    alarm: Alarm,
-    /// The NMI of an alarm that was cancelled may still be pending.
-    stray_alarm: bool,
+    pub timers: Timers,
     base: u64,
     spurious: u64,
     timer: u64,
@@ -37,8 +35,7 @@ impl Apic {
         Self {
             id,
             mailbox,
-            alarm: Alarm::new(id),
-            stray_alarm: false,
+            timers: Timers::new(id),
             base: 0xFEE0_0800,
             spurious: 0xFF,
             timer: TIMER_MASKED,
@@ -86,11 +83,9 @@ impl Apic {
             apic::TIMER_DIVIDE => self.divide = value,
             apic::TIMER_COUNT => {
                 let count = u32::try_from(value).ok()?;
-                self.stray_alarm |= self.alarm.cancel();
                 let shift = ((self.divide & 3 | self.divide >> 1 & 4) + 1) % 8;
-                if count != 0 {
-                    self.alarm.set(timer_length(u64::from(count) << shift));
-                }
+                let length = (count != 0).then(|| timer_length(u64::from(count) << shift));
+                self.timers.set_apic(length);
             }
             _ => return None,
         }
@@ -129,22 +124,16 @@ impl Apic {
         (self.timer & TIMER_MASKED == 0).then_some(self.timer as u8)
     }
 
-    /// Whether [`Self::poll_timer`] would find the timer expired.
-    pub fn timer_is_due(&self) -> bool {
-        self.alarm.is_due()
-    }
-
-    /// Raises the timer's interrupt if it is due. Returns whether an alarm's NMI may be pending.
-    pub fn poll_timer(&mut self) -> bool {
-        let due = self.alarm.is_due() && self.alarm.cancel();
-        if due
+    /// Raises the timer's interrupt, if an expiry is pending.
+    pub fn raise_expiry(&mut self) {
+        self.timers.stop_host_tick();
+        if self.timers.take_expiry()
             && let Some(vector) = self.timer_vector()
             && !drops_tick(self.id)
         {
             stats::TICKS.count();
             self.raise(vector);
         }
-        core::mem::take(&mut self.stray_alarm) || due
     }
 
     /// The highest waiting vector, unless another still awaits its end of interrupt.

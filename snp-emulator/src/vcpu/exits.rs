@@ -28,7 +28,12 @@ impl Vcpu {
             exit::HLT => {
                 stats::HOST_EXITS.count();
                 self.skip(1);
-                self.plane().activity = Activity::Stopped;
+                // Another level's HLT is intercepted only while its timer is held, and that
+                // timer's interrupt ends it at once.
+                if self.has_restricted_injection() {
+                    self.plane().activity = Activity::Halted;
+                }
+                self.after_host_exit();
             }
             guest_exit::MSR => self.msr(),
             guest_exit::CPUID | guest_exit::IOIO | exit::RDTSC | exit::IRET => self.raise_vc(code),
@@ -38,6 +43,7 @@ impl Vcpu {
                     self.skip(4);
                     self.state().exit_code = guest_exit::VMGEXIT;
                     self.vmgexit();
+                    self.after_host_exit();
                 }
                 Some([0x0F, 0x01, 0xD9, _]) if self.asks_for_counters() => self.give_counters(),
                 _ => self.raise_vc(code),
@@ -76,6 +82,7 @@ impl Vcpu {
         match denied {
             Denied::NotValidated => self.raise_vc(guest_exit::PAGE_NOT_VALIDATED),
             Denied::TrappedWrite => self.raise_vc(exit::NESTED_PAGE_FAULT),
+            Denied::RunningVmsa { apic_id, address } => self.block_write(apic_id, address),
             _ => self.stop_at(denied),
         }
     }
@@ -112,10 +119,12 @@ impl Vcpu {
 
     /// Acts on an NMI, which the emulator or the guest may have sent.
     pub(super) fn nmi(&mut self) {
-        if !self.absorb_nmi() {
+        let is_own = self.absorb_nmi();
+        self.after_host_exit();
+        if !is_own {
             // The real APIC belongs to the least privileged level.
             let mut guests = self.planes[1..].iter_mut().rev();
-            if let Some(plane) = guests.find(|plane| plane.activity == Activity::Runnable) {
+            if let Some(plane) = guests.find(|plane| plane.vmsa.is_some()) {
                 plane.nmi_pending = true;
             }
         } else if self.apic.deliverable().is_some() {

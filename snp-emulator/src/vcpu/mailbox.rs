@@ -1,7 +1,7 @@
 //! What one vCPU lets the others see and ask of it.
 
 use core::hint::spin_loop;
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use snp::ghcb::ApOperation;
 use snp::rmp::VMPL_COUNT;
@@ -30,6 +30,8 @@ pub struct Mailbox {
     kicks_sent: AtomicU64,
     rest: AtomicU8,
     running_vmsa: AtomicU64,
+    /// How many other vCPUs are waiting to write the VMSA that this one runs.
+    writers: AtomicU32,
     has_requests: AtomicBool,
     requests: SpinMutex<Requests>,
     /// The interrupts that wait for VMPL0, a bit for each vector.
@@ -45,6 +47,7 @@ impl Mailbox {
             kicks_sent: AtomicU64::new(0),
             rest: AtomicU8::new(rest::NONE),
             running_vmsa: AtomicU64::new(NO_VMSA),
+            writers: AtomicU32::new(0),
             has_requests: AtomicBool::new(false),
             requests: SpinMutex::new([None; VMPL_COUNT]),
             interrupts: [const { AtomicU64::new(0) }; 4],
@@ -137,6 +140,21 @@ impl Mailbox {
     /// Whether the VMSA at this address is loaded.
     pub fn is_running(&self, vmsa: u64) -> bool {
         self.running_vmsa.load(SeqCst) == vmsa
+    }
+
+    /// Asks the vCPU to unload its VMSA, and to load none until [`Self::remove_writer`].
+    pub fn add_writer(&self) {
+        self.writers.fetch_add(1, SeqCst);
+    }
+
+    /// Withdraws one [`Self::add_writer`].
+    pub fn remove_writer(&self) {
+        self.writers.fetch_sub(1, SeqCst);
+    }
+
+    /// Whether any [`Self::add_writer`] is in force.
+    pub fn has_writers(&self) -> bool {
+        self.writers.load(SeqCst) != 0
     }
 
     /// Asks the vCPU to replace or drop the VMSA of a level.

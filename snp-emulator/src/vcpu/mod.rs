@@ -1,6 +1,7 @@
 //! One vCPU: its four levels, and the loop that runs them.
 
 mod apic;
+mod blocked_write;
 mod counters;
 mod events;
 mod exits;
@@ -10,6 +11,7 @@ mod linear;
 pub mod mailbox;
 pub mod planes;
 mod switch;
+mod timers;
 pub mod vmcb;
 mod xrstor;
 
@@ -19,8 +21,10 @@ use snp::rmp::VMPL_COUNT;
 use snp::vmsa::Vmsa;
 
 use crate::host::{remap, traps};
+use crate::misbehave::guest_timer::HeldTimer;
 use crate::{Machine, stats};
 use apic::Apic;
+use blocked_write::BlockedWrite;
 use mailbox::Mailbox;
 use planes::Plane;
 use vmcb::{Control, Workspace};
@@ -35,12 +39,12 @@ pub struct Vcpu {
     mailbox: &'static Mailbox,
     work: &'static mut Workspace,
     pub planes: [Plane; VMPL_COUNT],
-    /// The plane that ran last.
+    /// The plane that is selected.
     current: u8,
-    /// Whether that plane's state is still in the processor, and not in its VMSA.
-    loaded: bool,
-    /// A vCPU that must carry out our request before we go on.
-    pub awaited: Option<&'static Mailbox>,
+    /// The address of that plane's VMSA, while its state is in the processor and not there.
+    loaded: Option<u64>,
+    blocked_write: Option<BlockedWrite>,
+    pub held_timer: HeldTimer,
     kicks_seen: u64,
 }
 
@@ -65,8 +69,9 @@ impl Vcpu {
             work,
             planes: Default::default(),
             current: 0,
-            loaded: false,
-            awaited: None,
+            loaded: None,
+            blocked_write: None,
+            held_timer: HeldTimer::default(),
             kicks_seen: 0,
         }
     }
@@ -89,19 +94,23 @@ impl Vcpu {
                 self.nmi();
             }
             self.serve_requests();
-            if self.awaited.is_some_and(Mailbox::has_requests) {
+            if self.waits_for_a_write() {
                 spin_loop();
                 continue;
             }
-            self.awaited = None;
-
-            let Some(plane) = self.schedule() else {
+            if !self.schedule() {
                 self.unload();
                 traps::sleep_until_nmi();
                 self.absorb_nmi();
+                self.after_host_exit();
                 continue;
-            };
-            self.switch_to(plane);
+            }
+            if !self.load() {
+                continue;
+            }
+            if self.in_plane_zero() && self.apic.timers.has_expired() {
+                self.apic.timers.start_host_tick();
+            }
             self.misbehave_before_entry();
             self.inject_interrupts();
             remap::enter_guest(|| self.mailbox.cross());
@@ -111,8 +120,20 @@ impl Vcpu {
             stats::INSTRUCTIONS[usize::from(self.state().vmpl)]
                 .add(elapsed.wrapping_add(self.control().exit_is_uncounted().into()));
             stats::EMULATOR_EXITS.count();
+            self.end_blocked_write();
             self.handle_exit();
             self.misbehave_after_exit();
+        }
+    }
+
+    /// Ends an exit that hardware would take too. Only here does KVM turn the expiry of a timer
+    /// into an interrupt, and only for the plane that has exited: see `vcpu_run` in Linux's
+    /// `arch/x86/kvm/x86.c`.
+    fn after_host_exit(&mut self) {
+        if self.in_plane_zero() {
+            self.apic.raise_expiry();
+        } else {
+            self.release_guest_timer();
         }
     }
 
@@ -122,11 +143,11 @@ impl Vcpu {
         let mut own = false;
         loop {
             // The alarm stops before the drain, so that its NMI cannot come after it.
-            own |= self.apic.poll_timer();
+            own |= self.apic.timers.poll();
             own |= self
                 .mailbox
                 .drain_kicks(&mut self.kicks_seen, traps::drain_nmi);
-            if !self.apic.timer_is_due() {
+            if !self.apic.timers.is_due() {
                 return own;
             }
         }

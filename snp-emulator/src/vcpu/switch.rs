@@ -30,9 +30,9 @@ impl Vcpu {
 
     /// Writes the running level, if any, back to its VMSA.
     pub(super) fn unload(&mut self) {
-        if !core::mem::take(&mut self.loaded) {
+        let Some(address) = self.loaded.take() else {
             return;
-        }
+        };
         self.work.vmcb.save_hidden_state();
         self.plane().events = self.work.vmcb.control.events();
 
@@ -49,39 +49,47 @@ impl Vcpu {
         }
         state.vectors.copy_from(area, XCR0_VECTORS);
 
-        let address = self.plane().vmsa;
         let mut memory = self.machine.memory.lock();
         let Some(vmsa) = memory.vmsa(address) else {
             stop!("the VMSA at {address:#x} was taken away while it ran");
         };
         // SAFETY: `vmsa` points to a whole page of the guest's.
         unsafe { vmsa.copy_from_nonoverlapping(&self.work.vmcb.state, 1) };
-        self.mailbox.set_running(None);
+        memory.end_run(self.mailbox, address);
     }
 
-    /// Loads a plane's VMSA, with the checks of VMRUN.
-    pub(super) fn switch_to(&mut self, plane: u8) {
-        if self.loaded && self.current == plane {
-            return;
-        }
-        self.unload();
-        if core::mem::replace(&mut self.current, plane) != plane {
+    /// Makes `plane` the current one. Its VMSA is not loaded yet.
+    pub(super) fn select(&mut self, plane: u8) {
+        if self.current != plane {
+            self.unload();
+            self.current = plane;
             stats::VMPL_SWITCHES.count();
         }
-        let address = self.plane().vmsa;
+    }
+
+    /// Loads the current plane's VMSA, with the checks of VMRUN. Returns false, and loads nothing,
+    /// if an AP creation request must be served first.
+    pub(super) fn load(&mut self) -> bool {
+        if self.loaded.is_some() {
+            return true;
+        }
         let mut memory = self.machine.memory.lock();
+        // The vCPU that has destroyed this VMSA does not wait, and may already be rewriting it.
+        // If its request comes after this check, its writes find the page protected.
+        if self.mailbox.has_requests() {
+            return false;
+        }
+        let Some(address) = self.plane().vmsa else {
+            let (apic_id, level) = (self.apic_id, self.current);
+            stop!("APIC ID {apic_id} asked to run VMPL{level}, which has no VMSA");
+        };
         let Some(vmsa) = memory.vmsa(address) else {
             stop!("VMRUN failed: the page at {address:#x} is not a VMSA");
         };
-        if self
-            .machine
-            .mailboxes
-            .iter()
-            .any(|other| other.is_running(address))
-        {
+        if memory.runner(address).is_some() {
             stop!("VMRUN failed: the VMSA at {address:#x} is running on another vCPU");
         }
-        self.mailbox.set_running(Some(address));
+        memory.begin_run(self.mailbox, address);
         let state = &mut self.work.vmcb.state;
         // SAFETY: `vmsa` points to a whole page of the guest's, and any bytes are a `Vmsa`.
         unsafe { vmsa.copy_to_nonoverlapping(state, 1) };
@@ -116,6 +124,7 @@ impl Vcpu {
             .vmcb
             .control
             .select(nested_cr3, restricted, events);
-        self.loaded = true;
+        self.loaded = Some(address);
+        true
     }
 }

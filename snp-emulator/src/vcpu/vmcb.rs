@@ -157,13 +157,20 @@ impl Control {
     /// Prepares to run a level. One with restricted injection gets no interrupt from the real
     /// APIC, which holds them until a level that takes them runs again.
     pub fn select(&mut self, nested_cr3: u64, restricted: bool, events: Events) {
-        const MASK_INTERRUPTS: u64 = 1 << 24;
         self.nested_cr3 = nested_cr3;
-        self.intercept(exit::HLT, restricted);
-        self.virtual_interrupt =
-            events.virtual_interrupt | if restricted { MASK_INTERRUPTS } else { 0 };
+        self.virtual_interrupt = events.virtual_interrupt;
+        self.mask_interrupts(restricted);
         self.interrupt_shadow = events.interrupt_shadow;
         self.injection = events.injection;
+    }
+
+    /// Keeps the real APIC's interrupts from the running level, or lets them in again. They cannot
+    /// end a HLT while they are masked, so HLT is then intercepted.
+    pub fn mask_interrupts(&mut self, masked: bool) {
+        const V_INTR_MASKING: u64 = 1 << 24;
+        self.intercept(exit::HLT, masked);
+        self.virtual_interrupt &= !V_INTR_MASKING;
+        self.virtual_interrupt |= if masked { V_INTR_MASKING } else { 0 };
     }
 
     /// Whether the last exit was for an instruction that QEMU's count leaves out, as it does

@@ -86,6 +86,14 @@ kinds! {
     RemovedIntercepts = "removed-intercepts",
     /// A page of the host's choosing replaces the private one at this address.
     RemappedPage = "remapped-page" with Address,
+    /// The RMP has only 4 KiB entries, as under KVM.
+    SmallPages = "small-pages",
+    /// The guest's timer, if it expires while VMPL0 runs, waits for the guest's next exit, as under KVM.
+    HeldTimer = "held-timer",
+    /// The target of an AP Destroy runs on until its next exit.
+    LateDestroy = "late-destroy",
+    /// An interrupt wakes VMPL0 on a vCPU whose guest level is waiting for a new VMSA.
+    ParkedWakeups = "parked-wakeups",
 }
 
 /// A way to misbehave, with its operand.

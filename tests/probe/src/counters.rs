@@ -5,13 +5,25 @@ use core::arch::asm;
 use svsm_machine::{Cpu, launch};
 use x86_64::registers::model_specific::Msr;
 
+/// The counts of VMPL switches and of host exits.
+fn counts() -> (u64, u64) {
+    const KEY: u64 = u64::from_le_bytes(*b"counts\0\0");
+    let (switches, exits);
+    // SAFETY: the emulator changes only registers that a call may change.
+    unsafe {
+        asm!("vmmcall", in("rax") KEY, lateout("rcx") switches, lateout("rdx") exits, clobber_abi("C"));
+    }
+    (switches, exits)
+}
+
+/// The changes of the running level, on all vCPUs.
+pub fn switches() -> u64 {
+    counts().0
+}
+
 /// The exits that hardware would take too. A HLT is one.
 pub fn host_exits() -> u64 {
-    const KEY: u64 = u64::from_le_bytes(*b"counts\0\0");
-    let exits;
-    // SAFETY: the emulator changes only registers that a call may change.
-    unsafe { asm!("vmmcall", in("rax") KEY, lateout("rdx") exits, clobber_abi("C")) };
-    exits
+    counts().1
 }
 
 fn barriers() -> u64 {

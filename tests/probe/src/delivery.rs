@@ -19,10 +19,10 @@ const CODE: Page = Page(40);
 const IDT: Page = Page(41);
 const GDT: Page = Page(42);
 const STACK: Page = Page(43);
-const VMSA: Page = Page(44);
+pub const VMSA: Page = Page(44);
 const POINTERS: Page = Page(45);
 
-const VECTOR: u8 = 0x40;
+pub const VECTOR: u8 = 0x40;
 const HANDLER: u64 = 32;
 
 // Takes interrupts for a moment, and yields. The handler counts them in EBX.
@@ -36,7 +36,7 @@ global_asm!(
     "    xor edx, edx",
     "    wrmsr",
     "    rep vmmcall",
-    "    ud2",
+    "    jmp counting_code",
     ".org counting_code + {handler}",
     "    inc ebx",
     "    iretd",
@@ -50,27 +50,37 @@ unsafe extern "C" {
     safe static counting_code: [u8; 64];
 }
 
-/// Leaves an interrupt waiting in the APIC that the lower levels use.
-fn interrupt_self() {
-    const WINDOW: u64 = 1 << 39;
-    const DEVICES: u64 = 0xC000_0000;
-    const APIC: u64 = WINDOW + 0xFEE0_0000 - DEVICES;
-    const ENABLE: (u64, u32) = (0xF0, 0x1FF);
-    const SEND_TO_SELF: (u64, u32) = (0x300, 1 << 18 | VECTOR as u32);
+const WINDOW: u64 = 1 << 39;
+const DEVICES: u64 = 0xC000_0000;
 
+/// A register of the APIC that the lower levels use, once [`prepare`] has mapped it.
+fn apic_register(offset: u64) -> *mut u32 {
+    (WINDOW + 0xFEE0_0000 - DEVICES + offset) as *mut u32
+}
+
+pub fn read_apic(offset: u64) -> u32 {
+    // SAFETY: the window shows devices.
+    unsafe { apic_register(offset).read_volatile() }
+}
+
+pub fn write_apic(offset: u64, value: u32) {
+    // SAFETY: the window shows devices, and VMPL0 takes no interrupt from this one.
+    unsafe { apic_register(offset).write_volatile(value) };
+}
+
+fn enable_apic() {
+    const SPURIOUS: u64 = 0xF0;
     let writable = PRESENT | Flags::WRITABLE;
     POINTERS.create(&(DEVICES | (writable | Flags::HUGE_PAGE).bits()));
     let root = paging::address_of(Cr3::read().0.start_address().as_u64());
     // SAFETY: CR3 names a table, which maps nothing at the window.
     let root = unsafe { &*paging::direct(root).cast::<Table>() };
     (root.entry(WINDOW, 3)).store(paging::private(POINTERS.address(), writable), SeqCst);
-    for (register, value) in [ENABLE, SEND_TO_SELF] {
-        // SAFETY: the window shows devices, and VMPL0 takes no interrupt from this one.
-        unsafe { ((APIC + register) as *mut u32).write_volatile(value) };
-    }
+    write_apic(SPURIOUS, 0x1FF);
 }
 
-pub fn probe(cpu: &mut Cpu) {
+/// The state of a VMPL1 that counts interrupts of [`VECTOR`] in EBX, and yields whenever it is run.
+pub fn prepare() -> Vmsa {
     const FLAT_CODE: u64 = 0x00CF_9B00_0000_FFFF;
     const INTERRUPT_GATE: u64 = 0x8E << 40 | 0x08 << 16;
     let handler = CODE.address() + HANDLER;
@@ -92,7 +102,15 @@ pub fn probe(cpu: &mut Cpu) {
     (state.idtr, state.gdtr) = (table(IDT), table(GDT));
     state.rsp = STACK.address() + 0x800;
     state.rflags |= RFlags::INTERRUPT_FLAG.bits();
-    interrupt_self();
+    enable_apic();
+    state
+}
+
+pub fn probe(cpu: &mut Cpu) {
+    const COMMAND: u64 = 0x300;
+    const TO_SELF: u32 = 1 << 18;
+    let state = prepare();
+    write_apic(COMMAND, TO_SELF | u32::from(VECTOR));
     let after: Vmsa = levels::run(cpu, VMSA, &state);
     let stack_moved = state.rsp.wrapping_sub(after.rsp);
     saw!(cpu, "deliveries and stack", (after.rbx, stack_moved));

@@ -1,5 +1,5 @@
 //! Runs at VMPL0 on two vCPUs, and prints what it observes. `tests/system` judges the lines.
-//! It ends by having VMPL3 write where it may not.
+//! It ends by having VMPL3 write where it may not, unless a test names one of the [`scenarios`].
 
 #![no_std]
 #![no_main]
@@ -14,11 +14,14 @@ macro_rules! saw {
 
 mod counters;
 mod delivery;
+mod guest_timer;
 mod interrupts;
 mod levels;
 mod parameters;
 mod rmp;
+mod scenarios;
 mod scratch;
+mod spinner;
 mod waking;
 
 use svsm_machine::Cpu;
@@ -29,6 +32,7 @@ static NO_HEAP: linked_list_allocator::LockedHeap = linked_list_allocator::Locke
 svsm_machine::entry!(main);
 
 fn main(mut cpu: Cpu) -> ! {
+    scenarios::play(&mut cpu);
     if cpu.index() != 0 {
         interrupts::second_cpu(&mut cpu);
         waking::second_cpu();

@@ -41,7 +41,7 @@ static LIKE_COCONUT: LazyLock<Remains> = LazyLock::new(|| {
 });
 
 #[track_caller]
-fn observation<'a>(run: &'a Remains, name: &str) -> &'a str {
+pub fn observation<'a>(run: &'a Remains, name: &str) -> &'a str {
     let prefix = format!("svsm: {name}: ");
     let mut lines = run.log.console.iter();
     let found = lines.find_map(|line| line.strip_prefix(&prefix));

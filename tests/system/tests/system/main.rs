@@ -14,6 +14,7 @@ mod entry_library;
 mod firmware;
 mod isolation;
 mod own_guest;
+mod planes;
 mod real_hosts;
 mod remapping;
 mod run_ending;
