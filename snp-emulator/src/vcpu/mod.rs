@@ -114,7 +114,7 @@ impl Vcpu {
             self.misbehave_before_entry();
             self.inject_interrupts();
             remap::enter_guest(|| self.mailbox.cross());
-            // SAFETY: `new` installed the workspace, and `switch_to` selected nested tables.
+            // SAFETY: `new` installed the workspace, and `load` selected nested tables.
             let elapsed = unsafe { self.work.vmcb.run() };
             self.mailbox.cross();
             stats::INSTRUCTIONS[usize::from(self.state().vmpl)]

@@ -143,6 +143,9 @@ fn the_selftest_catches_a_host_that_breaks_an_assumption_and_does_not_hang() {
     );
     let report = under(&["late-ticks"], "tick").expect_status(0).text();
     assert_eq!(graded(&report, "warn"), ["tick"], "{report}");
+    let report = under(&["late-ticks", "held-timer"], "latency");
+    let report = report.expect_status(0).text();
+    assert_eq!(graded(&report, "warn"), ["latency"], "{report}");
     let deaf = ["dropped-ticks=2", "dropped-ipis"];
     fails(
         under(&deaf, "tick shootdown"),
