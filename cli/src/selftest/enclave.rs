@@ -64,7 +64,7 @@ pub enum Instruction {
 /// What RBX, RCX and RDX point at for a leaf.
 pub type Operands = [[u8; 512]; 3];
 /// YMM0 to YMM15.
-pub type Vectors = [[u8; 32]; 16];
+pub type YmmRegisters = [[u8; 32]; 16];
 
 #[repr(C, align(4096))]
 #[derive(Clone)]
@@ -214,7 +214,7 @@ impl Enclave {
 
     /// Has the enclave invert these registers and then [await exits](Self::await_exits). It enters
     /// as applications do, by ENCLU. The enclave must have AVX.
-    pub fn invert(&self, vectors: &mut Vectors, budget: u64, wanted: u64) -> u64 {
+    pub fn invert(&self, registers: &mut YmmRegisters, budget: u64, wanted: u64) -> u64 {
         let exits;
         // SAFETY: The routine changes only the registers named here, and RBX is restored. An
         // asynchronous exit comes back to the ENCLU with the operands of ERESUME.
@@ -234,7 +234,7 @@ impl Enclave {
                 in("rdi") Routine::Invert as u64,
                 in("rsi") budget,
                 in("r8") wanted,
-                in("r12") ptr::from_mut(vectors),
+                in("r12") ptr::from_mut(registers),
                 inout("r13") self.base + TCS => _,
                 lateout("rdx") exits,
                 clobber_abi("sysv64"),

@@ -1,19 +1,19 @@
-//! The checks of which instructions the host intercepts, and of the state that it switches.
+//! The checks of which instructions the host intercepts, and of the state that it keeps for each level.
 
 use anyhow::Result;
 
-use super::enclave::{AVX, Enclave, Instruction, SSE, Vectors};
+use super::enclave::{AVX, Enclave, Instruction, SSE, YmmRegisters};
 use crate::finding::Finding;
 
 const UNDEFINED_OPCODE: u32 = 6;
 
-pub fn vectors() -> Result<Finding> {
+pub fn vector_registers() -> Result<Finding> {
     /// Enough for a few ticks on hardware, and for less than a second on the emulator.
     const BUDGET: u64 = 1 << 25;
     let enclave = Enclave::load(AVX)?;
     // By ioctl, a failure to enter is an error and not a signal.
     enclave.await_exits(1, 1)?;
-    let before: Vectors =
+    let before: YmmRegisters =
         std::array::from_fn(|n| std::array::from_fn(|byte| (37 * n + byte) as u8));
     let mut after = before;
     let exits = enclave.invert(&mut after, BUDGET, 2);

@@ -63,7 +63,7 @@ impl Check {
         thread::spawn(move || {
             post.send(match self {
                 Self::Launch => firmware::launch(expected.measurement),
-                Self::Vectors => instructions::vectors(),
+                Self::Vectors => instructions::vector_registers(),
                 Self::Xcr0 => instructions::xcr0(),
                 Self::Cpuid => instructions::cpuid(),
                 Self::Rdtsc => instructions::rdtsc(),

@@ -12,7 +12,7 @@ use signal_hook::iterator::Signals;
 
 use super::stall::{self, StallWatch};
 use super::{Ending, Outcome, POWER_OFF_TIME, explain_silent_end};
-use crate::vm::{Launch, Remains, Step};
+use crate::vm::{Finished, Launch, Step};
 
 /// Runs the VM until it powers off or restarts, a signal comes, or the time is up.
 pub fn run_on_console(
@@ -44,16 +44,16 @@ pub fn run_on_console(
         }
         thread::sleep(Duration::from_millis(50));
     };
-    vm.pull_the_plug()?;
-    let remains = vm.finish(POWER_OFF_TIME)?;
+    vm.terminate()?;
+    let finished = vm.finish(POWER_OFF_TIME)?;
     Ok(Outcome {
-        ending: cut_short.map_or_else(|| judge(&remains), Ok),
-        stats: remains.log.stats().map(str::to_owned),
+        ending: cut_short.map_or_else(|| judge(&finished), Ok),
+        stats: finished.log.stats().map(str::to_owned),
     })
 }
 
-fn judge(remains: &Remains) -> Result<Ending> {
-    let Remains { status, log } = remains;
+fn judge(finished: &Finished) -> Result<Ending> {
+    let Finished { status, log } = finished;
     // The console may have shown the words of a panic that was not its own.
     let is_believed = log.stopped().is_some() || !log.ends_in_order();
     if let Some(failure) = log.failure().filter(|_| is_believed) {
@@ -65,6 +65,6 @@ fn judge(remains: &Remains) -> Result<Ending> {
             notices: Vec::new(),
         }))
     } else {
-        Err(anyhow!(explain_silent_end(remains)))
+        Err(anyhow!(explain_silent_end(finished)))
     }
 }

@@ -21,7 +21,7 @@ use nestedsgx_link::{Exit, Program, Sgx, System};
 pub(crate) use stdio::is_foreground;
 
 use self::supervisor::{Fault, Supervisor};
-use crate::vm::{Linux, Machine, Remains};
+use crate::vm::{Finished, Linux, Machine};
 
 /// How long QEMU may take to exit once the guest is on its way down.
 const POWER_OFF_TIME: Duration = Duration::from_secs(20);
@@ -85,29 +85,29 @@ impl Session {
 
         let vm = launch.start(self.boot_log)?;
         let (result, going_down) = supervisor.run(&vm);
-        let remains = vm.finish(if going_down {
+        let finished = vm.finish(if going_down {
             POWER_OFF_TIME
         } else {
             Duration::ZERO
         })?;
 
-        let ending = match (result, remains.log.failure()) {
-            (Ok(Ending::Exited(_)), Some(failure)) if remains.log.stopped().is_some() => {
+        let ending = match (result, finished.log.failure()) {
+            (Ok(Ending::Exited(_)), Some(failure)) if finished.log.stopped().is_some() => {
                 Err(anyhow!(failure))
             }
             (Ok(ending), _) => Ok(ending),
             (Err(Fault::Vanished), Some(failure)) => Err(anyhow!(failure)),
-            (Err(Fault::Vanished), None) => Err(anyhow!(explain_silent_end(&remains))),
+            (Err(Fault::Vanished), None) => Err(anyhow!(explain_silent_end(&finished))),
             (Err(Fault::Other(error)), _) => Err(error),
         };
         Ok(Outcome {
             ending,
-            stats: remains.log.stats().map(str::to_owned),
+            stats: finished.log.stats().map(str::to_owned),
         })
     }
 }
 
-fn explain_silent_end(Remains { status, log }: &Remains) -> String {
+fn explain_silent_end(Finished { status, log }: &Finished) -> String {
     match status {
         Some(status) if !status.success() => {
             let complaint = log.qemu.iter().find(|line| !line.contains("warning:"));

@@ -38,7 +38,7 @@ impl Step {
             Self::Qemu => "QEMU started",
             Self::Monitor => "the monitor started",
             Self::Output => "the guest first wrote to its console",
-            Self::Linux => "the firmware started Linux",
+            Self::Linux => "OVMF started Linux",
             Self::Init => "Linux started init",
         }
     }

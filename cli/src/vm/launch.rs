@@ -86,7 +86,7 @@ impl Launch {
         self
     }
 
-    /// Adds a file to the firmware configuration device.
+    /// Adds a file to QEMU's fw_cfg device.
     pub(super) fn fw_cfg(&mut self, name: &str, contents: &Blob) -> io::Result<&mut Self> {
         match contents {
             Blob::File(path) => {

@@ -16,10 +16,10 @@ const ALWAYS: &str = "nosgx console=ttyS0 panic=-1";
 /// accesses, and Linux's timed check of its timer fails on a starved vCPU.
 const WITHOUT_KVM: &str = "noxsaves pci=lastbus=0,noearly no_timer_check";
 /// Nobody watches our own kernel's console, and it is slow. Unlike `quiet`, `loglevel=4` leaves
-/// the line by which Linux's EFI stub shows that the firmware has started it. Nothing in that
+/// the line by which Linux's EFI stub shows that OVMF has started it. Nothing in that
 /// guest needs OVMF once Linux runs.
 const FOR_A_PROGRAM: [&str; 2] = ["loglevel=4", "efi=noruntime"];
-/// Linux keeps 2,048 bytes, and the firmware adds a few of its own.
+/// Linux keeps 2,048 bytes, and OVMF adds a few of its own.
 const MAX_COMMAND_LINE: usize = 2000;
 
 /// An SNP guest accepts only modern devices that use its bounce buffer.

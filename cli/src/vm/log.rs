@@ -25,7 +25,7 @@ pub(super) enum Source {
 /// The last lines that a VM has printed.
 #[derive(Debug, Default)]
 pub struct Log {
-    /// The serial console: the monitor, the firmware and Linux.
+    /// The serial console: the monitor, OVMF and Linux.
     pub console: VecDeque<String>,
     /// The emulator's own log.
     pub emulator: VecDeque<String>,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use snp_switches::Switch;
+use snp_misbehaviour::Misbehaviour;
 use zeroize::Zeroizing;
 
 use super::Qemu;
@@ -29,8 +29,8 @@ const LARGE_PAGE: Size = Size::mib(2);
 const FIXED_OVERHEAD: Size = Size::mib(16 + 32);
 const OVERHEAD_PER_MILLE: u64 = 1 + 20;
 
-/// What QEMU starts.
-pub enum Firmware {
+/// What QEMU starts, and on what.
+pub enum Backend {
     /// The SNP emulator, which launches `image` as a confidential VM.
     Emulator {
         /// The emulator.
@@ -45,7 +45,7 @@ pub enum Firmware {
         /// The host throttles one in this many requests to the SNP firmware.
         throttle: Option<u32>,
         /// The ways in which the host misbehaves.
-        misbehave: Vec<Switch>,
+        misbehave: Vec<Misbehaviour>,
     },
     /// The image itself, as an SEV-SNP guest of KVM with planes.
     Kvm {
@@ -60,15 +60,15 @@ pub enum Firmware {
     },
     /// OVMF alone, with neither SNP nor SGX: the baseline of the boot benchmark.
     Plain {
-        /// The firmware.
+        /// OVMF's image.
         ovmf: PathBuf,
     },
 }
 
-/// A machine with firmware, a serial console and no other device.
+/// A machine with a backend, a serial console and no other device.
 pub struct Machine {
     qemu: Qemu,
-    firmware: Firmware,
+    backend: Backend,
     cpus: u8,
     memory: Size,
     counts_instructions: bool,
@@ -82,10 +82,10 @@ impl Machine {
     pub const DEFAULT_EPC: Size = Size::mib(128);
 
     /// Describes a machine. For one that is to run Linux, [`Self::memory_for`] gives `memory`.
-    pub fn new(qemu: Qemu, firmware: Firmware, cpus: u8, memory: Size) -> Result<Self> {
-        let most = match firmware {
-            Firmware::Kvm { .. } => u8::MAX,
-            Firmware::Emulator { .. } | Firmware::Plain { .. } => MAX_EMULATED_CPUS,
+    pub fn new(qemu: Qemu, backend: Backend, cpus: u8, memory: Size) -> Result<Self> {
+        let most = match backend {
+            Backend::Kvm { .. } => u8::MAX,
+            Backend::Emulator { .. } | Backend::Plain { .. } => MAX_EMULATED_CPUS,
         };
         ensure!(
             (1..=most).contains(&cpus),
@@ -93,7 +93,7 @@ impl Machine {
         );
         Ok(Self {
             qemu,
-            firmware,
+            backend,
             cpus,
             memory,
             counts_instructions: false,
@@ -103,10 +103,10 @@ impl Machine {
 
     /// Like [`Self::new`], for a machine whose clocks advance by a nanosecond per instruction.
     /// It has one vCPU, since all would share those clocks.
-    pub fn counting_instructions(qemu: Qemu, firmware: Firmware, memory: Size) -> Result<Self> {
+    pub fn counting_instructions(qemu: Qemu, backend: Backend, memory: Size) -> Result<Self> {
         Ok(Self {
             counts_instructions: true,
-            ..Self::new(qemu, firmware, 1, memory)?
+            ..Self::new(qemu, backend, 1, memory)?
         })
     }
 
@@ -137,7 +137,7 @@ impl Machine {
 
     /// Whether the processor is real.
     pub fn uses_kvm(&self) -> bool {
-        matches!(self.firmware, Firmware::Kvm { .. })
+        matches!(self.backend, Backend::Kvm { .. })
     }
 
     /// The command that starts the machine, with all its output for this process.
@@ -155,8 +155,8 @@ impl Machine {
             .log("console", Source::Console)?
             .option("-serial", "chardev:console");
 
-        match &self.firmware {
-            Firmware::Emulator {
+        match &self.backend {
+            Backend::Emulator {
                 rom,
                 image,
                 epc,
@@ -183,11 +183,11 @@ impl Machine {
                     launch.fw_cfg_text("opt/snp-emulator/throttle", period);
                 }
                 if !misbehave.is_empty() {
-                    let words: Vec<_> = misbehave.iter().map(Switch::to_string).collect();
+                    let words: Vec<_> = misbehave.iter().map(Misbehaviour::to_string).collect();
                     launch.fw_cfg_text("opt/snp-emulator/misbehave", words.join(" "));
                 }
             }
-            Firmware::Kvm {
+            Backend::Kvm {
                 image,
                 policy,
                 epc,
@@ -222,7 +222,7 @@ impl Machine {
                     .option("-object", with_path("igvm-cfg,id=image,file=", image))
                     .fw_cfg_text(EPC_SIZE, epc.0);
             }
-            Firmware::Plain { ovmf } => {
+            Backend::Plain { ovmf } => {
                 self.add_software_processors(&mut launch, self.cpus)?;
                 launch.option("-bios", ovmf);
             }
@@ -235,7 +235,7 @@ impl Machine {
         // With a thread per vCPU, a guest that patches its own code can crash before version 10.
         // In most builds of 10, a change to the memory map can misdirect MMIO, unless the emulator
         // prevents it.
-        let is_emulator = matches!(self.firmware, Firmware::Emulator { .. });
+        let is_emulator = matches!(self.backend, Backend::Emulator { .. });
         let is_too_old = self.qemu.version() < if is_emulator { (10, 0) } else { (11, 0) };
         let single = is_too_old || self.counts_instructions || self.apic_id_zero;
         let threads = if single { "single" } else { "multi" };

@@ -1,6 +1,6 @@
 //! Virtual machines on QEMU.
 //!
-//! A [`Machine`] gives the [`Launch`] of the bare firmware. [`Linux`] adds our kernel and its
+//! A [`Machine`] gives the [`Launch`] of a VM with no guest kernel. [`Linux`] adds our kernel and its
 //! devices to it, or [`OwnGuest`] the user's. Starting it gives a [`Vm`].
 
 mod boot;
@@ -17,6 +17,13 @@ pub use disk::Disk;
 pub use launch::{Blob, Launch, Wiring};
 pub use linux::{KernelArg, Linux};
 pub use log::Log;
-pub use machine::{Firmware, Machine};
+pub use machine::{Backend, Machine};
 pub use own_guest::{Kernel, OwnGuest};
-pub use qemu::{Qemu, Remains, Vm};
+pub use qemu::{Finished, Qemu, Vm};
+
+/// The name of [`Backend`] in version 0.1.0.
+#[deprecated = "use `Backend`"]
+pub type Firmware = Backend;
+/// The name of [`Finished`] in version 0.1.0.
+#[deprecated = "use `Finished`"]
+pub type Remains = Finished;

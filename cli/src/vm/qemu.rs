@@ -68,9 +68,9 @@ pub struct Vm {
     readers: Vec<JoinHandle<()>>,
 }
 
-/// What is left of a VM that has ended.
+/// How a VM has ended.
 #[derive(Debug)]
-pub struct Remains {
+pub struct Finished {
     /// QEMU's exit status, or `None` if it had to be killed.
     pub status: Option<ExitStatus>,
     /// What it printed.
@@ -108,7 +108,7 @@ impl Vm {
     }
 
     /// Cuts the guest's power, and lets QEMU close its disks.
-    pub fn pull_the_plug(&mut self) -> Result<()> {
+    pub fn terminate(&mut self) -> Result<()> {
         // Until it has been waited for, the process keeps its number.
         if !self.has_ended()? {
             kill_process(Pid::from_child(&self.child), Signal::TERM)?;
@@ -116,8 +116,14 @@ impl Vm {
         Ok(())
     }
 
+    /// The name of [`Self::terminate`] in version 0.1.0.
+    #[deprecated = "use `terminate`"]
+    pub fn pull_the_plug(&mut self) -> Result<()> {
+        self.terminate()
+    }
+
     /// Waits up to `patience` for QEMU to exit, and then kills it.
-    pub fn finish(mut self, patience: Duration) -> Result<Remains> {
+    pub fn finish(mut self, patience: Duration) -> Result<Finished> {
         let deadline = Instant::now() + patience;
         let status = loop {
             let status = self.child.try_wait().context("cannot wait for QEMU")?;
@@ -130,7 +136,7 @@ impl Vm {
         for reader in self.readers.drain(..) {
             reader.join().expect("recording does not panic");
         }
-        Ok(Remains {
+        Ok(Finished {
             status,
             log: self.recorder.take(),
         })

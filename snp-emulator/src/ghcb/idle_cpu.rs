@@ -1,7 +1,7 @@
 //! Hiding QEMU's first processor, which must not run a guest beside other threads.
 //!
 //! Whenever any processor loads x87 state, QEMU clears a flag of its first processor without a
-//! lock. The same word says whether nested paging is on, so the write can undo that
+//! lock. The same word says whether nested page tables are on, so the write can undo that
 //! processor's VMRUN or exit. QEMU therefore gets one processor more than the guest has, and
 //! the guest is told that the first is absent.
 //!
@@ -62,7 +62,7 @@ fn read<T: FromBytes + IntoBytes>(memory: &Memory, address: u64) -> Option<T> {
     Some(value)
 }
 
-/// If the transfer fetched the ACPI tables, disables their first processor. The firmware
+/// If the transfer fetched the ACPI tables, disables their first processor. OVMF
 /// computes their checksums afterwards.
 fn disable_in_madt(memory: &Memory, transfer: u64) -> Option<()> {
     const FIRST_PROCESSOR_FLAGS: u64 = 48;

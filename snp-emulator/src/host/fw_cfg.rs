@@ -1,4 +1,4 @@
-//! QEMU's firmware configuration device, from which the emulator gets its inputs.
+//! QEMU's fw_cfg device, from which the emulator gets its inputs.
 
 use x86_64::instructions::port::Port;
 use zerocopy::big_endian::{U16, U32, U64};

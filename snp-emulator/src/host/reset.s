@@ -86,7 +86,7 @@ gdt:
     .quad 0, 0x00CF9B000000FFFF, 0x00CF93000000FFFF, 0x00AF9B000000FFFF
 gdt_pointer:
     .word gdt_pointer - gdt - 1
-    .long gdt + 0xFFF00000              # The guest can switch the low alias off.
+    .long gdt + 0xFFF00000              # The guest can turn the low alias off.
 
 .org 0xFF0
 .code16

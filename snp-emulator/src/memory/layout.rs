@@ -8,8 +8,8 @@ use zerocopy::{FromBytes, Immutable, KnownLayout};
 const FOUR_GIB: u64 = 1 << 32;
 /// Video memory and option ROMs: RAM in the E820 map, but not in fact.
 const LEGACY_HOLE: Range<u64> = 0xA_0000..0x10_0000;
-/// Where an image may put firmware. The emulator's own ROM is hidden behind it.
-pub const FIRMWARE: Range<u64> = FOUR_GIB - (8 << 20)..FOUR_GIB;
+/// Where an image may put OVMF. The emulator's own ROM is hidden behind it.
+pub const ROM_WINDOW: Range<u64> = FOUR_GIB - (8 << 20)..FOUR_GIB;
 
 #[derive(FromBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -34,12 +34,12 @@ pub struct Layout {
     /// RAM below 4 GiB and above it.
     pub ram: [Range<u64>; 2],
     low_end: u64,
-    firmware: u64,
+    rom_backing: u64,
 }
 
 impl Layout {
-    /// QEMU's RAM, with the firmware window backed at `firmware`.
-    pub fn new(e820: &[u8], firmware: u64) -> Self {
+    /// QEMU's RAM, with the ROM window backed at `rom_backing`.
+    pub fn new(e820: &[u8], rom_backing: u64) -> Self {
         let entries = <[E820Entry]>::ref_from_bytes(e820).unwrap_or_default();
         let ram = [0, FOUR_GIB].map(|start| {
             let entry = entries
@@ -50,7 +50,7 @@ impl Layout {
         Self {
             low_end: ram[0].end,
             ram,
-            firmware,
+            rom_backing,
         }
     }
 
@@ -70,8 +70,8 @@ impl Layout {
             Backing::Device
         } else if self.ram.iter().any(|ram| ram.contains(&address)) {
             Backing::Ram(address)
-        } else if FIRMWARE.contains(&address) {
-            Backing::Ram(address - FIRMWARE.start + self.firmware)
+        } else if ROM_WINDOW.contains(&address) {
+            Backing::Ram(address - ROM_WINDOW.start + self.rom_backing)
         } else if address < self.low_end {
             Backing::Hidden
         } else {

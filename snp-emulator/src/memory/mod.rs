@@ -1,4 +1,4 @@
-//! Guest memory: the RMP, and its enforcement through nested paging.
+//! Guest memory: the RMP, and its enforcement through nested page tables.
 //!
 //! QEMU takes the C-bit for an address bit, so each page has a private alias and a shared
 //! one. A level's nested tables map an alias only while the RMP allows that access.
@@ -94,11 +94,11 @@ pub struct Memory {
 impl Memory {
     /// Gives the guest the RAM that the arena has not taken. All of it starts shared.
     pub fn new(mut arena: Arena, e820: &[u8], mailboxes: &'static [Mailbox]) -> Self {
-        let firmware = arena.reserve(
-            layout::FIRMWARE.end - layout::FIRMWARE.start,
+        let rom_backing = arena.reserve(
+            layout::ROM_WINDOW.end - layout::ROM_WINDOW.start,
             LARGE_PAGE_SIZE,
         );
-        let mut layout = Layout::new(e820, firmware);
+        let mut layout = Layout::new(e820, rom_backing);
         let ram = layout.ram.iter().map(|ram| ram.end - ram.start).sum();
         let rmp = arena.slice(layout.end().div_ceil(PAGE_SIZE) as usize);
         let tables = NestedTables::new(&mut arena, ram);
@@ -249,7 +249,7 @@ impl Memory {
     }
 
     /// Resolves a nested page fault. Hardware makes page-table walks, fetches and accesses
-    /// without paging private whatever their address says: those are `always_private`.
+    /// without page tables private whatever their address says: those are `always_private`.
     pub fn fault(
         &mut self,
         vmpl: u8,

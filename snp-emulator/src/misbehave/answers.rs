@@ -5,7 +5,7 @@ use core::ops::Range;
 use snp::PAGE_SIZE;
 use snp::cpuid::{CpuidTable, LEAF_SEV, LEAF_XSAVE, Registers};
 use snp::message::Message;
-use snp_switches::Kind;
+use snp_misbehaviour::Kind;
 use spin::mutex::SpinMutex;
 use zerocopy::IntoBytes;
 

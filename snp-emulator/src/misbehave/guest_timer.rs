@@ -4,7 +4,7 @@
 //! The guest's timer is that of QEMU's APIC, where the interrupt is already waiting. All that the
 //! emulator can do is to mask every interrupt until such an exit, which KVM does not.
 
-use snp_switches::Kind;
+use snp_misbehaviour::Kind;
 
 use super::{is_on, record};
 use crate::host::apic;

@@ -3,14 +3,14 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use snp_switches::Kind;
+use snp_misbehaviour::Kind;
 
 use super::{acts, is_due, operand, random_byte, record};
 use crate::MAX_CPUS;
 use crate::vcpu::Vcpu;
 
 /// By APIC ID, whether a tick was dropped. A one-shot timer that has lost its tick may never be
-/// set again, so the vCPU gets one when the switch is turned off.
+/// set again, so the vCPU gets one when the misbehaviour is turned off.
 static OWED: [AtomicBool; MAX_CPUS] = [const { AtomicBool::new(false) }; _];
 
 fn loses_ticks(apic_id: u32) -> bool {

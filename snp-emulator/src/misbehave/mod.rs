@@ -1,8 +1,8 @@
-//! A hostile host, for tests of whatever runs at VMPL0. Every switch is off unless QEMU was given
-//! it, or was given `on-request` and the guest has asked for it through the [`port`].
+//! A hostile host, for tests of whatever runs at VMPL0. Every misbehaviour is off unless QEMU was
+//! given it, or was given `on-request` and the guest has asked for it through the [`port`].
 //!
-//! The rest of the emulator calls a hook here wherever a real host has a choice. A switch does
-//! only what such a host could: it never touches a validated page or a VMSA.
+//! The rest of the emulator calls a hook here wherever a real host has a choice. A misbehaviour
+//! does only what such a host could: it never touches a validated page or a VMSA.
 
 pub mod answers;
 pub mod guest_timer;
@@ -13,7 +13,7 @@ mod running;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use snp_switches::{Kind, Switch};
+use snp_misbehaviour::{Kind, Misbehaviour};
 
 use crate::host::arena::Arena;
 use crate::host::{self, fw_cfg, log};
@@ -24,7 +24,7 @@ const OFF: u64 = u64::MAX;
 
 struct State {
     operand: AtomicU64,
-    /// How often the switch has had an effect since it was last turned on.
+    /// How often the misbehaviour has had an effect since it was last turned on.
     acts: AtomicU32,
 }
 
@@ -35,10 +35,10 @@ static STATES: [State; Kind::ALL.len()] = [const {
     }
 }; _];
 
-/// Whether any switch has ever been on. It keeps the hooks off an honest host's busy paths.
+/// Whether any misbehaviour has ever been on. It keeps the hooks off an honest host's busy paths.
 static HOSTILE: AtomicBool = AtomicBool::new(false);
 
-/// Turns on the switches that QEMU was given.
+/// Turns on the misbehaviours that QEMU was given.
 pub fn configure(arena: &mut Arena) {
     const FILE: &str = "opt/snp-emulator/misbehave";
     let text = str::from_utf8(fw_cfg::file(arena, FILE).unwrap_or_default());
@@ -66,17 +66,17 @@ fn state(kind: Kind) -> &'static State {
     &STATES[kind as usize]
 }
 
-fn turn_on(switch: Switch) {
+fn turn_on(Misbehaviour { kind, operand }: Misbehaviour) {
     HOSTILE.store(true, SeqCst);
-    state(switch.kind).acts.store(0, SeqCst);
-    state(switch.kind).operand.store(switch.operand, SeqCst);
+    state(kind).acts.store(0, SeqCst);
+    state(kind).operand.store(operand, SeqCst);
 }
 
 fn turn_off(kind: Kind) {
     state(kind).operand.store(OFF, SeqCst);
 }
 
-/// The operand of a switch that is on.
+/// The operand of a misbehaviour that is on.
 fn operand(kind: Kind) -> Option<u64> {
     Some(state(kind).operand.load(SeqCst)).filter(|&operand| operand != OFF)
 }
@@ -85,7 +85,7 @@ fn is_on(kind: Kind) -> bool {
     operand(kind).is_some()
 }
 
-/// Records that a switch has had an effect, and returns how many it had before.
+/// Records that a misbehaviour has had an effect, and returns how many it had before.
 fn record(kind: Kind) -> u32 {
     let earlier = state(kind).acts.fetch_add(1, SeqCst);
     if earlier == 0 {
@@ -94,13 +94,13 @@ fn record(kind: Kind) -> u32 {
     earlier
 }
 
-/// Whether a switch is on. The caller must then give it its effect, which this records.
+/// Whether a misbehaviour is on. The caller must then give it its effect, which this records.
 fn acts(kind: Kind) -> bool {
     operand(kind).map(|_| record(kind)).is_some()
 }
 
-/// Whether a switch is on and its turn has come, as it does at random one time in sixteen.
-/// What such a switch does causes further exits, so acting on all would stop all progress.
+/// Whether a misbehaviour is on and its turn has come, as it does at random one time in sixteen.
+/// What such a misbehaviour does causes further exits, so acting on all would stop all progress.
 fn is_due(kind: Kind) -> bool {
     is_on(kind) && random_byte() < 16
 }

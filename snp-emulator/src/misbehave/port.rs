@@ -1,12 +1,12 @@
 //! The port through which a test in the guest directs the host, under `on-request`.
 //!
-//! The guest writes a line, byte by byte: `+SWITCH` turns a switch on, `-NAME` turns it off and
-//! `?NAME` only names it. A read gives the number of effects that the switch of the last line
+//! The guest writes a line, byte by byte: `+WAY` turns a misbehaviour on, `-NAME` turns it off and
+//! `?NAME` only names it. A read gives the number of effects that the misbehaviour of the last line
 //! has had since it was turned on, or all ones if that line made no sense.
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use snp_switches::{Kind, Switch};
+use snp_misbehaviour::{Kind, Misbehaviour};
 use spin::mutex::SpinMutex;
 
 use super::{is_on, state, turn_off, turn_on};
@@ -56,10 +56,10 @@ pub fn write(byte: u8) {
 
 fn obey(line: &[u8]) -> Option<Kind> {
     match str::from_utf8(line).ok()?.split_at_checked(1)? {
-        ("+", switch) => {
-            let switch: Switch = switch.parse().ok()?;
-            turn_on(switch);
-            Some(switch.kind)
+        ("+", misbehaviour) => {
+            let misbehaviour: Misbehaviour = misbehaviour.parse().ok()?;
+            turn_on(misbehaviour);
+            Some(misbehaviour.kind)
         }
         ("-", name) => name.parse().ok().inspect(|&kind| turn_off(kind)),
         ("?", name) => name.parse().ok(),

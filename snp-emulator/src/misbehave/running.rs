@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use snp::ghcb::{PageState, exit as guest_exit};
-use snp_switches::Kind;
+use snp_misbehaviour::Kind;
 
 use super::{HOSTILE, acts, is_due, is_on, operand, record, turn_off};
 use crate::vcpu::Vcpu;

@@ -7,7 +7,7 @@ use x86_64::registers::model_specific::EferFlags;
 
 use super::Vcpu;
 use super::events::Exception;
-use super::linear::{Linear, is_paging};
+use super::linear::{Linear, uses_page_tables};
 use super::planes::Activity;
 use super::vmcb::{MSR_EFER, MSR_PRED_CMD, exit};
 use crate::memory::Denied;
@@ -100,7 +100,7 @@ impl Vcpu {
             _ if info & WRITE != 0 => Permissions::WRITE,
             _ => Permissions::READ,
         };
-        let always_private = info & (FETCH | WALK) != 0 || !is_paging(self.state());
+        let always_private = info & (FETCH | WALK) != 0 || !uses_page_tables(self.state());
         let vmpl = self.state().vmpl;
         let outcome = self
             .machine

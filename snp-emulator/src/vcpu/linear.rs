@@ -41,12 +41,12 @@ pub fn is_long_mode(state: &Vmsa) -> bool {
     state.efer & EferFlags::LONG_MODE_ACTIVE.bits() != 0
 }
 
-/// Whether the level has paging on.
-pub fn is_paging(state: &Vmsa) -> bool {
+/// Whether the level has turned its page tables on.
+pub fn uses_page_tables(state: &Vmsa) -> bool {
     state.cr0 & Cr0Flags::PAGING.bits() != 0
 }
 
-/// Memory as one level sees it: without paging, or through four-level page tables.
+/// Memory as one level sees it: directly, or through four-level page tables.
 pub struct Linear<'a> {
     pub memory: &'a mut Memory,
     pub state: &'a Vmsa,
@@ -61,11 +61,11 @@ impl Linear<'_> {
     /// Translates through entries that all have the flags `needed`.
     fn walk(&mut self, linear: u64, fetch: bool, needed: Flags) -> Result<u64, Fault> {
         const ADDRESS: u64 = C_BIT - PAGE_SIZE;
-        if !is_paging(self.state) {
+        if !uses_page_tables(self.state) {
             return Ok(linear);
         }
         if !is_long_mode(self.state) {
-            crate::stop!("the emulator supports paging only in long mode");
+            crate::stop!("the emulator supports page tables only in long mode");
         }
         let (mut entry, mut shift) = (self.state.cr3, 48);
         while shift == 48 || shift > 12 && entry & Flags::HUGE_PAGE.bits() == 0 {

@@ -14,9 +14,10 @@ use super::Vcpu;
 use super::vmcb::MSR_TSC_AUX;
 use crate::{stats, stop};
 
-const XCR0_VECTORS: u64 = XCR0_LEGACY | XCR0_AVX;
+/// The components that move through the XSAVE area. PKRU has a field of its own.
+const XSTATE_IN_AREA: u64 = XCR0_LEGACY | XCR0_AVX;
 /// The state that a level may enable: x87, SSE, AVX and PKRU.
-pub const SUPPORTED_XCR0: u64 = XCR0_VECTORS | 1 << 9;
+pub const SUPPORTED_XCR0: u64 = XSTATE_IN_AREA | 1 << 9;
 
 fn debug_addresses() -> [u64; 4] {
     [Dr0::read(), Dr1::read(), Dr2::read(), Dr3::read()]
@@ -42,12 +43,12 @@ impl Vcpu {
         // SAFETY: the emulator is built without vector instructions, so it depends on none of
         // this state; and the area is aligned and holds the three components.
         unsafe {
-            XCr0::write_raw(XCR0_VECTORS);
-            asm!("xsave64 [{}]", in(reg) &raw mut *area, in("eax") XCR0_VECTORS as u32, in("edx") 0);
+            XCr0::write_raw(XSTATE_IN_AREA);
+            asm!("xsave64 [{}]", in(reg) &raw mut *area, in("eax") XSTATE_IN_AREA as u32, in("edx") 0);
             asm!("rdpkru", in("ecx") 0, out("eax") state.pkru, out("edx") _);
             state.tsc_aux = Msr::new(MSR_TSC_AUX).read() as u32;
         }
-        state.vectors.copy_from(area, XCR0_VECTORS);
+        state.vectors.copy_from(area, XSTATE_IN_AREA);
 
         let mut memory = self.machine.memory.lock();
         let Some(vmsa) = memory.vmsa(address) else {
@@ -94,7 +95,7 @@ impl Vcpu {
         // SAFETY: `vmsa` points to a whole page of the guest's, and any bytes are a `Vmsa`.
         unsafe { vmsa.copy_to_nonoverlapping(state, 1) };
 
-        let avx_without_sse = state.xcr0 & XCR0_VECTORS == XCR0_AVX | 1;
+        let avx_without_sse = state.xcr0 & XSTATE_IN_AREA == XCR0_AVX | 1;
         let bad_xcr0 = state.xcr0 & 1 == 0 || state.xcr0 & !SUPPORTED_XCR0 != 0 || avx_without_sse;
         if state.efer & EFER_SVME == 0 || usize::from(state.vmpl) >= VMPL_COUNT || bad_xcr0 {
             stop!("VMRUN failed: the VMSA at {address:#x} has a bad EFER, VMPL or XCR0");
@@ -103,11 +104,11 @@ impl Vcpu {
         drop(memory);
 
         let area = &mut self.work.xsave;
-        state.vectors.copy_to(area, XCR0_VECTORS);
+        state.vectors.copy_to(area, XSTATE_IN_AREA);
         // SAFETY: as in `unload`; `copy_to` gives an area that loads, and XCR0 was checked.
         unsafe {
-            XCr0::write_raw(XCR0_VECTORS);
-            asm!("xrstor64 [{}]", in(reg) &raw const *area, in("eax") XCR0_VECTORS as u32, in("edx") 0);
+            XCr0::write_raw(XSTATE_IN_AREA);
+            asm!("xrstor64 [{}]", in(reg) &raw const *area, in("eax") XSTATE_IN_AREA as u32, in("edx") 0);
             XCr0::write_raw(state.xcr0);
             asm!("wrpkru", in("eax") state.pkru, in("ecx") 0, in("edx") 0);
             Msr::new(MSR_TSC_AUX).write(state.tsc_aux.into());

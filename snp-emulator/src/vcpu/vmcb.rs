@@ -1,4 +1,4 @@
-//! The control block under which QEMU runs the guest, and the switch into it.
+//! The control block under which QEMU runs the guest, and the entry into that guest.
 
 use core::arch::{asm, naked_asm};
 use core::mem::offset_of;
@@ -63,7 +63,7 @@ pub struct Control {
     pub exit_info2: u64,
     /// The event whose delivery the exit cut short.
     pub interrupted_event: u64,
-    nested_paging: u64,
+    nested_tables_enabled: u64,
     _reserved_98: [u64; 2],
     pub injection: u64,
     nested_cr3: u64,
@@ -143,7 +143,7 @@ impl Workspace {
         control.msr_map = maps.msrs.as_ptr() as u64;
         control.asid = 1;
         control.tlb_control = FLUSH_ALL;
-        control.nested_paging = 1;
+        control.nested_tables_enabled = 1;
     }
 }
 

@@ -52,7 +52,7 @@ pub fn vmsa(vmpl: u8) -> Page {
     Page(20 + u64::from(vmpl))
 }
 
-/// A level that starts at `code`, in flat 32-bit mode without paging.
+/// A level that starts at `code`, in flat 32-bit mode without page tables.
 pub fn flat_state(vmpl: u8, code: Page) -> Vmsa {
     let data = Segment::new(0x10, 0xC93, u32::MAX);
     let mut state = Vmsa::reset(vmpl, SevFeatures::SNP).with_data_segments(data);

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 pub use guest::{Guest, SharedGuest};
-use nestedsgx::vm::{Firmware, Machine, Remains};
+use nestedsgx::vm::{Backend, Finished, Machine};
 use nestedsgx::{Installation, Size};
 pub use network::{exchange, free_port};
 pub use process::{Output, Pipe, Process};
@@ -78,7 +78,7 @@ fn launcher(program: &str, directory: &Path) -> Command {
 }
 
 /// Boots an IGVM `image` on the emulator, with no Linux, and waits for QEMU to exit.
-pub fn emulate(image: &Path, cpus: u8, memory: Size) -> Remains {
+pub fn emulate(image: &Path, cpus: u8, memory: Size) -> Finished {
     emulate_on(image, cpus, memory, |machine| machine)
 }
 
@@ -88,9 +88,9 @@ pub fn emulate_on(
     cpus: u8,
     memory: Size,
     change: impl FnOnce(Machine) -> Machine,
-) -> Remains {
+) -> Finished {
     let installation = Installation::at(&build(""));
-    let firmware = Firmware::Emulator {
+    let backend = Backend::Emulator {
         rom: installation.emulator().unwrap(),
         image: fs::read(image).unwrap().into(),
         epc: Machine::DEFAULT_EPC,
@@ -98,8 +98,8 @@ pub fn emulate_on(
         throttle: None,
         misbehave: Vec::new(),
     };
-    let machine = Machine::new(installation.qemu().unwrap(), firmware, cpus, memory).unwrap();
-    let remains = change(machine)
+    let machine = Machine::new(installation.qemu().unwrap(), backend, cpus, memory).unwrap();
+    let finished = change(machine)
         .launch()
         .unwrap()
         .start(None)
@@ -107,11 +107,11 @@ pub fn emulate_on(
         .finish(PATIENCE)
         .unwrap();
     assert!(
-        remains.status.is_some(),
+        finished.status.is_some(),
         "{image:?} hangs: {:#?}",
-        remains.log
+        finished.log
     );
-    remains
+    finished
 }
 
 /// Asks `probe` again and again until it has an answer.

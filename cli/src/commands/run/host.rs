@@ -8,14 +8,14 @@ use nestedsgx_client::Certificates;
 use nestedsgx_verifier::FamilyId;
 use snp::tcb::TcbVersion;
 use snp_firmware::Chip;
-use snp_switches::Switch;
+use snp_misbehaviour::Misbehaviour;
 
 use super::Args;
 use crate::commands::report;
 use crate::doctor::{self, ThisMachine};
 use crate::image::{self, Identity, Image};
 use crate::state::State;
-use crate::vm::{Blob, Firmware, Machine, Qemu};
+use crate::vm::{Backend, Blob, Machine, Qemu};
 use crate::{Installation, Size};
 
 const EMULATOR: &str = "For the emulator only";
@@ -50,8 +50,8 @@ pub struct HostArgs {
     #[arg(help_heading = EMULATOR, long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     throttle: Option<u32>,
     /// Make the emulated host hostile in this way, such as late-ticks (repeatable)
-    #[arg(help_heading = EMULATOR, long, value_name = "SWITCH")]
-    misbehave: Vec<Switch>,
+    #[arg(help_heading = EMULATOR, long, value_name = "WAY")]
+    misbehave: Vec<Misbehaviour>,
     /// Write the emulator's counters to this file, as JSON
     #[arg(help_heading = EMULATOR, long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
@@ -94,14 +94,14 @@ pub fn prepare(args: &Args, installation: &Installation, memory: Size) -> Result
     let image = (args.host.image.clone()).map_or_else(|| installation.image(), Ok)?;
     let bytes = read_image(&image)?;
     let qemu = installation.qemu()?;
-    let (firmware, chain) = match args.host.host {
+    let (backend, chain) = match args.host.host {
         Host::Emulator => emulator(args, installation.emulator()?, &image, bytes)?,
         Host::Kvm => kvm(args, installation, &qemu, &image, &bytes)?,
     };
     let machine = if args.host.count_instructions {
-        Machine::counting_instructions(qemu, firmware, memory)?
+        Machine::counting_instructions(qemu, backend, memory)?
     } else {
-        Machine::new(qemu, firmware, args.cpus, memory)?
+        Machine::new(qemu, backend, args.cpus, memory)?
     };
     Ok((machine.with_apic_id_zero(args.host.apic_id_zero), chain))
 }
@@ -111,9 +111,9 @@ fn emulator(
     rom: PathBuf,
     path: &Path,
     mut image: Vec<u8>,
-) -> Result<(Firmware, Chain)> {
+) -> Result<(Backend, Chain)> {
     let host = &args.host;
-    let firmware = |image, chip| Firmware::Emulator {
+    let backend = |image, chip| Backend::Emulator {
         rom,
         image,
         epc: args.epc,
@@ -125,10 +125,7 @@ fn emulator(
         if host.state.is_some() || host.tcb.is_some() {
             report("the chip and the signature pass through memory, so this command has neither");
         }
-        return Ok((
-            firmware(Blob::File(path::absolute(path)?), None),
-            Vec::new(),
-        ));
+        return Ok((backend(Blob::File(path::absolute(path)?), None), Vec::new()));
     }
 
     let state = (host.state.as_deref()).map_or_else(State::throwaway, State::open)?;
@@ -143,7 +140,7 @@ fn emulator(
         image = Image::parse(&image)?.sign(key, identity)?;
     }
     let chain = (chip.certificates.into_iter()).map(|(name, der)| (name, der.into()));
-    Ok((firmware(image.into(), Some(chip.file)), chain.collect()))
+    Ok((backend(image.into(), Some(chip.file)), chain.collect()))
 }
 
 /// It reads the image and certificates, and no key of any kind.
@@ -153,7 +150,7 @@ fn kvm(
     qemu: &Qemu,
     path: &Path,
     image: &[u8],
-) -> Result<(Firmware, Chain)> {
+) -> Result<(Backend, Chain)> {
     let cannot_launch = || format!("KVM cannot launch {path:?}");
     let image = Image::parse(image).with_context(cannot_launch)?;
     let vmsa = image.check_for_kvm().with_context(cannot_launch)?;
@@ -170,13 +167,13 @@ fn kvm(
         let name = file.file_name().unwrap_or_default().display().to_string();
         chain.push((name, Blob::File(path::absolute(file)?)));
     }
-    let firmware = Firmware::Kvm {
+    let backend = Backend::Kvm {
         image: path::absolute(path)?,
         policy: image.policy(),
         epc: args.epc,
         c_bit: doctor::kvm::c_bit(&this_machine),
     };
-    Ok((firmware, chain))
+    Ok((backend, chain))
 }
 
 fn parse_tcb(text: &str) -> Result<TcbVersion, &'static str> {

@@ -7,23 +7,18 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use nestedsgx::Installation;
 use nestedsgx::session::{self, Ending, Session};
-use nestedsgx::vm::{Firmware, Linux, Machine};
+use nestedsgx::vm::{Backend, Linux, Machine};
 use system_tests::build;
 
 fn main() -> Result<ExitCode> {
     let command: Vec<_> = env::args_os().skip(1).collect();
     let installation = Installation::at(&build(""));
-    let firmware = Firmware::Plain {
+    let backend = Backend::Plain {
         ovmf: build("tests/OVMF.fd"),
     };
     let memory = Machine::memory_for(None, Machine::DEFAULT_EPC)?;
     let session = Session {
-        machine: Machine::new(
-            installation.qemu()?,
-            firmware,
-            Machine::DEFAULT_CPUS,
-            memory,
-        )?,
+        machine: Machine::new(installation.qemu()?, backend, Machine::DEFAULT_CPUS, memory)?,
         linux: Linux {
             kernel: installation.kernel()?,
             initramfs: installation.initramfs()?,

@@ -107,20 +107,20 @@ fn the_selftests_own_exception_is_not_logged_as_a_crash() {
 #[test]
 fn the_selftest_catches_a_host_that_breaks_an_assumption_and_does_not_hang() {
     let mut guest = Guest::boot(&["--misbehave", "on-request"]);
-    let mut under = |switches: &[&str], checks: &str| {
-        let names = switches
+    let mut under = |misbehaviours: &[&str], checks: &str| {
+        let names = misbehaviours
             .iter()
-            .map(|switch| switch.split('=').next().unwrap());
+            .map(|misbehaviour| misbehaviour.split('=').next().unwrap());
         let script = format!(
             r#"order() {{
                  exec 3>/dev/port
                  perl -e 'open P, ">&=3"; sysseek P, 0xE4, 0 and syswrite P, $_ for split //, "$ARGV[0]\n"' -- "$1"
                }}
-               for switch in {}; do order +$switch; done
+               for misbehaviour in {}; do order +$misbehaviour; done
                status=0; nestedsgx selftest {checks} || status=$?
                for name in {}; do order -$name; done
                exit $status"#,
-            switches.join(" "),
+            misbehaviours.join(" "),
             Vec::from_iter(names).join(" "),
         );
         guest.run(&script)

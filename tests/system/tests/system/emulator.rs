@@ -7,17 +7,17 @@ use std::sync::LazyLock;
 
 use igvm::{IgvmDirectiveHeader as Directive, IgvmFile, IgvmRevision};
 use igvm_defs::IGVM_VHS_PARAMETER;
-use nestedsgx::vm::Remains;
+use nestedsgx::vm::Finished;
 use system_tests::{Guest, build, emulate, emulate_on, scratch};
 
-fn boot(image: &Path) -> Remains {
+fn boot(image: &Path) -> Finished {
     emulate(image, 2, "1G".parse().unwrap())
 }
 
-static PROBE: LazyLock<Remains> = LazyLock::new(|| boot(&build("tests/probe.igvm")));
+static PROBE: LazyLock<Finished> = LazyLock::new(|| boot(&build("tests/probe.igvm")));
 
 /// The probe as COCONUT-SVSM is launched: on APIC ID 0, and asking for a MADT and a device tree.
-static LIKE_COCONUT: LazyLock<Remains> = LazyLock::new(|| {
+static LIKE_COCONUT: LazyLock<Finished> = LazyLock::new(|| {
     let probe = fs::read(build("tests/probe.igvm")).unwrap();
     let probe = IgvmFile::new_from_binary(&probe, None).unwrap();
     let at = |byte_offset| IGVM_VHS_PARAMETER {
@@ -41,7 +41,7 @@ static LIKE_COCONUT: LazyLock<Remains> = LazyLock::new(|| {
 });
 
 #[track_caller]
-pub fn observation<'a>(run: &'a Remains, name: &str) -> &'a str {
+pub fn observation<'a>(run: &'a Finished, name: &str) -> &'a str {
     let prefix = format!("svsm: {name}: ");
     let mut lines = run.log.console.iter();
     let found = lines.find_map(|line| line.strip_prefix(&prefix));

@@ -4,16 +4,16 @@ use std::fs;
 use std::sync::LazyLock;
 
 use nestedsgx::Installation;
-use nestedsgx::vm::{Firmware, Machine, Remains};
+use nestedsgx::vm::{Backend, Finished, Machine};
 use system_tests::{Guest, PATIENCE, build};
 
 use crate::checkups::graded;
 use crate::emulator::observation;
 
 /// Boots the probe, on a host that misbehaves in these ways.
-fn probe(scenario: Option<&str>, misbehave: &[&str]) -> Remains {
+fn probe(scenario: Option<&str>, misbehave: &[&str]) -> Finished {
     let installation = Installation::at(&build(""));
-    let firmware = Firmware::Emulator {
+    let backend = Backend::Emulator {
         rom: installation.emulator().unwrap(),
         image: fs::read(build("tests/probe.igvm")).unwrap().into(),
         epc: Machine::DEFAULT_EPC,
@@ -22,7 +22,7 @@ fn probe(scenario: Option<&str>, misbehave: &[&str]) -> Remains {
         misbehave: misbehave.iter().map(|way| way.parse().unwrap()).collect(),
     };
     let (qemu, memory) = (installation.qemu().unwrap(), "1G".parse().unwrap());
-    let machine = Machine::new(qemu, firmware, 2, memory).unwrap();
+    let machine = Machine::new(qemu, backend, 2, memory).unwrap();
     let mut launch = machine.launch().unwrap();
     if let Some(name) = scenario {
         launch.option(
@@ -36,7 +36,7 @@ fn probe(scenario: Option<&str>, misbehave: &[&str]) -> Remains {
 }
 
 #[track_caller]
-fn saw(run: &Remains, expected: &[(&str, &str)]) {
+fn saw(run: &Finished, expected: &[(&str, &str)]) {
     for (name, value) in expected {
         assert_eq!(observation(run, name), *value, "{name}\n{:#?}", run.log);
     }
@@ -83,7 +83,7 @@ fn a_run_request_stops_only_the_calling_level() {
 }
 
 /// The probe goes on only once it has seen the level run after its Destroy.
-static DESTROYED: LazyLock<Remains> =
+static DESTROYED: LazyLock<Finished> =
     LazyLock::new(|| probe(Some("destroy"), &["late-destroy", "parked-wakeups"]));
 
 #[test]

@@ -28,7 +28,7 @@ fn a_boot_that_is_stuck_in_linux_is_reported_and_goes_on() {
         "--kernel-arg=rootdelay=1000",
     ];
     let mut command = run(&folder, &options);
-    let (mut process, lines) = notice_of(command.arg("true"), "1", "the firmware started Linux");
+    let (mut process, lines) = notice_of(command.arg("true"), "1", "OVMF started Linux");
     let expected = [
         "nestedsgx: the boot log ends with:",
         "    snp-emulator: measurement ",

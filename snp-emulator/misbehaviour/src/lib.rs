@@ -7,7 +7,7 @@
 use core::fmt;
 use core::str::FromStr;
 
-/// What follows a switch's name and an equals sign.
+/// What follows a misbehaviour's name and an equals sign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand {
     /// The APIC ID of a vCPU.
@@ -46,7 +46,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// Lets the guest turn switches on and off through a port.
+    /// Lets the guest turn misbehaviours on and off through a port.
     OnRequest = "on-request",
     /// Ticks that no timer caused.
     SpuriousTicks = "spurious-ticks",
@@ -98,17 +98,17 @@ kinds! {
 
 /// A way to misbehave, with its operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Switch {
+pub struct Misbehaviour {
     /// The way.
     pub kind: Kind,
     /// Its operand, or zero if it takes none.
     pub operand: u64,
 }
 
-/// Why a text is not a switch.
+/// Why a text is not a misbehaviour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Malformed {
-    /// No switch has that name.
+    /// No misbehaviour has that name.
     Name,
     /// The operand is missing, unwanted or out of range.
     Operand(Kind),
@@ -123,7 +123,7 @@ impl FromStr for Kind {
     }
 }
 
-impl FromStr for Switch {
+impl FromStr for Misbehaviour {
     type Err = Malformed;
 
     fn from_str(text: &str) -> Result<Self, Malformed> {
@@ -144,7 +144,7 @@ impl FromStr for Switch {
     }
 }
 
-impl fmt::Display for Switch {
+impl fmt::Display for Misbehaviour {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(self.kind.name())?;
         match self.kind.operand() {
@@ -181,22 +181,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_switch_survives_being_written_down() {
+    fn every_misbehaviour_survives_being_written_down() {
         for &kind in Kind::ALL {
             let operand = match kind.operand() {
                 None => 0,
                 Some(Operand::ApicId) => 16,
                 Some(Operand::Address) => 0xABC000,
             };
-            let switch = Switch { kind, operand };
-            assert_eq!(switch.to_string().parse(), Ok(switch));
+            let misbehaviour = Misbehaviour { kind, operand };
+            assert_eq!(misbehaviour.to_string().parse(), Ok(misbehaviour));
         }
     }
 
     #[test]
     fn anything_else_is_refused() {
         for text in ["", "late", "late-ticks ", "late-ticks,late-ipis", "=1"] {
-            assert_eq!(text.parse::<Switch>(), Err(Malformed::Name), "{text}");
+            assert_eq!(text.parse::<Misbehaviour>(), Err(Malformed::Name), "{text}");
         }
         for (text, kind) in [
             ("late-ticks=1", Kind::LateTicks),
@@ -207,7 +207,7 @@ mod tests {
             ("remapped-page=0x1001", Kind::RemappedPage),
             ("extra-memory=0x10000000000000000", Kind::ExtraMemory),
         ] {
-            assert_eq!(text.parse::<Switch>(), Err(Malformed::Operand(kind)));
+            assert_eq!(text.parse::<Misbehaviour>(), Err(Malformed::Operand(kind)));
         }
     }
 }
