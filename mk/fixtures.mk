@@ -10,7 +10,7 @@ FIXTURES := $(BUILD)/tests
 TEST_MODULES := backing-store bad-kernel epc-reader other-driver remap
 
 backing-store_sources := $(wildcard tests/guest/backing-store/* nestedsgx-driver/*.h) $(ABI_HEADER)
-bad-kernel_sources := $(wildcard tests/guest/bad-kernel/module/* nestedsgx-driver/vectors.*)
+bad-kernel_sources := $(wildcard tests/guest/bad-kernel/module/* nestedsgx-driver/xstate.*)
 epc-reader_sources := $(wildcard tests/guest/epc-reader/*) nestedsgx-driver/compat.h
 other-driver_sources := $(wildcard tests/guest/other-driver/* nestedsgx-driver/*.h) \
 	nestedsgx-driver/svsm.c $(ABI_HEADER)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* Linux's interfaces that have changed since 6.12. vectors.h has one more. */
+/* Linux's interfaces that have changed since 6.12. xstate.h has one more. */
 #ifndef NSGX_COMPAT_H
 #define NSGX_COMPAT_H
 

@@ -12,7 +12,7 @@
 #include "exitless.h"
 #include "monitor.h"
 #include "space.h"
-#include "vectors.h"
+#include "xstate.h"
 
 /* A short call meets at most one tick. A longer one switches, so that it keeps only one CPU busy. */
 #define MAX_OFFERS 2
@@ -74,12 +74,12 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 		return;
 
 	/* The monitor passes on, and replaces, the vector registers of this vCPU. */
-	nsgx_vectors_begin();
+	nsgx_xstate_begin();
 	if (!static_branch_unlikely(&nsgx_exitless) || !is_served(entry)) {
 		nsgx_count(monitor_calls);
 		err = nsgx_svsm_call(NESTEDSGX_CALL_ENTER, &request->head);
 	}
-	nsgx_vectors_end();
+	nsgx_xstate_end();
 	if (unlikely(err)) {
 		nsgx_entry_fail(entry, X86_TRAP_GP);
 		return;

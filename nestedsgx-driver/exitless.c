@@ -2,7 +2,7 @@
 /*
  * Exitless calls. While entries keep coming, a server thread holds its vCPU in
  * the monitor, for one turn at a time. Callers post their entries in its mailbox,
- * and nobody switches level. A caller that finds no server free, or is not served
+ * and nobody switches VMPL. A caller that finds no server free, or is not served
  * soon, switches as usual.
  */
 #include <linux/io.h>
@@ -63,7 +63,7 @@ static unsigned int max_turn_ticks = MAX_TURN_TICKS;
 /* How long a caller waits for its entry to be taken. That covers Linux's time between two turns. */
 static unsigned int pickup_us = 2000;
 
-static struct xregs_state *vectors_of(struct server *server)
+static struct xregs_state *xstate_of(struct server *server)
 {
 	return (void *)server->mailbox + NESTEDSGX_MAILBOX_VECTORS;
 }
@@ -127,7 +127,7 @@ static int serve(void *argument)
 }
 
 /* One stray call is not worth a vCPU, so it takes two in the same jiffy to wake a server. */
-static void call_for_help(struct server *server)
+static void wake_if_in_demand(struct server *server)
 {
 	static unsigned long last_call;
 	unsigned long now = jiffies;
@@ -156,7 +156,7 @@ static struct server *claim_server(void)
 
 	for (struct server *server = servers; server < servers + count; server++) {
 		if (!READ_ONCE(server->wanted)) {
-			call_for_help(server);
+			wake_if_in_demand(server);
 			break;
 		}
 		if (!is_at_work_elsewhere(server) || test_and_set_bit_lock(0, &server->busy))
@@ -180,7 +180,7 @@ static void post_entry(struct server *server, const struct nestedsgx_enter *requ
 	server->mailbox->enter = *request;
 	/* It stays so if the ticket is withdrawn just as it is taken. */
 	server->mailbox->enter.head.status = NESTEDSGX_STATUS_UNFINISHED;
-	asm volatile("xsave64 (%0)" : : "r" (vectors_of(server)), "a" (PASSED), "d" (0) : "memory");
+	asm volatile("xsave64 (%0)" : : "r" (xstate_of(server)), "a" (PASSED), "d" (0) : "memory");
 	post(server);
 }
 
@@ -195,7 +195,7 @@ static void post_probe(struct server *server)
 }
 
 /* Gives the application what an exit leaves in its vector registers. */
-static void take_vectors(struct server *server, u32 exit)
+static void take_xstate(struct server *server, u32 exit)
 {
 	static const struct {
 		struct fxregs_state legacy;
@@ -206,7 +206,7 @@ static void take_vectors(struct server *server, u32 exit)
 	u32 components = PASSED;
 
 	if (exit == NESTEDSGX_EXIT_EEXIT) {
-		area = vectors_of(server);
+		area = xstate_of(server);
 		components &= server->mailbox->components;
 	} else if (exit != NESTEDSGX_EXIT_INTERRUPT && exit != NESTEDSGX_EXIT_EXCEPTION) {
 		return;
@@ -258,7 +258,7 @@ bool nsgx_exitless_enter(struct nestedsgx_enter *request)
 			post_probe(server);
 		if (served) {
 			*request = server->mailbox->enter;
-			take_vectors(server, request->outcome.exit);
+			take_xstate(server, request->outcome.exit);
 		}
 		clear_bit_unlock(0, &server->busy);
 	}

@@ -30,7 +30,7 @@ struct nsgx_window;
  * @notifier:	watches all of the process's memory
  * @enclave:	the enclave, which outlives the space
  * @link:	in the enclave's list, under the enclave's lock
- * @last_miss:	when the process last needed the driver's help, under that lock too
+ * @last_miss:	when the process last missed in them, under that lock too
  * @modifies_next: a hint, under no lock: where a thread that reads and then writes goes on
  * @lock:	orders filling against invalidation, and protects what follows
  * @handle:	the monitor's name for the tables, or 0 while there are none

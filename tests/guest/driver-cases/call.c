@@ -6,7 +6,7 @@
 #include "case.h"
 #include "enclave.h"
 
-long ioctl_with_vectors(struct call *call, unsigned long command, void *argument, int fd);
+long ioctl_with_ymm(struct call *call, unsigned long command, void *argument, int fd);
 int call_vdso(struct request *request, void *function, struct sgx_enclave_run *run, int leaf);
 
 static void *vdso_function;
@@ -48,7 +48,7 @@ void by_ioctl(struct call *call)
 	for (int i = 0; i < 10; i++)
 		*gpr[i] = call->registers.gpr[i];
 	do
-		EQUAL(ioctl_with_vectors(call, NESTEDSGX_IOC_ENTER, &enter, control_device()), 0);
+		EQUAL(ioctl_with_ymm(call, NESTEDSGX_IOC_ENTER, &enter, control_device()), 0);
 	while (enter.outcome.exit == NESTEDSGX_EXIT_INTERRUPT);
 	for (int i = 0; i < 10; i++)
 		call->registers.gpr[i] = *gpr[i];

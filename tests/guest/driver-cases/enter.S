@@ -18,7 +18,7 @@
 	lea	-FRAME_SIZE(%rbp), %rsp
 .endm
 
-.macro load_vectors call
+.macro load_ymm call
 	.irp	n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 	vmovdqu	CALL_YMM + 32 * \n(\call), %ymm\n
 	.endr
@@ -28,7 +28,7 @@
 
 /* void by_enclu(struct call *call) */
 function by_enclu
-	load_vectors %rdi
+	load_ymm %rdi
 	.set	at, CALL_GPR
 	.irp	r, rdx, rsi, r8, r9, r10, r11, r12, r13, r14, r15
 	mov	at(%rdi), %\r
@@ -48,16 +48,16 @@ enclu_aep:
 	mov	%\r, at(%rdi)
 	.set	at, at + 8
 	.endr
-	jmp	store_vectors
+	jmp	store_ymm
 
-/* long ioctl_with_vectors(struct call *call, unsigned long command, void *argument, int fd) */
-function ioctl_with_vectors
-	load_vectors %rdi
+/* long ioctl_with_ymm(struct call *call, unsigned long command, void *argument, int fd) */
+function ioctl_with_ymm
+	load_ymm %rdi
 	mov	%ecx, %edi
 	mov	$__NR_ioctl, %eax
 	syscall
 	mov	FIRST_ARGUMENT(%rbp), %rdi
-store_vectors:
+store_ymm:
 	.irp	n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 	vmovdqu	%ymm\n, CALL_YMM + 32 * \n(%rdi)
 	.endr

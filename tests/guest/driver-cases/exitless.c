@@ -154,7 +154,7 @@ CASE(a_served_call_can_fault_and_be_resumed)
 	until_served(50, fault_and_resume, enclave_load(0));
 }
 
-CASE(calls_switch_level_when_no_processor_is_free_to_serve)
+CASE(calls_switch_vmpl_when_no_processor_is_free_to_serve)
 {
 	struct enclave *enclave = enclave_load(0);
 	struct nestedsgx_driver_status before = status().driver, after;

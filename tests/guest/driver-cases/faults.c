@@ -19,7 +19,7 @@ static struct {
 	volatile uint64_t count;
 	siginfo_t info;
 	gregset_t registers;
-	struct _libc_fpstate vectors;
+	struct _libc_fpstate xstate;
 } seen;
 
 static sigjmp_buf escape;
@@ -31,7 +31,7 @@ static void record(int signal, siginfo_t *info, void *argument)
 	(void)signal;
 	seen.info = *info;
 	memcpy(seen.registers, context->uc_mcontext.gregs, sizeof(seen.registers));
-	seen.vectors = *context->uc_mcontext.fpregs;
+	seen.xstate = *context->uc_mcontext.fpregs;
 	__atomic_fetch_add(&seen.count, 1, __ATOMIC_RELEASE);
 }
 
@@ -72,7 +72,7 @@ static void expect_aex_state(const struct call *call)
 	for (size_t i = 0; i < sizeof(cleared) / sizeof(*cleared); i++)
 		EQUAL(seen.registers[cleared[i]], 0);
 	for (int i = 0; i < 64; i++)
-		EQUAL(seen.vectors._xmm[i / 4].element[i % 4], 0);
+		EQUAL(seen.xstate._xmm[i / 4].element[i % 4], 0);
 }
 
 static void expect_signal(struct call *call, int signal, int code, int vector,

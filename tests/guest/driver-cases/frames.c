@@ -135,14 +135,14 @@ static void run_with_xfrm(uint64_t xfrm)
 
 CASE(each_valid_xfrm_within_xcr0_runs)
 {
-	const uint64_t vectors[] = { 0, XFRM_AVX, XFRM_AVX | XFRM_AVX512 }, enabled = xcr0();
+	const uint64_t widths[] = { 0, XFRM_AVX, XFRM_AVX | XFRM_AVX512 }, enabled = xcr0();
 	uint32_t eax, ebx, advertised, edx;
 
 	__cpuid_count(0x12, 1, eax, ebx, advertised, edx);
 	EQUAL(advertised, XFRM_SSE | XFRM_AVX);
 	EQUAL(enabled & advertised, advertised);
 	for (int i = 0; i < 6; i++) {
-		uint64_t xfrm = XFRM_SSE | vectors[i / 2] | (i % 2 ? XFRM_PKRU : 0);
+		uint64_t xfrm = XFRM_SSE | widths[i / 2] | (i % 2 ? XFRM_PKRU : 0);
 
 		if (!(xfrm & ~enabled))
 			run_with_xfrm(xfrm);

@@ -14,7 +14,7 @@
 #include <asm/sev.h>
 
 #include "bad_kernel.h"
-#include "vectors.h"
+#include "xstate.h"
 
 static phys_addr_t calling_area(void)
 {
@@ -30,7 +30,7 @@ static void vmgexit(struct bad_kernel_exit *exit)
 	guard(irqsave)();
 	area = __va(calling_area());
 	/* An enclave gets, and replaces, the caller's vector registers. */
-	nsgx_vectors_begin();
+	nsgx_xstate_begin();
 
 	saved_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
 	native_wrmsr(MSR_AMD64_SEV_ES_GHCB, (u32)exit->ghcb_msr, exit->ghcb_msr >> 32);
@@ -41,7 +41,7 @@ static void vmgexit(struct bad_kernel_exit *exit)
 	exit->call_pending = xchg(&area->call_pending, 0);
 	exit->ghcb_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
 	native_wrmsr(MSR_AMD64_SEV_ES_GHCB, (u32)saved_msr, saved_msr >> 32);
-	nsgx_vectors_end();
+	nsgx_xstate_end();
 }
 
 static long bad_ioctl(struct file *file, unsigned int command, unsigned long argument)

@@ -1,4 +1,4 @@
-//! `plain-run PROGRAM ARGUMENT...`: like `nestedsgx run --root`, with the same firmware, kernel,
+//! `plain-run PROGRAM ARGUMENT...`: like `nestedsgx run --root`, with the same OVMF, kernel,
 //! devices and initramfs, but on plain QEMU: no emulator, no monitor and no driver.
 
 use std::env;

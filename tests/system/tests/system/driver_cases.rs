@@ -167,7 +167,7 @@ cases! {
         the_parameters_of_exitless_calls_are_checked
     }
     on_one_vcpu {
-        calls_switch_level_when_no_processor_is_free_to_serve
+        calls_switch_vmpl_when_no_processor_is_free_to_serve
     }
     in_the_small_guest {
         // dynamic.c

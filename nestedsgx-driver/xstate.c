@@ -9,9 +9,9 @@
 #include <asm/cpufeature.h>
 #include <asm/fpu/xstate.h>
 
-#include "vectors.h"
+#include "xstate.h"
 
-#if !NSGX_LINUX_LOADS_VECTORS
+#if !NSGX_LINUX_LOADS_XSTATE
 
 #define XSAVE_OP(instruction, state, components)					\
 	asm volatile(instruction " (%0)"						\
@@ -25,7 +25,7 @@ static struct fpu *current_fpu(void)
 	return (struct fpu *)(current + 1);
 }
 
-void nsgx_vectors_load(void)
+void nsgx_xstate_load(void)
 {
 	struct fpstate *state = current_fpu()->fpstate;
 	/* PKRU is always loaded, and its saved copy may be stale. */
@@ -39,7 +39,7 @@ void nsgx_vectors_load(void)
 }
 
 /* The instruction and the components decide the layout, so both are Linux's own choice. */
-void nsgx_vectors_store(void)
+void nsgx_xstate_store(void)
 {
 	struct fpu *fpu = current_fpu();
 	struct fpstate *state = fpu->fpstate;
