@@ -43,13 +43,14 @@ lint-bare-metal:
 	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) --package snp-emulator -- -D warnings
 
 lint-driver: $(MODULE_LINTS)
+	tests/module-layers $(BUILD)/obj/lint-driver/nestedsgx.mod
 
 $(MODULE_LINTS): lint-module-%:
 	$(call kbuild,lint-$*,$($*_sources),W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error)
 
 SCRIPTS = .ci/run $(shell find scripts -type f) $(addprefix packaging/,notices stage install dist) \
 	bench/trace/traced-qemu samples/demo samples/key-transfer/configure $(wildcard tests/packages/*) \
-	$(addprefix tests/,reproducible run-suites guest/with-swap guest/own-guest/init guest/own-guest/make-initrd)
+	$(addprefix tests/,module-layers reproducible run-suites guest/with-swap guest/own-guest/init guest/own-guest/make-initrd)
 
 lint-scripts:
 	shellcheck --external-sources $(SCRIPTS)

@@ -10,8 +10,9 @@
 #include <linux/uaccess.h>
 
 #include "compat.h"
+#include "file.h"
 #include "monitor.h"
-#include "page.h"
+#include "paging.h"
 
 #include <uapi/asm/sgx.h>
 

@@ -15,6 +15,7 @@
 
 #include "monitor.h"
 #include "page.h"
+#include "vma.h"
 
 /* When one thread crashes, others tend to follow. */
 #define MAX_REPORTS		4

@@ -3,7 +3,8 @@
 #include <linux/slab.h>
 
 #include "monitor.h"
-#include "page.h"
+#include "paging.h"
+#include "vma.h"
 
 /* EDBGRD and EDBGWR move whole words. */
 #define WORD sizeof(u64)

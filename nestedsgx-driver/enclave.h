@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
- * An enclave: what one open /dev/sgx_enclave stands for.
+ * An enclave: what one open /dev/sgx_enclave stands for. Every layer but the first
+ * shares this structure. Kbuild lists the layers.
  *
  * Lock order:
  *   nsgx_enclave.ioctl_lock
@@ -17,8 +18,6 @@
 #include <linux/idr.h>
 #include <linux/mm.h>
 #include <linux/xarray.h>
-
-struct nestedsgx_outcome;
 
 enum nsgx_stage {
 	NSGX_OPENED,
@@ -97,34 +96,5 @@ static inline bool nsgx_enclave_has_range(const struct nsgx_enclave *enclave, u6
 	return PAGE_ALIGNED(offset | length) && length && offset < enclave->size &&
 	       length <= enclave->size - offset;
 }
-
-/* enclave.c */
-extern const struct file_operations nsgx_enclave_fops;
-struct nsgx_enclave *nsgx_vma_enclave(const struct vm_area_struct *vma);
-
-/* features.c */
-int nsgx_read_features(void);
-bool nsgx_offers(const char *leaf, u64 attributes, u64 xfrm, u32 miscselect);
-
-/* build.c */
-extern const struct file_operations nsgx_provision_fops;
-long nsgx_enclave_ioctl(struct file *file, unsigned int command, unsigned long argument);
-
-/* add.c */
-int nsgx_add_pages(struct nsgx_enclave *enclave, void __user *user_argument);
-
-/* modify.c */
-int nsgx_restrict_permissions(struct nsgx_enclave *enclave, void __user *user_argument);
-int nsgx_modify_types(struct nsgx_enclave *enclave, void __user *user_argument);
-int nsgx_remove_pages(struct nsgx_enclave *enclave, void __user *user_argument);
-
-/* debug.c */
-int nsgx_debug_access(struct nsgx_enclave *enclave, unsigned long address, void *buffer,
-		      size_t length, bool write, vm_flags_t flags);
-
-/* crash.c */
-void nsgx_crash_note(unsigned long tcs, const struct nestedsgx_outcome *exception);
-void nsgx_crash_forget(struct nsgx_enclave *enclave, unsigned long tcs);
-void nsgx_crash_report(struct nsgx_enclave *enclave);
 
 #endif

@@ -7,11 +7,11 @@
 #include <asm/enclu.h>
 #include <asm/trapnr.h>
 
-#include "enclave.h"
 #include "entry.h"
 #include "exitless.h"
 #include "monitor.h"
 #include "space.h"
+#include "vma.h"
 #include "xstate.h"
 
 /* A short call meets at most one tick. A longer one switches, so that it keeps only one CPU busy. */
@@ -70,7 +70,7 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 	/* The application's own ERESUME is rare, and crash.c wants to hear of it. */
 	if (request->registers.rax == ERESUME && !entry->entered && !entry->examined)
 		return;
-	if (!nsgx_tcs_lookup(entry))
+	if (!nsgx_tcs_lookup(request, &entry->tcs_arrival))
 		return;
 
 	/* The monitor passes on, and replaces, the vector registers of this vCPU. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* One EENTER or ERESUME of an application, from its start until the application runs again. */
+/* Layer 7: an application's EENTER or ERESUME, from its start until the application runs again. */
 #ifndef NSGX_ENTRY_H
 #define NSGX_ENTRY_H
 
@@ -54,13 +54,13 @@ static inline void nsgx_entry_fail(struct nsgx_entry *entry, u32 vector)
 	};
 }
 
+/* miss.c */
+bool nsgx_resolve_miss(struct nsgx_entry *entry);
+
 /* entry.c */
 bool nsgx_is_entry_leaf(u64 rax);
 void nsgx_entry_attempt(struct nsgx_entry *entry);
 void nsgx_entry_complete(struct nsgx_entry *entry);
-
-/* miss.c */
-bool nsgx_resolve_miss(struct nsgx_entry *entry);
 
 /* exception.c */
 void nsgx_raise(struct pt_regs *regs, const struct nestedsgx_outcome *exception,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* Entries that another vCPU, waiting in the monitor, makes for the caller. */
+/* Part of layer 7: entries that another vCPU, waiting in the monitor, makes for the caller. */
 #ifndef NSGX_EXITLESS_H
 #define NSGX_EXITLESS_H
 

@@ -6,7 +6,6 @@
 #include <asm/sgx.h>
 
 #include "compat.h"
-#include "enclave.h"
 #include "monitor.h"
 
 #define CPUID_SGX1 BIT(0)

@@ -6,9 +6,9 @@
 #include <asm/cpufeature.h>
 #include <asm/sev.h>
 
-#include "enclave.h"
 #include "entry.h"
 #include "exitless.h"
+#include "file.h"
 #include "monitor.h"
 
 static struct miscdevice devices[] = {

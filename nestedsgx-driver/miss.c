@@ -20,8 +20,9 @@
 
 #include "entry.h"
 #include "monitor.h"
-#include "page.h"
+#include "paging.h"
 #include "space.h"
+#include "vma.h"
 
 /**
  * struct access - An access under examination

@@ -4,8 +4,9 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "file.h"
 #include "monitor.h"
-#include "page.h"
+#include "paging.h"
 #include "space.h"
 
 #include <uapi/asm/sgx.h>

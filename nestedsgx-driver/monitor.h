@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* Calls to the monitor at VMPL0. */
+/* Layer 1: calls to the monitor at VMPL0, and what it offers. */
 #ifndef NSGX_MONITOR_H
 #define NSGX_MONITOR_H
 
@@ -32,5 +32,9 @@ __printf(1, 2) void nsgx_log(const char *format, ...);
 /* Logs the driver's own reason for a refusal and evaluates to its errno. */
 #define nsgx_refuse(err, leaf, format, ...) \
 	(nsgx_log(leaf " refused: " format, ##__VA_ARGS__), (err))
+
+/* features.c */
+int nsgx_read_features(void);
+bool nsgx_offers(const char *leaf, u64 attributes, u64 xfrm, u32 miscselect);
 
 #endif

@@ -11,10 +11,6 @@
 /* Enclaves leave this fraction of the guest's memory to everything else. */
 #define MEMORY_RESERVE_SHARE	16
 
-/* A page counts as just arrived until this many have followed it. */
-#define RECENT_ARRIVALS		128
-#define READ_AHEAD_PAGES	16
-
 struct nsgx_usage nsgx_usage;
 
 /*
@@ -158,7 +154,7 @@ static int eaug(struct nsgx_enclave *enclave, struct nsgx_page *page)
 }
 
 /* As under Linux, any mapping may have such a page: the enclave decides its rights. */
-static struct nsgx_page *augment_at(struct nsgx_enclave *enclave, unsigned long address)
+struct nsgx_page *nsgx_page_augment(struct nsgx_enclave *enclave, unsigned long address)
 {
 	struct nsgx_page *page;
 	int err;
@@ -174,42 +170,6 @@ static struct nsgx_page *augment_at(struct nsgx_enclave *enclave, unsigned long 
 		return page;
 	nsgx_page_free(enclave, page);
 	return ERR_PTR(err);
-}
-
-/* Reading ahead pays only for a thread that works its way upwards. */
-static bool follows_recent_page(struct nsgx_enclave *enclave, unsigned long address)
-{
-	const struct nsgx_page *below = nsgx_page_at(enclave, address - PAGE_SIZE);
-
-	return below && below->resident &&
-	       atomic64_read(&nsgx_usage.arrivals) - below->arrival <= RECENT_ARRIVALS;
-}
-
-/**
- * nsgx_page_get() - Bring a page into the EPC, where it stays while the lock is held
- * @enclave:	the enclave
- * @address:	the page's address
- * @flags:	those of the mapping. As under Linux, one that was made before its
- *		pages gets none that allow less than it does
- * @augment:	whether to add a page if there is none
- *
- * Return: the page, -ENOENT if there is none to give, -ENOSPC, or another errno.
- */
-struct nsgx_page *nsgx_page_get(struct nsgx_enclave *enclave, unsigned long address,
-				vm_flags_t flags, bool augment)
-{
-	struct nsgx_page *page = nsgx_page_at(enclave, address);
-	int err;
-
-	lockdep_assert_held(&enclave->lock);
-	if (!page && augment)
-		return augment_at(enclave, address);
-	if (!page || !nsgx_page_allows(page, flags))
-		return ERR_PTR(-ENOENT);
-	if (page->resident)
-		return page;
-	err = nsgx_load(enclave, page, follows_recent_page(enclave, address) ? READ_AHEAD_PAGES : 1);
-	return err ? ERR_PTR(err) : page;
 }
 
 /* EREMOVE, for EPC pages that the monitor has no reason to keep. Returns how many went. */

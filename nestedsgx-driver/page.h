@@ -1,11 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/*
- * An enclave's pages, in the EPC and out of it.
- *
- * A step that needs room in the EPC does not make it: it returns -ENOSPC. Its
- * caller lets go of the enclave's lock, calls nsgx_make_room(), and repeats the
- * step. So nobody holds two enclaves' locks.
- */
+/* Layer 2: the records of an enclave's pages, in the EPC and out of it. */
 #ifndef NSGX_PAGE_H
 #define NSGX_PAGE_H
 
@@ -13,9 +7,6 @@
 
 #include "enclave.h"
 #include "nestedsgx_abi.h"
-
-/* The most pages that one EWB or ELDU moves. */
-#define NSGX_PAGING_BATCH	32
 
 /* For memory that grows with an enclave: failing is better than waking the OOM killer. */
 #define NSGX_GFP_MAY_FAIL	(__GFP_RETRY_MAYFAIL | __GFP_NOWARN)
@@ -90,33 +81,8 @@ void nsgx_page_free(struct nsgx_enclave *enclave, struct nsgx_page *page);
 int nsgx_page_prepare(struct nsgx_enclave *enclave, const struct nsgx_page *page);
 void nsgx_page_arrived(struct nsgx_enclave *enclave, struct nsgx_page *page, u32 epc_page);
 void nsgx_page_left(struct nsgx_enclave *enclave, struct nsgx_page *page);
-struct nsgx_page *nsgx_page_get(struct nsgx_enclave *enclave, unsigned long address,
-				vm_flags_t flags, bool augment);
+struct nsgx_page *nsgx_page_augment(struct nsgx_enclave *enclave, unsigned long address);
 u32 nsgx_pages_remove(struct nsgx_enclave *enclave, const u32 *list, u32 count);
 void nsgx_pages_destroy(struct nsgx_enclave *enclave);
-
-/* paging.c */
-int nsgx_track(struct nsgx_enclave *enclave, const u32 *list, u32 count);
-int nsgx_evict(struct nsgx_enclave *enclave, struct mem_cgroup *second_payer);
-int nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, unsigned long wanted);
-
-/* reclaim.c */
-void nsgx_reclaim_add(struct nsgx_enclave *enclave);
-void nsgx_reclaim_remove(struct nsgx_enclave *enclave);
-int nsgx_make_room(struct nsgx_enclave *enclave, int err);
-
-/* Runs @step under the enclave's lock, as often as it takes to find room. Evaluates to an errno. */
-#define nsgx_with_room(enclave, step)					\
-({									\
-	int __err;							\
-									\
-	do {								\
-		mutex_lock(&(enclave)->lock);				\
-		__err = (step);						\
-		mutex_unlock(&(enclave)->lock);				\
-		__err = nsgx_make_room(enclave, __err);			\
-	} while (__err == -EAGAIN);					\
-	__err;								\
-})
 
 #endif

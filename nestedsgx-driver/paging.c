@@ -8,11 +8,18 @@
 #include <linux/slab.h>
 
 #include "monitor.h"
-#include "page.h"
+#include "paging.h"
 #include "space.h"
 
+/* The most pages that one EWB or ELDU moves. */
+#define NSGX_PAGING_BATCH	32
+
+/* A page counts as just arrived until this many have followed it. */
+#define RECENT_ARRIVALS		128
+#define READ_AHEAD_PAGES	16
+
 /* Bounds the walk along the queue to the first page of a batch. */
-#define MAX_SKIPPED_PAGES 4096
+#define MAX_SKIPPED_PAGES	4096
 
 /**
  * struct transfer - The pages of one EWB or ELDU
@@ -223,4 +230,40 @@ int nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, unsigned lon
 	shmem_truncate_range(file_inode(enclave->backing), offset,
 			     offset + PFN_PHYS(request.done) - 1);
 	return 0;
+}
+
+/* Reading ahead pays only for a thread that works its way upwards. */
+static bool follows_recent_page(struct nsgx_enclave *enclave, unsigned long address)
+{
+	const struct nsgx_page *below = nsgx_page_at(enclave, address - PAGE_SIZE);
+
+	return below && below->resident &&
+	       atomic64_read(&nsgx_usage.arrivals) - below->arrival <= RECENT_ARRIVALS;
+}
+
+/**
+ * nsgx_page_get() - Bring a page into the EPC, where it stays while the lock is held
+ * @enclave:	the enclave
+ * @address:	the page's address
+ * @flags:	those of the mapping. As under Linux, one that was made before its
+ *		pages gets none that allow less than it does
+ * @augment:	whether to add a page if there is none
+ *
+ * Return: the page, -ENOENT if there is none to give, -ENOSPC, or another errno.
+ */
+struct nsgx_page *nsgx_page_get(struct nsgx_enclave *enclave, unsigned long address,
+				vm_flags_t flags, bool augment)
+{
+	struct nsgx_page *page = nsgx_page_at(enclave, address);
+	int err;
+
+	lockdep_assert_held(&enclave->lock);
+	if (!page && augment)
+		return nsgx_page_augment(enclave, address);
+	if (!page || !nsgx_page_allows(page, flags))
+		return ERR_PTR(-ENOENT);
+	if (page->resident)
+		return page;
+	err = nsgx_load(enclave, page, follows_recent_page(enclave, address) ? READ_AHEAD_PAGES : 1);
+	return err ? ERR_PTR(err) : page;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
-/* The ioctls of /dev/nestedsgx for attestation. */
+/* Part of layer 7: the ioctls of /dev/nestedsgx for attestation. */
 #ifndef NSGX_QUOTE_H
 #define NSGX_QUOTE_H
 

@@ -11,7 +11,7 @@
 #include <linux/sched/signal.h>
 
 #include "monitor.h"
-#include "page.h"
+#include "paging.h"
 #include "space.h"
 
 /* Enough for any one step: a page, a version array, or the tables above a page. */

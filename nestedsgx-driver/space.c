@@ -4,7 +4,6 @@
 #include <linux/slab.h>
 #include <linux/timekeeping.h>
 
-#include "entry.h"
 #include "page.h"
 #include "space.h"
 
@@ -42,10 +41,12 @@ static struct binding *find_binding(unsigned long tcs)
 	return NULL;
 }
 
-/* Completes the request for the caller's TCS at RBX. Returns false if that is not bound. */
-bool nsgx_tcs_lookup(struct nsgx_entry *entry)
+/*
+ * Completes @request for the caller's TCS at RBX, and gives the @arrival of that
+ * page. Returns false if the TCS is not bound.
+ */
+bool nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival)
 {
-	struct nestedsgx_enter *request = &entry->request;
 	struct binding *binding;
 
 	rcu_read_lock();
@@ -53,7 +54,7 @@ bool nsgx_tcs_lookup(struct nsgx_entry *entry)
 	if (binding) {
 		request->space = binding->handle;
 		request->tcs_page = binding->epc_page;
-		entry->tcs_arrival = binding->arrival;
+		*arrival = binding->arrival;
 	}
 	rcu_read_unlock();
 	return binding;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
+ * Layer 3: address spaces.
+ *
  * An enclave runs on shadow page tables that the monitor keeps. To the driver
  * they are a TLB: filled on a miss and emptied before Linux changes a mapping.
  * enclave.h gives the lock order.
@@ -14,7 +16,6 @@
 #include "nestedsgx_abi.h"
 
 struct nsgx_enclave;
-struct nsgx_entry;
 struct nsgx_page;
 struct nsgx_window;
 
@@ -59,6 +60,16 @@ struct nsgx_space {
 	u32 staged;
 };
 
+/* shadow.c */
+struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long address);
+bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
+		     const struct nestedsgx_map_entry *mapping, bool missed);
+int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed);
+bool nsgx_shadow_holds(struct nsgx_space *space, unsigned long address, bool write);
+int nsgx_shadow_create(struct nsgx_space *space);
+void nsgx_shadow_unmap(struct nsgx_space *space, unsigned long start, unsigned long end);
+void nsgx_shadow_destroy(struct nsgx_space *space);
+
 /* space.c */
 struct nsgx_space *nsgx_space_find(struct nsgx_enclave *enclave, struct mm_struct *mm);
 struct nsgx_space *nsgx_space_idlest(struct nsgx_enclave *enclave);
@@ -69,17 +80,7 @@ void nsgx_space_invalidate(struct nsgx_space *space, unsigned long start, unsign
 void nsgx_space_invalidate_all(struct nsgx_enclave *enclave, unsigned long start,
 			       unsigned long end);
 int nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page);
-bool nsgx_tcs_lookup(struct nsgx_entry *entry);
-
-/* shadow.c */
-struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long address);
-bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
-		     const struct nestedsgx_map_entry *mapping, bool missed);
-int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed);
-bool nsgx_shadow_holds(struct nsgx_space *space, unsigned long address, bool write);
-int nsgx_shadow_create(struct nsgx_space *space);
-void nsgx_shadow_unmap(struct nsgx_space *space, unsigned long start, unsigned long end);
-void nsgx_shadow_destroy(struct nsgx_space *space);
+bool nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival);
 
 /* ahead.c */
 unsigned long nsgx_fault_ahead(struct nsgx_space *space, struct vm_area_struct *vma,

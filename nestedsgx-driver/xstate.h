@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
+ * Part of layer 7: the application's vector registers during an entry.
+ *
  * Linux puts a thread's XSAVE state away when it switches from the thread, and loads
  * it again only on the way to user mode (arch/x86/kernel/fpu/context.h). An entry
  * needs it sooner.

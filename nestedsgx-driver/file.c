@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* /dev/sgx_enclave as a file, whose life is the enclave's. */
+#include <linux/file.h>
+#include <linux/memcontrol.h>
+#include <linux/mman.h>
+#include <linux/module.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "file.h"
+#include "paging.h"
+#include "space.h"
+#include "vma.h"
+
+static unsigned long enclave_get_unmapped_area(struct file *file, unsigned long address,
+					       unsigned long length, unsigned long offset,
+					       unsigned long flags)
+{
+	if ((flags & MAP_TYPE) == MAP_PRIVATE)
+		return -EINVAL;
+	return nsgx_get_unmapped_area(file, address, length, offset, flags);
+}
+
+static int enclave_open(struct inode *inode, struct file *file)
+{
+	struct nsgx_enclave *enclave = kzalloc(sizeof(*enclave), GFP_KERNEL_ACCOUNT);
+
+	if (!enclave)
+		return -ENOMEM;
+	mutex_init(&enclave->ioctl_lock);
+	enclave->memcg = get_mem_cgroup_from_mm(current->mm);
+	ida_init(&enclave->versions);
+	xa_init_flags(&enclave->faults, XA_FLAGS_ACCOUNT);
+	mutex_init(&enclave->lock);
+	xa_init_flags(&enclave->pages, XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&enclave->queue);
+	enclave->oldest = U64_MAX;
+	xa_init_flags(&enclave->version_arrays, XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&enclave->spaces);
+	file->private_data = enclave;
+	return 0;
+}
+
+static int enclave_release(struct inode *inode, struct file *file)
+{
+	struct nsgx_enclave *enclave = file->private_data;
+
+	if (enclave->stage != NSGX_OPENED) {
+		nsgx_crash_report(enclave);
+		nsgx_space_destroy_all(enclave);
+		nsgx_pages_destroy(enclave);
+		/* Only now, so that whoever is short of EPC waits for these pages. */
+		nsgx_reclaim_remove(enclave);
+		fput(enclave->backing);
+	}
+	xa_destroy(&enclave->version_arrays);
+	xa_destroy(&enclave->pages);
+	mutex_destroy(&enclave->lock);
+	ida_destroy(&enclave->versions);
+	mem_cgroup_put(enclave->memcg);
+	mutex_destroy(&enclave->ioctl_lock);
+	kfree(enclave);
+	return 0;
+}
+
+const struct file_operations nsgx_enclave_fops = {
+	.owner			= THIS_MODULE,
+	.open			= enclave_open,
+	.release		= enclave_release,
+	.unlocked_ioctl		= nsgx_enclave_ioctl,
+	.compat_ioctl		= compat_ptr_ioctl,
+	.mmap			= nsgx_enclave_mmap,
+	.get_unmapped_area	= enclave_get_unmapped_area,
+};
