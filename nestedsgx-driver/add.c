@@ -111,24 +111,24 @@ static int get_sources(struct batch *batch, unsigned long source)
 }
 
 /* Goes on from request.done. */
-static int eadd(struct nsgx_enclave *enclave, struct batch *batch)
+static nsgx_result_t eadd(struct nsgx_enclave *enclave, struct batch *batch)
 {
 	struct nestedsgx_eadd *request = &batch->request;
 	u32 first = request->done;
-	int err;
+	nsgx_result_t result;
 
 	for (u32 i = first; i < request->count; i++) {
-		err = nsgx_page_prepare(enclave, batch->pages[i]);
-		if (err)
-			return err;
+		result = nsgx_page_prepare(enclave, batch->pages[i]);
+		if (result)
+			return result;
 		batch->list[i] = (struct nestedsgx_eadd_entry){
 			.source = page_to_phys(batch->sources[i]),
 		};
 	}
-	err = nsgx_call(EADD, request);
+	result = nsgx_call(EADD, request);
 	for (u32 i = first; i < request->done; i++)
 		nsgx_page_arrived(enclave, batch->pages[i], batch->list[i].page);
-	return nsgx_refused("EADD", &request->head, err);
+	return nsgx_refused("EADD", &request->head, result);
 }
 
 /* Adds request.done pages. An error is that of the first page that was not added. */

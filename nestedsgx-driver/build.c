@@ -35,15 +35,15 @@ static void *copy_to_new_page(u64 source, size_t size)
 	return page;
 }
 
-static int ecreate(struct nestedsgx_ecreate *request)
+static nsgx_result_t ecreate(struct nestedsgx_ecreate *request)
 {
-	int err = nsgx_call(ECREATE, request);
+	nsgx_result_t result = nsgx_call(ECREATE, request);
 
-	if (err == -EMFILE)
-		return nsgx_refuse(-ENOMEM, "ECREATE",
+	if (result == NSGX_TABLE_FULL)
+		return nsgx_refuse(NSGX_NO_MEMORY, "ECREATE",
 				   "There are %u enclaves already, the most that this EPC allows",
 				   nsgx_limits.max_enclaves);
-	return nsgx_refused("ECREATE", &request->head, err);
+	return nsgx_refused("ECREATE", &request->head, result);
 }
 
 static int enclave_create(struct nsgx_enclave *enclave, void __user *user_argument)
@@ -133,9 +133,9 @@ static int enclave_init(struct nsgx_enclave *enclave, void __user *user_argument
 		return err;
 
 	request.sigstruct = __pa(sigstruct);
-	err = nsgx_call(EINIT, &request);
+	err = nsgx_errno(nsgx_refused("EINIT", &request.head, nsgx_call(EINIT, &request)));
 	if (err)
-		return nsgx_refused("EINIT", &request.head, err);
+		return err;
 
 	/* Pairs with nsgx_enclave_stage(). */
 	smp_store_release(&enclave->stage, NSGX_INITIALIZED);

@@ -43,7 +43,7 @@ static int report_status(struct nestedsgx_ioc_status __user *status)
 		.evicted_pages = atomic_long_read(&nsgx_usage.evicted),
 	};
 	struct nestedsgx_query query = {};
-	int err = nsgx_call(QUERY, &query);
+	int err = nsgx_errno(nsgx_call(QUERY, &query));
 
 	if (err)
 		return err;

@@ -9,10 +9,9 @@
 /* EDBGRD and EDBGWR move whole words. */
 #define WORD sizeof(u64)
 
-static int access_page(struct nsgx_enclave *enclave, unsigned long address, void *buffer,
-		       size_t length, bool write, vm_flags_t flags)
+static nsgx_result_t access_page(struct nsgx_enclave *enclave, unsigned long address, void *buffer,
+				 size_t length, bool write, vm_flags_t flags)
 {
-	struct nsgx_page *page = nsgx_page_get(enclave, address & PAGE_MASK, flags, false);
 	u32 offset = ALIGN_DOWN(offset_in_page(address), WORD);
 	struct nestedsgx_debug_access request = {
 		.enclave = enclave->handle,
@@ -20,23 +19,26 @@ static int access_page(struct nsgx_enclave *enclave, unsigned long address, void
 		.length = ALIGN(offset_in_page(address) + length, WORD) - offset,
 	};
 	u8 *words __free(kfree) = NULL;
+	struct nsgx_page *page;
+	nsgx_result_t result;
 
-	if (IS_ERR(page))
-		return PTR_ERR(page);
+	result = nsgx_page_get(enclave, address & PAGE_MASK, flags, false, &page);
+	if (result)
+		return result;
 	words = kmalloc(PAGE_SIZE, GFP_KERNEL);
 	if (!words)
-		return -ENOMEM;
+		return NSGX_NO_MEMORY;
 	request.page = page->epc_page;
 	request.data = __pa(words);
 
 	if (nsgx_call(EDBGRD, &request))
-		return -EIO;
+		return NSGX_FAILED;
 	if (!write) {
 		memcpy(buffer, words + address % WORD, length);
-		return 0;
+		return NSGX_OK;
 	}
 	memcpy(words + address % WORD, buffer, length);
-	return nsgx_call(EDBGWR, &request) ? -EIO : 0;
+	return nsgx_call(EDBGWR, &request) ? NSGX_FAILED : NSGX_OK;
 }
 
 /**

@@ -3,9 +3,7 @@
  * The page-fault handler of the shadow tables. It gives an enclave what the
  * process's mappings would give it on SGX, and the same faults where they would not.
  *
- * Everything here runs under mmap_lock, held for reading. A step that had to
- * let go of it, or to make room in the EPC, returns -EAGAIN, and the handler
- * starts over. Otherwise a step returns an enum nsgx_fault.
+ * Everything here runs under mmap_lock, held for reading.
  */
 #include <linux/file.h>
 #include <linux/hmm.h>
@@ -24,17 +22,32 @@
 #include "space.h"
 #include "vma.h"
 
+/* What a step of the handler makes of an access. */
+enum verdict {
+	GRANTED,
+	DENIED,		/* The access says why. */
+	START_OVER,	/* The step had to let go of mmap_lock, or to make room, or lost a race. */
+};
+
 /**
  * struct access - An access under examination
  * @address:	its page
  * @error_code:	its #PF error code, which tells what kind it is
  * @vma:	the mapping there, once check_vma() has found it
+ * @fault:	why it was denied
  */
 struct access {
 	unsigned long address;
 	unsigned long error_code;
 	struct vm_area_struct *vma;
+	enum nsgx_fault fault;
 };
+
+static enum verdict deny(struct access *access, enum nsgx_fault fault)
+{
+	access->fault = fault;
+	return DENIED;
+}
 
 static unsigned long window_start(const struct access *access)
 {
@@ -47,17 +60,17 @@ static unsigned long window_end(const struct access *access)
 }
 
 /* Only a real access grows a stack; fixup_user_fault() does not. */
-static int grow_stack(unsigned long address)
+static enum verdict grow_stack(struct access *access)
 {
 	size_t missing;
 
 	mmap_read_unlock(current->mm);
-	missing = fault_in_readable((char __user *)address, 1);
+	missing = fault_in_readable((char __user *)access->address, 1);
 	mmap_read_lock(current->mm);
-	return missing ? NSGX_FAULT_UNMAPPED : -EAGAIN;
+	return missing ? deny(access, NSGX_FAULT_UNMAPPED) : START_OVER;
 }
 
-static int check_vma(struct access *access)
+static enum verdict check_vma(struct access *access)
 {
 	vm_flags_t any_of = VM_ACCESS_FLAGS;
 	struct vm_area_struct *vma;
@@ -65,39 +78,40 @@ static int check_vma(struct access *access)
 	access->vma = NULL;
 	vma = access->address < NSGX_ADDRESS_LIMIT ? find_vma(current->mm, access->address) : NULL;
 	if (!vma)
-		return NSGX_FAULT_UNMAPPED;
+		return deny(access, NSGX_FAULT_UNMAPPED);
 	if (access->address < vma->vm_start)
-		return vma->vm_flags & VM_GROWSDOWN ? grow_stack(access->address) :
-						      NSGX_FAULT_UNMAPPED;
+		return vma->vm_flags & VM_GROWSDOWN ? grow_stack(access) :
+						      deny(access, NSGX_FAULT_UNMAPPED);
 
 	access->vma = vma;
 	if (access->error_code & X86_PF_WRITE)
 		any_of = VM_WRITE;
 	else if (access->error_code & X86_PF_INSTR)
 		any_of = VM_EXEC;
-	return vma->vm_flags & any_of ? NSGX_FAULT_NONE : NSGX_FAULT_FORBIDDEN;
+	return vma->vm_flags & any_of ? GRANTED : deny(access, NSGX_FAULT_FORBIDDEN);
 }
 
-/* Turns an errno into the result of a step. No enclave's lock is held. */
-static int conclude(struct nsgx_enclave *enclave, int err)
+/* Makes room if @result asks for that, and gives the verdict. No enclave's lock is held. */
+static enum verdict conclude(struct nsgx_enclave *enclave, struct access *access,
+			     nsgx_result_t result)
 {
-	err = nsgx_make_room(enclave, err);
-	if (err == -EAGAIN || err == -EINTR)
-		return -EAGAIN;
-	return err ? NSGX_FAULT_NO_PAGE : NSGX_FAULT_NONE;
+	result = nsgx_make_room(enclave, result);
+	if (result == NSGX_AGAIN || result == NSGX_KILLED)
+		return START_OVER;
+	return result ? deny(access, NSGX_FAULT_NO_PAGE) : GRANTED;
 }
 
 /* Loads the enclave's page for an access, or adds one as Linux would on a fault. */
-static struct nsgx_page *get_page_for(const struct access *access)
+static nsgx_result_t get_page_for(const struct access *access, struct nsgx_page **page)
 {
 	return nsgx_page_get(nsgx_vma_enclave(access->vma), access->address,
-			     access->vma->vm_flags, true);
+			     access->vma->vm_flags, true, page);
 }
 
-static int create_space(struct vm_area_struct *vma)
+static enum verdict create_space(struct access *tcs)
 {
-	struct nsgx_enclave *enclave = nsgx_vma_enclave(vma);
-	struct file *file = get_file(vma->vm_file);
+	struct nsgx_enclave *enclave = nsgx_vma_enclave(tcs->vma);
+	struct file *file = get_file(tcs->vma->vm_file);
 	int err;
 
 	mmap_read_unlock(current->mm);
@@ -105,37 +119,37 @@ static int create_space(struct vm_area_struct *vma)
 	fput(file);
 	mmap_read_lock(current->mm);
 	/* Any pending signal keeps a process from getting its first notifier. */
-	return err && err != -EINTR ? NSGX_FAULT_NO_PAGE : -EAGAIN;
+	return err && err != -EINTR ? deny(tcs, NSGX_FAULT_NO_PAGE) : START_OVER;
 }
 
 /* ENCLU writes to its TCS. The mapping there says which enclave is meant. */
-static int bind_tcs(struct access *tcs, struct nsgx_space **space, u64 *arrival)
+static enum verdict bind_tcs(struct access *tcs, struct nsgx_space **space, u64 *arrival)
 {
+	enum verdict verdict = check_vma(tcs);
 	struct nsgx_enclave *enclave;
-	int err, fault = check_vma(tcs);
 	struct nsgx_page *page;
+	nsgx_result_t result;
 
-	if (fault)
-		return fault;
+	if (verdict != GRANTED)
+		return verdict;
 	enclave = nsgx_vma_enclave(tcs->vma);
 	if (!enclave)
-		return NSGX_FAULT_EPCM;
+		return deny(tcs, NSGX_FAULT_EPCM);
 
 	mutex_lock(&enclave->lock);
 	*space = nsgx_space_find(enclave, current->mm);
-	page = get_page_for(tcs);
-	err = PTR_ERR_OR_ZERO(page);
-	if (!err && *space) {
+	result = get_page_for(tcs, &page);
+	if (!result && *space) {
 		*arrival = page->arrival;
-		err = nsgx_tcs_bind(*space, page);
+		result = nsgx_tcs_bind(*space, page);
 	}
 	mutex_unlock(&enclave->lock);
 
-	return err || *space ? conclude(enclave, err) : create_space(tcs->vma);
+	return result || *space ? conclude(enclave, tcs, result) : create_space(tcs);
 }
 
 /* Changes to an enclave's mappings begin under mmap_lock, so none can race with this. */
-static int map_enclave_window(struct nsgx_space *space, const struct access *access)
+static nsgx_result_t map_enclave_window(struct nsgx_space *space, const struct access *access)
 {
 	struct nestedsgx_map_entry mapping = {
 		.kind = NESTEDSGX_FRAME_KIND_EPC,
@@ -147,7 +161,7 @@ static int map_enclave_window(struct nsgx_space *space, const struct access *acc
 
 	static_assert(NESTEDSGX_ACCESS_WRITE == VM_WRITE && NESTEDSGX_ACCESS_EXECUTE == VM_EXEC);
 	if (!window)
-		return -ENOMEM;
+		return NSGX_NO_MEMORY;
 	xa_for_each_range(&space->enclave->pages, index, page, PFN_DOWN(window_start(access)),
 			  PFN_DOWN(window_end(access)) - 1) {
 		if (!page->resident || page->type != SGX_PAGE_TYPE_REG ||
@@ -160,22 +174,23 @@ static int map_enclave_window(struct nsgx_space *space, const struct access *acc
 	return nsgx_fill_end(space, window, access->address);
 }
 
-/* Returns an errno. */
-static int fill_from_enclave(struct nsgx_space *space, const struct access *access, u32 *epc_page)
+static nsgx_result_t fill_from_enclave(struct nsgx_space *space, const struct access *access,
+				       u32 *epc_page)
 {
 	struct nsgx_page *page;
+	nsgx_result_t result;
 	bool is_new;
 
 	guard(mutex)(&space->enclave->lock);
 	is_new = !nsgx_page_at(space->enclave, access->address);
-	page = get_page_for(access);
-	if (IS_ERR(page))
-		return PTR_ERR(page);
+	result = get_page_for(access, &page);
+	if (result)
+		return result;
 	*epc_page = page->epc_page;
 	nsgx_count(epc_faults);
 	/* These cannot be mapped. EACCEPT, or the final fault, needs only their number. */
 	if (is_new || page->type != SGX_PAGE_TYPE_REG)
-		return 0;
+		return NSGX_OK;
 	return map_enclave_window(space, access);
 }
 
@@ -209,30 +224,44 @@ static bool is_write_only(const struct vm_area_struct *vma)
 	return (vma->vm_flags & (VM_READ | VM_WRITE)) == VM_WRITE;
 }
 
-/*
- * Fills in @snapshot from Linux's page tables. HMM refuses write-only memory, so
- * there it gets only the page of the access. Returns -EBUSY to have it taken again.
- */
-static int take_snapshot(struct hmm_range *snapshot, const struct access *access)
+static enum verdict deny_foreign_memory(struct access *access)
 {
+	nsgx_log("An enclave cannot use the memory at %#lx: it is a device's or the kernel's",
+		 access->address);
+	return deny(access, NSGX_FAULT_NO_PAGE);
+}
+
+/*
+ * Fills in @snapshot from Linux's page tables. HMM refuses write-only memory (mm/hmm.c),
+ * so there it gets only the page of the access.
+ */
+static enum verdict take_snapshot(struct hmm_range *snapshot, struct access *access)
+{
+	unsigned long *pfn = &snapshot->hmm_pfns[PFN_DOWN(access->address - snapshot->start)];
 	struct page *page;
 	long got;
 
-	if (!is_write_only(access->vma))
-		return hmm_range_fault(snapshot);
+	if (!is_write_only(access->vma)) {
+		int err = hmm_range_fault(snapshot);
+
+		if (err == -EBUSY)
+			return START_OVER;
+		return err || *pfn & HMM_PFN_ERROR ? deny_foreign_memory(access) : GRANTED;
+	}
 
 	got = get_user_pages(access->address, 1, FOLL_WRITE, &page);
+	if (got == -EINTR || got == -ENOMEM)
+		return START_OVER;
 	if (got != 1)
-		return got == -EINTR || got == -ENOMEM ? -EBUSY : -EFAULT;
-	snapshot->hmm_pfns[PFN_DOWN(access->address - snapshot->start)] =
-		page_to_pfn(page) | HMM_PFN_VALID | HMM_PFN_WRITE;
+		return deny_foreign_memory(access);
+	*pfn = page_to_pfn(page) | HMM_PFN_VALID | HMM_PFN_WRITE;
 	/* As for HMM's, the notifier's sequence tells whether the frame is still the page's. */
 	put_page(page);
-	return 0;
+	return GRANTED;
 }
 
 /* Copies what Linux's page tables hold around the access, which has been faulted in. */
-static int mirror_window(struct nsgx_space *space, const struct access *access)
+static enum verdict mirror_window(struct nsgx_space *space, struct access *access)
 {
 	unsigned long *pfns __free(kfree) = kcalloc(NSGX_WINDOW_PAGES, sizeof(*pfns), GFP_KERNEL);
 	struct hmm_range snapshot = {
@@ -242,84 +271,82 @@ static int mirror_window(struct nsgx_space *space, const struct access *access)
 		.hmm_pfns = pfns,
 	};
 	struct nsgx_window *window;
+	nsgx_result_t result;
+	enum verdict verdict;
 	bool stale;
-	int err;
 
 	if (!pfns)
-		return NSGX_FAULT_NO_PAGE;
+		return deny(access, NSGX_FAULT_NO_PAGE);
 	snapshot.notifier_seq = mmu_interval_read_begin(&space->notifier);
-	err = take_snapshot(&snapshot, access);
-	if (err == -EBUSY)
-		return -EAGAIN;
-	if (err || pfns[PFN_DOWN(access->address - snapshot.start)] & HMM_PFN_ERROR) {
-		nsgx_log("An enclave cannot use the memory at %#lx: it is a device's or the kernel's",
-			 access->address);
-		return NSGX_FAULT_NO_PAGE;
-	}
+	verdict = take_snapshot(&snapshot, access);
+	if (verdict != GRANTED)
+		return verdict;
 
 	window = nsgx_fill_begin(space, access->address);
 	if (!window)
-		return NSGX_FAULT_NO_PAGE;
+		return deny(access, NSGX_FAULT_NO_PAGE);
 	stale = mmu_interval_read_retry(&space->notifier, snapshot.notifier_seq);
 	if (!stale)
 		stage_snapshot(space, window, &snapshot);
-	err = nsgx_fill_end(space, window, access->address);
-	if (err)
-		return conclude(space->enclave, err);
+	result = nsgx_fill_end(space, window, access->address);
+	if (result)
+		return conclude(space->enclave, access, result);
 	if (stale)
-		return -EAGAIN;
+		return START_OVER;
 	nsgx_count(host_faults);
-	return NSGX_FAULT_NONE;
+	return GRANTED;
 }
 
-static int fill_from_process(struct nsgx_space *space, const struct access *access)
+static enum verdict fill_from_process(struct nsgx_space *space, struct access *access)
 {
 	bool write = access->error_code & X86_PF_WRITE || is_write_only(access->vma);
 	unsigned int flags = FAULT_FLAG_USER | (write ? FAULT_FLAG_WRITE : 0);
 	struct access ahead = *access;
 	bool unlocked = false;
-	int err, fault;
+	enum verdict verdict;
+	int err;
 
 	ahead.address = nsgx_fault_ahead(space, access->vma, access->address, write);
 	err = fixup_user_fault(current->mm, access->address, flags, &unlocked);
 	/* As after any fault that ran out of memory, the OOM killer decides who goes on. */
 	if (err && err != -EINTR && err != -ENOMEM)
-		return NSGX_FAULT_NO_PAGE;
+		return deny(access, NSGX_FAULT_NO_PAGE);
 	if (err || unlocked)
-		return -EAGAIN;
+		return START_OVER;
 
-	fault = mirror_window(space, access);
+	verdict = mirror_window(space, access);
 	/* If this one fails, the thread misses when it gets there. */
-	if (!fault && ahead.address >= window_end(access))
+	if (verdict == GRANTED && ahead.address >= window_end(access))
 		mirror_window(space, &ahead);
-	return fault;
+	return verdict;
 }
 
-static int fill(struct nsgx_space *space, struct access *access, u32 *epc_page)
+static enum verdict fill(struct nsgx_space *space, struct access *access, u32 *epc_page)
 {
-	int fault = check_vma(access);
+	enum verdict verdict = check_vma(access);
 	struct nsgx_enclave *owner;
 
-	if (fault)
-		return fault;
+	if (verdict != GRANTED)
+		return verdict;
 	if (access->error_code & X86_PF_SGX)
-		return NSGX_FAULT_EPCM;
+		return deny(access, NSGX_FAULT_EPCM);
 
 	owner = nsgx_vma_enclave(access->vma);
 	if (nsgx_enclave_contains(space->enclave, access->address)) {
 		if (owner != space->enclave)
-			return NSGX_FAULT_EPCM;
-		return conclude(owner, fill_from_enclave(space, access, epc_page));
+			return deny(access, NSGX_FAULT_EPCM);
+		return conclude(owner, access, fill_from_enclave(space, access, epc_page));
 	}
 	if (owner || access->error_code & X86_PF_INSTR)
-		return NSGX_FAULT_EPCM;
+		return deny(access, NSGX_FAULT_EPCM);
 	return fill_from_process(space, access);
 }
 
 /* Makes the #PF the one that the process's own page tables would have caused. */
-static void set_fault(struct nsgx_entry *entry, const struct access *access, enum nsgx_fault fault)
+static void set_fault(struct nsgx_entry *entry, const struct access *access)
 {
 	u64 error_code = X86_PF_USER | (access->error_code & (X86_PF_WRITE | X86_PF_INSTR));
+	enum nsgx_fault fault = access->fault;
 
 	if (fault == NSGX_FAULT_EPCM)
 		error_code |= X86_PF_PROT | X86_PF_SGX;
@@ -332,37 +359,37 @@ static void set_fault(struct nsgx_entry *entry, const struct access *access, enu
 	entry->fault = fault;
 }
 
-static int resolve_locked(struct nsgx_entry *entry)
+static enum verdict resolve_locked(struct nsgx_entry *entry)
 {
 	struct nestedsgx_enter *request = &entry->request;
 	struct access tcs = { request->registers.rbx, X86_PF_WRITE };
 	struct access missed = { request->outcome.address, request->outcome.error_code };
 	struct nsgx_space *space = NULL;
+	enum verdict verdict;
 	u64 arrival = 0;
-	int fault;
 
-	fault = bind_tcs(&tcs, &space, &arrival);
-	if (fault > 0) {
+	verdict = bind_tcs(&tcs, &space, &arrival);
+	if (verdict == DENIED) {
 		nsgx_entry_fail(entry, X86_TRAP_PF);
-		set_fault(entry, &tcs, fault);
+		set_fault(entry, &tcs);
 	}
-	if (fault)
-		return fault;
+	if (verdict != GRANTED)
+		return verdict;
 
 	if (!entry->examined && !entry->entered && request->registers.rax == ERESUME)
 		nsgx_crash_forget(space->enclave, tcs.address);
 	entry->examined = true;
 	if (request->outcome.exit == NESTEDSGX_EXIT_NONE)
-		return NSGX_FAULT_NONE;
+		return GRANTED;
 	/* An ENCLU that was given a TCS which has since been evicted proves nothing. */
 	if (request->outcome.exit == NESTEDSGX_EXIT_FAULT && arrival != entry->tcs_arrival)
-		return NSGX_FAULT_NONE;
+		return GRANTED;
 
 	request->fault_page = NESTEDSGX_NO_PAGE;
-	fault = fill(space, &missed, &request->fault_page);
-	if (fault > 0)
-		set_fault(entry, &missed, fault);
-	return fault;
+	verdict = fill(space, &missed, &request->fault_page);
+	if (verdict == DENIED)
+		set_fault(entry, &missed);
+	return verdict;
 }
 
 /**
@@ -373,15 +400,15 @@ static int resolve_locked(struct nsgx_entry *entry)
  */
 bool nsgx_resolve_miss(struct nsgx_entry *entry)
 {
-	int fault;
+	enum verdict verdict;
 
 	do {
 		if (mmap_read_lock_killable(current->mm))
 			return true;
-		fault = resolve_locked(entry);
+		verdict = resolve_locked(entry);
 		mmap_read_unlock(current->mm);
 		cond_resched();
-	} while (fault == -EAGAIN && !signal_pending(current));
+	} while (verdict == START_OVER && !signal_pending(current));
 
-	return fault <= 0;
+	return verdict != DENIED;
 }

@@ -21,7 +21,8 @@
  * @address:	the first page that has not changed
  * @end:	the end of the range
  * @list:	the EPC pages from @address on
- * @result:	Intel's error code, if a leaf returned one
+ * @err:	the ioctl's errno, once a page cannot change
+ * @sgx_error:	Intel's error code, if a leaf returned one
  */
 struct change {
 	int (*check)(struct nsgx_enclave *enclave, const struct change *change,
@@ -31,7 +32,8 @@ struct change {
 	unsigned long address;
 	unsigned long end;
 	u32 *list;
-	u32 result;
+	int err;
+	u32 sgx_error;
 };
 
 static enum sgx_page_type new_type(const struct change *change)
@@ -39,19 +41,12 @@ static enum sgx_page_type new_type(const struct change *change)
 	return (change->secinfo & SGX_SECINFO_PAGE_TYPE_MASK) >> 8;
 }
 
-/* Changes at least one page, or returns why the page at change->address cannot change. */
-static int change_some(struct nsgx_enclave *enclave, struct change *change)
+/* Changes up to @wanted resident pages from @page on, or returns why @page cannot change. */
+static int change_some(struct nsgx_enclave *enclave, struct change *change, struct nsgx_page *page,
+		       unsigned long wanted)
 {
-	unsigned long wanted = umin(PFN_DOWN(change->end - change->address), NESTEDSGX_MAX_BATCH);
-	struct nsgx_page *page = nsgx_page_at(enclave, change->address);
+	int err = -EFAULT;
 	u32 count = 0;
-	int err;
-
-	if (!page)
-		return -EFAULT;
-	err = page->resident ? 0 : nsgx_load(enclave, page, wanted);
-	if (err)
-		return err == -ENOSPC || err == -ENOMEM ? err : -EFAULT;
 
 	while (count < wanted && page && page->resident) {
 		err = change->check(enclave, change, page);
@@ -66,6 +61,22 @@ static int change_some(struct nsgx_enclave *enclave, struct change *change)
 	return change->apply(enclave, change, count);
 }
 
+/* Only a lack of room or of memory is this step's result. All else goes into change->err. */
+static nsgx_result_t load_and_change(struct nsgx_enclave *enclave, struct change *change)
+{
+	unsigned long wanted = umin(PFN_DOWN(change->end - change->address), NESTEDSGX_MAX_BATCH);
+	struct nsgx_page *page = nsgx_page_at(enclave, change->address);
+
+	if (page && !page->resident) {
+		nsgx_result_t result = nsgx_load(enclave, page, wanted);
+
+		if (nsgx_needs_room(result) || result == NSGX_NO_MEMORY)
+			return result;
+	}
+	change->err = change_some(enclave, change, page, wanted);
+	return NSGX_OK;
+}
+
 /* Sets *@count to the bytes that have changed, whatever it returns. */
 static int change_range(struct nsgx_enclave *enclave, struct change *change, u64 offset, u64 length,
 			u64 *count)
@@ -77,8 +88,10 @@ static int change_range(struct nsgx_enclave *enclave, struct change *change, u64
 	change->list = kmalloc_array(NESTEDSGX_MAX_BATCH, sizeof(*change->list), GFP_KERNEL);
 	err = change->list ? 0 : -ENOMEM;
 	while (!err && change->address < change->end) {
-		err = fatal_signal_pending(current) ?
-			-EINTR : nsgx_with_room(enclave, change_some(enclave, change));
+		if (fatal_signal_pending(current))
+			err = -EINTR;
+		else
+			err = nsgx_with_room(enclave, load_and_change(enclave, change)) ?: change->err;
 		cond_resched();
 	}
 	kfree(change->list);
@@ -96,14 +109,14 @@ static int modify(struct nsgx_enclave *enclave, struct change *change, u32 count
 		.list = __pa(change->list),
 		.count = count,
 	};
-	int err = __nsgx_call(call, &request.head, sizeof(request));
+	nsgx_result_t result = __nsgx_call(call, &request.head, sizeof(request));
 
-	nsgx_refused(leaf, &request.head, err);
-	change->result = request.head.sgx_error;
+	nsgx_refused(leaf, &request.head, result);
+	change->sgx_error = request.head.sgx_error;
 	change->address += PFN_PHYS(request.done);
 	if (request.done)
-		err = nsgx_track(enclave, change->list, request.done) ?: err;
-	return err ? -EFAULT : 0;
+		result = nsgx_track(enclave, change->list, request.done) ?: result;
+	return result ? -EFAULT : 0;
 }
 
 static int check_restriction(struct nsgx_enclave *enclave, const struct change *change,
@@ -135,7 +148,7 @@ int nsgx_restrict_permissions(struct nsgx_enclave *enclave, void __user *user_ar
 
 	change.secinfo = argument.permissions;
 	err = change_range(enclave, &change, argument.offset, argument.length, &argument.count);
-	argument.result = change.result;
+	argument.result = change.sgx_error;
 	return copy_to_user(user_argument, &argument, sizeof(argument)) ? -EFAULT : err;
 }
 
@@ -182,7 +195,7 @@ int nsgx_modify_types(struct nsgx_enclave *enclave, void __user *user_argument)
 
 	change.secinfo = argument.page_type << 8;
 	err = change_range(enclave, &change, argument.offset, argument.length, &argument.count);
-	argument.result = change.result;
+	argument.result = change.sgx_error;
 	return copy_to_user(user_argument, &argument, sizeof(argument)) ? -EFAULT : err;
 }
 

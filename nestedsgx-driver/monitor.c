@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* Runs requests to their end, and turns refusals into errnos and log lines. */
+/* Runs requests to their end, and turns refusals into results and log lines. */
 #include <linux/irqflags.h>
 #include <linux/pid.h>
 #include <linux/ratelimit.h>
@@ -10,21 +10,21 @@
 DEFINE_PER_CPU(struct nestedsgx_driver_status, nsgx_counters);
 struct nestedsgx_monitor_status nsgx_limits __ro_after_init;
 
-static int status_to_errno(u32 status)
+static nsgx_result_t result_of(u32 status)
 {
 	switch (status) {
 	case NESTEDSGX_STATUS_OK:
-		return 0;
+		return NSGX_OK;
 	case NESTEDSGX_STATUS_SGX_ERROR:
-		return -EPERM;
+		return NSGX_SGX_ERROR;
 	case NESTEDSGX_STATUS_NOT_GUEST_MEMORY:
-		return -EFAULT;
+		return NSGX_BAD_MEMORY;
 	case NESTEDSGX_STATUS_OUT_OF_EPC:
-		return -ENOSPC;
+		return NSGX_EPC_FULL;
 	case NESTEDSGX_STATUS_OUT_OF_HANDLES:
-		return -EMFILE;
+		return NSGX_TABLE_FULL;
 	default:
-		return -EIO;
+		return NSGX_FAILED;
 	}
 }
 
@@ -35,10 +35,9 @@ static int status_to_errno(u32 status)
  * @size:	the size of that block
  *
  * Context: May reschedule. Allocates nothing.
- * Return: 0, -EPERM for an SGX error code, -EFAULT for memory that the monitor
- * will not use, -ENOSPC for a full EPC, -EMFILE for a full table, or else -EIO.
+ * Return: the monitor's status as a result, or NSGX_FAILED if it did not answer.
  */
-int __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size)
+nsgx_result_t __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size)
 {
 	int err;
 
@@ -48,9 +47,9 @@ int __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size)
 		scoped_guard(irqsave)
 			err = nsgx_svsm_call(call, request);
 		if (err)
-			return err;
+			return NSGX_FAILED;
 		if (request->status != NESTEDSGX_STATUS_UNFINISHED)
-			return status_to_errno(request->status);
+			return result_of(request->status);
 		cond_resched();
 	}
 }
@@ -70,12 +69,12 @@ void nsgx_log(const char *format, ...)
 	va_end(arguments);
 }
 
-/* Logs why the monitor refused @request, if it did, and returns @err. */
-int nsgx_refused(const char *what, const struct nestedsgx_head *request, int err)
+/* Logs why the monitor refused @request, if it did, and returns @result. */
+nsgx_result_t nsgx_refused(const char *what, const struct nestedsgx_head *request,
+			   nsgx_result_t result)
 {
-	/* These are not final: see nsgx_make_room(). */
-	if (err == -ENOSPC || err == -EMFILE)
-		return err;
+	if (nsgx_needs_room(result))
+		return result;
 	if (request->sgx_error)
 		nsgx_log("%s refused with %s: %s", what,
 			 nestedsgx_sgx_error_text(request->sgx_error),
@@ -84,5 +83,5 @@ int nsgx_refused(const char *what, const struct nestedsgx_head *request, int err
 		nsgx_log("%s refused: %s", what, nestedsgx_detail_text(request->detail));
 	else if (request->status)
 		nsgx_log("%s refused: %s", what, nestedsgx_status_text(request->status));
-	return err;
+	return result;
 }

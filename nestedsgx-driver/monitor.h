@@ -6,6 +6,7 @@
 #include <linux/percpu.h>
 
 #include "nestedsgx_abi.h"
+#include "result.h"
 
 /* Only the counters of this structure are used. */
 DECLARE_PER_CPU(struct nestedsgx_driver_status, nsgx_counters);
@@ -21,15 +22,16 @@ void nsgx_svsm_exit(void);
 int nsgx_svsm_call(u32 call, struct nestedsgx_head *request);
 
 /* monitor.c */
-int __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size);
-int nsgx_refused(const char *what, const struct nestedsgx_head *request, int err);
+nsgx_result_t __nsgx_call(u32 call, struct nestedsgx_head *request, size_t size);
+nsgx_result_t nsgx_refused(const char *what, const struct nestedsgx_head *request,
+			   nsgx_result_t result);
 __printf(1, 2) void nsgx_log(const char *format, ...);
 
 #define nsgx_call(call, request)					\
 	__nsgx_call(NESTEDSGX_CALL_##call, &(request)->head,		\
 		    sizeof(*(request)) + BUILD_BUG_ON_ZERO(sizeof(*(request)) % sizeof(u64)))
 
-/* Logs the driver's own reason for a refusal and evaluates to its errno. */
+/* Logs the driver's own reason for a refusal and evaluates to @err, an errno or a result. */
 #define nsgx_refuse(err, leaf, format, ...) \
 	(nsgx_log(leaf " refused: " format, ##__VA_ARGS__), (err))
 

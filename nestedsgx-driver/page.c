@@ -77,38 +77,37 @@ void nsgx_page_free(struct nsgx_enclave *enclave, struct nsgx_page *page)
 	kfree(page);
 }
 
-static int add_version_array(struct nsgx_enclave *enclave)
+static nsgx_result_t add_version_array(struct nsgx_enclave *enclave)
 {
 	struct nestedsgx_epa request = { .enclave = enclave->handle };
 	u32 number = enclave->version_array_count;
-	int err;
+	nsgx_result_t result;
 
 	if (atomic_long_read(&nsgx_usage.fixed) >= nsgx_limits.epc_pages / 2) {
 		nsgx_log("No page can be added: all enclaves together have reached 256 times the size of the EPC");
-		return -ENOMEM;
+		return NSGX_NO_MEMORY;
 	}
-	err = xa_reserve(&enclave->version_arrays, number, GFP_RECORD);
-	if (err)
-		return err;
-	err = nsgx_call(EPA, &request);
-	if (err)
-		return nsgx_refused("EPA", &request.head, err);
+	if (xa_reserve(&enclave->version_arrays, number, GFP_RECORD))
+		return NSGX_NO_MEMORY;
+	result = nsgx_call(EPA, &request);
+	if (result)
+		return nsgx_refused("EPA", &request.head, result);
 
 	xa_store(&enclave->version_arrays, number, xa_mk_value(request.page), GFP_KERNEL);
 	enclave->version_array_count++;
 	atomic_long_inc(&nsgx_usage.fixed);
-	return 0;
+	return NSGX_OK;
 }
 
 /* Makes a new page's version slot now. When it is evicted, there is no room to make one. */
-int nsgx_page_prepare(struct nsgx_enclave *enclave, const struct nsgx_page *page)
+nsgx_result_t nsgx_page_prepare(struct nsgx_enclave *enclave, const struct nsgx_page *page)
 {
-	int err = 0;
+	nsgx_result_t result = NSGX_OK;
 
 	lockdep_assert_held(&enclave->lock);
-	while (!err && enclave->version_array_count <= page->version / NESTEDSGX_VERSION_SLOTS)
-		err = add_version_array(enclave);
-	return err;
+	while (!result && enclave->version_array_count <= page->version / NESTEDSGX_VERSION_SLOTS)
+		result = add_version_array(enclave);
+	return result;
 }
 
 static void note_oldest(struct nsgx_enclave *enclave)
@@ -141,35 +140,37 @@ void nsgx_page_left(struct nsgx_enclave *enclave, struct nsgx_page *page)
 	atomic_long_dec(&nsgx_usage.resident);
 }
 
-static int eaug(struct nsgx_enclave *enclave, struct nsgx_page *page)
+static nsgx_result_t eaug(struct nsgx_enclave *enclave, struct nsgx_page *page)
 {
 	struct nestedsgx_eaug request = { .enclave = enclave->handle, .linear = page->address };
-	int err = nsgx_call(EAUG, &request);
+	nsgx_result_t result = nsgx_call(EAUG, &request);
 
-	if (err)
-		return nsgx_refused("EAUG", &request.head, err);
+	if (result)
+		return nsgx_refused("EAUG", &request.head, result);
 	page->augmented = true;
 	nsgx_page_arrived(enclave, page, request.page);
-	return 0;
+	return NSGX_OK;
 }
 
-/* As under Linux, any mapping may have such a page: the enclave decides its rights. */
-struct nsgx_page *nsgx_page_augment(struct nsgx_enclave *enclave, unsigned long address)
+/*
+ * Adds a page at @address, where there is none. Any mapping may have it, since the enclave
+ * decides its rights: see sgx_encl_eaug_page() in Linux's arch/x86/kernel/cpu/sgx/encl.c.
+ */
+nsgx_result_t nsgx_page_augment(struct nsgx_enclave *enclave, unsigned long address)
 {
 	struct nsgx_page *page;
-	int err;
+	nsgx_result_t result;
 
 	if (nsgx_enclave_stage(enclave) != NSGX_INITIALIZED ||
 	    !nsgx_enclave_contains(enclave, address))
-		return ERR_PTR(-ENOENT);
+		return NSGX_NO_PAGE;
 	page = nsgx_page_new(enclave, address, SGX_PAGE_TYPE_REG, VM_ACCESS_FLAGS);
 	if (IS_ERR(page))
-		return page;
-	err = nsgx_page_prepare(enclave, page) ?: eaug(enclave, page);
-	if (!err)
-		return page;
-	nsgx_page_free(enclave, page);
-	return ERR_PTR(err);
+		return NSGX_NO_MEMORY;
+	result = nsgx_page_prepare(enclave, page) ?: eaug(enclave, page);
+	if (result)
+		nsgx_page_free(enclave, page);
+	return result;
 }
 
 /* EREMOVE, for EPC pages that the monitor has no reason to keep. Returns how many went. */

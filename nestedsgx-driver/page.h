@@ -7,6 +7,7 @@
 
 #include "enclave.h"
 #include "nestedsgx_abi.h"
+#include "result.h"
 
 /* For memory that grows with an enclave: failing is better than waking the OOM killer. */
 #define NSGX_GFP_MAY_FAIL	(__GFP_RETRY_MAYFAIL | __GFP_NOWARN)
@@ -78,10 +79,10 @@ static inline loff_t nsgx_page_offset(const struct nsgx_enclave *enclave,
 struct nsgx_page *nsgx_page_new(struct nsgx_enclave *enclave, unsigned long address,
 				enum sgx_page_type type, vm_flags_t max_access);
 void nsgx_page_free(struct nsgx_enclave *enclave, struct nsgx_page *page);
-int nsgx_page_prepare(struct nsgx_enclave *enclave, const struct nsgx_page *page);
+nsgx_result_t nsgx_page_prepare(struct nsgx_enclave *enclave, const struct nsgx_page *page);
 void nsgx_page_arrived(struct nsgx_enclave *enclave, struct nsgx_page *page, u32 epc_page);
 void nsgx_page_left(struct nsgx_enclave *enclave, struct nsgx_page *page);
-struct nsgx_page *nsgx_page_augment(struct nsgx_enclave *enclave, unsigned long address);
+nsgx_result_t nsgx_page_augment(struct nsgx_enclave *enclave, unsigned long address);
 u32 nsgx_pages_remove(struct nsgx_enclave *enclave, const u32 *list, u32 count);
 void nsgx_pages_destroy(struct nsgx_enclave *enclave);
 

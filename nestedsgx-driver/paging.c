@@ -38,8 +38,8 @@ struct transfer {
 } __aligned(sizeof(struct nestedsgx_paging_entry));
 
 /* Finds the page's place in the backing file. If that takes memory, @payer is charged. */
-static int append(struct nsgx_enclave *enclave, struct transfer *transfer, struct nsgx_page *page,
-		  struct mem_cgroup *payer, gfp_t gfp)
+static nsgx_result_t append(struct nsgx_enclave *enclave, struct transfer *transfer,
+			    struct nsgx_page *page, struct mem_cgroup *payer, gfp_t gfp)
 {
 	void *array = xa_load(&enclave->version_arrays, page->version / NESTEDSGX_VERSION_SLOTS);
 	struct address_space *mapping = enclave->backing->f_mapping;
@@ -50,7 +50,7 @@ static int append(struct nsgx_enclave *enclave, struct transfer *transfer, struc
 					      mapping_gfp_mask(mapping) | gfp);
 	set_active_memcg(previous);
 	if (IS_ERR(content))
-		return PTR_ERR(content) == -EIO ? -EIO : -ENOMEM;
+		return PTR_ERR(content) == -EIO ? NSGX_FAILED : NSGX_NO_MEMORY;
 
 	transfer->pages[transfer->count] = page;
 	transfer->contents[transfer->count] = content;
@@ -59,11 +59,11 @@ static int append(struct nsgx_enclave *enclave, struct transfer *transfer, struc
 		.version_page = xa_to_value(array),
 		.version_slot = page->version % NESTEDSGX_VERSION_SLOTS,
 	};
-	return 0;
+	return NSGX_OK;
 }
 
 /* ETRACK: waits until no thread can use the listed pages as they were. That is up to a tick. */
-int nsgx_track(struct nsgx_enclave *enclave, const u32 *list, u32 count)
+nsgx_result_t nsgx_track(struct nsgx_enclave *enclave, const u32 *list, u32 count)
 {
 	struct nestedsgx_page_list request = {
 		.enclave = enclave->handle,
@@ -75,7 +75,7 @@ int nsgx_track(struct nsgx_enclave *enclave, const u32 *list, u32 count)
 }
 
 /* Closes the pages to every thread. Neighbours leave the shadow tables in one shootdown. */
-static int block(struct nsgx_enclave *enclave, struct transfer *transfer)
+static nsgx_result_t block(struct nsgx_enclave *enclave, struct transfer *transfer)
 {
 	struct nestedsgx_page_list request = {
 		.enclave = enclave->handle,
@@ -83,7 +83,7 @@ static int block(struct nsgx_enclave *enclave, struct transfer *transfer)
 		.count = transfer->count,
 	};
 	u32 first = 0;
-	int err;
+	nsgx_result_t result;
 
 	for (u32 i = 0; i < transfer->count; i++) {
 		unsigned long end = transfer->pages[i]->address + PAGE_SIZE;
@@ -95,20 +95,20 @@ static int block(struct nsgx_enclave *enclave, struct transfer *transfer)
 		nsgx_space_invalidate_all(enclave, transfer->pages[first]->address, end);
 		first = i + 1;
 	}
-	err = nsgx_call(EBLOCK, &request);
-	if (err)
-		return nsgx_refused("EBLOCK", &request.head, err);
+	result = nsgx_call(EBLOCK, &request);
+	if (result)
+		return nsgx_refused("EBLOCK", &request.head, result);
 	return nsgx_track(enclave, transfer->epc_pages, transfer->count);
 }
 
-static int write_back(struct nsgx_enclave *enclave, struct transfer *transfer)
+static nsgx_result_t write_back(struct nsgx_enclave *enclave, struct transfer *transfer)
 {
 	struct nestedsgx_paging request = {
 		.enclave = enclave->handle,
 		.list = __pa(transfer->entries),
 		.count = transfer->count,
 	};
-	int err = nsgx_call(EWB, &request);
+	nsgx_result_t result = nsgx_call(EWB, &request);
 
 	for (u32 i = 0; i < request.done; i++) {
 		set_page_dirty(transfer->contents[i]);
@@ -116,7 +116,7 @@ static int write_back(struct nsgx_enclave *enclave, struct transfer *transfer)
 		transfer->pages[i]->pcmd = transfer->entries[i].pcmd;
 	}
 	atomic_long_add(request.done, &nsgx_usage.evicted);
-	return nsgx_refused("EWB", &request.head, err);
+	return nsgx_refused("EWB", &request.head, result);
 }
 
 /*
@@ -144,21 +144,19 @@ static struct nsgx_page *first_to_go(struct nsgx_enclave *enclave, u64 latest)
  * @second_payer:	who pays if the enclave's own control group is full. Without
  *			one, such an enclave could keep the whole EPC
  *
- * Return: 0 if any page was evicted, or an errno.
+ * Return: whether the batch was evicted.
  */
-int nsgx_evict(struct nsgx_enclave *enclave, struct mem_cgroup *second_payer)
+bool nsgx_evict(struct nsgx_enclave *enclave, struct mem_cgroup *second_payer)
 {
 	struct transfer *transfer __free(kfree) = kzalloc(sizeof(*transfer), GFP_KERNEL);
 	struct mem_cgroup *payer = enclave->memcg;
 	struct nsgx_page *page;
-	int err = -ENOENT;
+	nsgx_result_t result;
 	u64 latest;
 
 	lockdep_assert_held(&enclave->lock);
-	if (!transfer)
-		return -ENOMEM;
-	if (list_empty(&enclave->queue))
-		return err;
+	if (!transfer || list_empty(&enclave->queue))
+		return false;
 
 	latest = (enclave->oldest + atomic64_read(&nsgx_usage.arrivals)) / 2;
 	page = first_to_go(enclave, latest);
@@ -167,21 +165,21 @@ int nsgx_evict(struct nsgx_enclave *enclave, struct mem_cgroup *second_payer)
 	list_for_each_entry_from(page, &enclave->queue, link) {
 		if (transfer->count == NSGX_PAGING_BATCH || page->arrival > latest)
 			break;
-		err = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
-		if (err && payer != second_payer) {
+		result = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
+		if (result && payer != second_payer) {
 			payer = second_payer;
-			err = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
+			result = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
 		}
-		if (err)
+		if (result)
 			break;
 	}
 	if (!transfer->count)
-		return err;
+		return false;
 
-	err = block(enclave, transfer) ?: write_back(enclave, transfer);
+	result = block(enclave, transfer) ?: write_back(enclave, transfer);
 	release_pages(transfer->contents, transfer->count);
-	WARN_ONCE(err, "the monitor refused to evict pages, which may stay blocked");
-	return err;
+	WARN_ONCE(result, "the monitor refused to evict pages, which may stay blocked");
+	return !result;
 }
 
 /**
@@ -192,44 +190,44 @@ int nsgx_evict(struct nsgx_enclave *enclave, struct mem_cgroup *second_payer)
  *
  * A page that the monitor refuses stays evicted.
  *
- * Return: 0 if @page is resident, or an errno.
+ * Return: NSGX_OK if @page is resident, or why it is not.
  */
-int nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, unsigned long wanted)
+nsgx_result_t nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, unsigned long wanted)
 {
 	struct transfer *transfer __free(kfree) = kzalloc(sizeof(*transfer), GFP_KERNEL);
 	struct nestedsgx_paging request = { .enclave = enclave->handle };
 	loff_t offset = nsgx_page_offset(enclave, page);
-	int err;
+	nsgx_result_t result;
 
 	lockdep_assert_held(&enclave->lock);
 	if (!transfer)
-		return -ENOMEM;
+		return NSGX_NO_MEMORY;
 
 	do {
-		err = append(enclave, transfer, page, enclave->memcg, 0);
-		if (err)
+		result = append(enclave, transfer, page, enclave->memcg, 0);
+		if (result)
 			break;
 		transfer->entries[transfer->count - 1].pcmd = page->pcmd;
 		page = nsgx_page_at(enclave, page->address + PAGE_SIZE);
 	} while (page && !page->resident && transfer->count < umin(wanted, NSGX_PAGING_BATCH));
 	if (!transfer->count) {
-		nsgx_log("An evicted page cannot be read from swap: %pe", ERR_PTR(err));
-		return err;
+		nsgx_log("An evicted page cannot be read from swap: %pe", ERR_PTR(nsgx_errno(result)));
+		return result;
 	}
 
 	request.list = __pa(transfer->entries);
 	request.count = transfer->count;
-	err = nsgx_call(ELDU, &request);
+	result = nsgx_call(ELDU, &request);
 	release_pages(transfer->contents, transfer->count);
 	if (!request.done)
-		return nsgx_refused("ELDU", &request.head, err);
+		return nsgx_refused("ELDU", &request.head, result);
 
 	for (u32 i = 0; i < request.done; i++)
 		nsgx_page_arrived(enclave, transfer->pages[i], transfer->entries[i].page);
 	atomic_long_sub(request.done, &nsgx_usage.evicted);
 	shmem_truncate_range(file_inode(enclave->backing), offset,
 			     offset + PFN_PHYS(request.done) - 1);
-	return 0;
+	return NSGX_OK;
 }
 
 /* Reading ahead pays only for a thread that works its way upwards. */
@@ -245,25 +243,28 @@ static bool follows_recent_page(struct nsgx_enclave *enclave, unsigned long addr
  * nsgx_page_get() - Bring a page into the EPC, where it stays while the lock is held
  * @enclave:	the enclave
  * @address:	the page's address
- * @flags:	those of the mapping. As under Linux, one that was made before its
- *		pages gets none that allow less than it does
+ * @flags:	those of the mapping. One that was made before its pages gets none that allow
+ *		less than it does, as in Linux's arch/x86/kernel/cpu/sgx/encl.c
  * @augment:	whether to add a page if there is none
+ * @page:	receives the page
  *
- * Return: the page, -ENOENT if there is none to give, -ENOSPC, or another errno.
+ * Return: NSGX_OK, NSGX_NO_PAGE if there is none to give, or why it cannot be loaded or added.
  */
-struct nsgx_page *nsgx_page_get(struct nsgx_enclave *enclave, unsigned long address,
-				vm_flags_t flags, bool augment)
+nsgx_result_t nsgx_page_get(struct nsgx_enclave *enclave, unsigned long address, vm_flags_t flags,
+			    bool augment, struct nsgx_page **page)
 {
-	struct nsgx_page *page = nsgx_page_at(enclave, address);
-	int err;
-
 	lockdep_assert_held(&enclave->lock);
-	if (!page && augment)
-		return nsgx_page_augment(enclave, address);
-	if (!page || !nsgx_page_allows(page, flags))
-		return ERR_PTR(-ENOENT);
-	if (page->resident)
-		return page;
-	err = nsgx_load(enclave, page, follows_recent_page(enclave, address) ? READ_AHEAD_PAGES : 1);
-	return err ? ERR_PTR(err) : page;
+	if (augment && !nsgx_page_at(enclave, address)) {
+		nsgx_result_t result = nsgx_page_augment(enclave, address);
+
+		if (result)
+			return result;
+	}
+
+	*page = nsgx_page_at(enclave, address);
+	if (!*page || !nsgx_page_allows(*page, flags))
+		return NSGX_NO_PAGE;
+	if ((*page)->resident)
+		return NSGX_OK;
+	return nsgx_load(enclave, *page, follows_recent_page(enclave, address) ? READ_AHEAD_PAGES : 1);
 }

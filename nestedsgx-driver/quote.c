@@ -23,25 +23,26 @@ DEFINE_FREE(nsgx_page, void *, free_page((unsigned long)_T))
 #define call_patiently(call, request) \
 	__call_patiently(#call, NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)))
 
-/* Like nsgx_call(), but sleeps while the host throttles the firmware, and logs a refusal. */
+/* Makes a call, sleeping while the host throttles the firmware. Logs a refusal, and returns an errno. */
 static int __call_patiently(const char *name, u32 call, struct nestedsgx_head *request, size_t size)
 {
 	unsigned long deadline = jiffies + THROTTLE_LIMIT;
 	unsigned int pause = FIRST_PAUSE_MS;
+	nsgx_result_t result;
 
 	for (;;) {
-		int err = __nsgx_call(call, request, size);
-
-		if (request->detail == NESTEDSGX_DETAIL_REPORT_MAC)
-			return nsgx_refused(name, request, -EBADMSG);
-		if (request->status != NESTEDSGX_STATUS_THROTTLED)
-			return nsgx_refused(name, request, err);
-		if (time_after(jiffies, deadline))
-			return nsgx_refused(name, request, -ETIMEDOUT);
+		result = __nsgx_call(call, request, size);
+		if (request->status != NESTEDSGX_STATUS_THROTTLED || time_after(jiffies, deadline))
+			break;
 		if (msleep_interruptible(pause))
 			return -ERESTARTSYS;
 		pause = min(2 * pause, LONGEST_PAUSE_MS);
 	}
+
+	nsgx_refused(name, request, result);
+	if (request->detail == NESTEDSGX_DETAIL_REPORT_MAC)
+		return -EBADMSG;
+	return request->status == NESTEDSGX_STATUS_THROTTLED ? -ETIMEDOUT : nsgx_errno(result);
 }
 
 int nsgx_target_info(const struct nestedsgx_ioc_target_info __user *user_argument)
@@ -59,7 +60,7 @@ int nsgx_target_info(const struct nestedsgx_ioc_target_info __user *user_argumen
 		return -EINVAL;
 
 	request.target_info = __pa(page);
-	err = nsgx_call(GET_TARGET_INFO, &request);
+	err = nsgx_errno(nsgx_call(GET_TARGET_INFO, &request));
 	if (err)
 		return err;
 	if (copy_to_user(u64_to_user_ptr(argument.target_info), page, NESTEDSGX_TARGET_INFO_SIZE))

@@ -64,7 +64,7 @@ static bool evict_oldest_pages(struct nsgx_enclave *needy)
 	searches++;
 	while ((victim = find_victim(searches))) {
 		guard(mutex)(&victim->lock);
-		if (!nsgx_evict(victim, needy->memcg)) {
+		if (nsgx_evict(victim, needy->memcg)) {
 			nsgx_count(reclaims);
 			return true;
 		}
@@ -116,21 +116,19 @@ static bool free_epc(struct nsgx_enclave *needy)
 /**
  * nsgx_make_room() - Deal with a step's result
  * @enclave:	the enclave that the step was for. No enclave's lock is held
- * @err:	the result: -ENOSPC if the EPC is full, -EMFILE if the table of
- *		address spaces is
+ * @result:	the result. Here NSGX_TABLE_FULL is about the table of address spaces
  *
- * Return: for those two, -EAGAIN to repeat the step, -ENOMEM, or -EINTR if the
- * thread was killed. Otherwise @err.
+ * Return: if the step needs room, NSGX_AGAIN, NSGX_NO_MEMORY or NSGX_KILLED. Otherwise @result.
  */
-int nsgx_make_room(struct nsgx_enclave *enclave, int err)
+nsgx_result_t nsgx_make_room(struct nsgx_enclave *enclave, nsgx_result_t result)
 {
 	bool again = true;
 
-	if (err != -ENOSPC && err != -EMFILE)
-		return err;
+	if (!nsgx_needs_room(result))
+		return result;
 	if (fatal_signal_pending(current) || mutex_lock_killable(&reclaim_lock))
-		return -EINTR;
-	if (err == -ENOSPC)
+		return NSGX_KILLED;
+	if (result == NSGX_EPC_FULL)
 		again = free_epc(enclave);
 	else
 		drop_idlest_tables();
@@ -138,7 +136,7 @@ int nsgx_make_room(struct nsgx_enclave *enclave, int err)
 
 	cond_resched();
 	if (again)
-		return -EAGAIN;
+		return NSGX_AGAIN;
 	nsgx_log("The EPC is full, and the guest or the control group has no memory for evicted pages");
-	return -ENOMEM;
+	return NSGX_NO_MEMORY;
 }

@@ -72,21 +72,21 @@ bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
  * @window:	what nsgx_fill_begin() returned
  * @needed:	the page that missed. The monitor is free to refuse the others
  *
- * Return: 0, -EAGAIN if the tables were taken back, or the errno with which
- * @needed was refused.
+ * Return: NSGX_OK, NSGX_AGAIN if the tables were taken back, or why @needed was refused.
  */
-int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed)
+nsgx_result_t nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window,
+			    unsigned long needed)
 {
 	struct nestedsgx_map request = {
 		.space = space->handle,
 		.list = __pa(space->list),
 		.count = space->staged,
 	};
-	int result = space->handle ? 0 : -EAGAIN;
+	nsgx_result_t result = space->handle ? NSGX_OK : NSGX_AGAIN;
 
 	while (!result && request.done < request.count) {
 		u32 i = request.done;
-		int err = nsgx_call(MAP, &request);
+		nsgx_result_t refusal = nsgx_call(MAP, &request);
 
 		for (; i < request.done; i++) {
 			unsigned int slot = slot_of(space->list[i].linear);
@@ -95,11 +95,11 @@ int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned
 			if (space->list[i].access & NESTEDSGX_ACCESS_WRITE)
 				__set_bit(slot, window->writable);
 		}
-		if (!err)
+		if (!refusal)
 			break;
 		/* The window's pages share their table: if one finds no room, none will. */
-		if (err == -ENOSPC || space->list[i].linear == needed) {
-			result = nsgx_refused("Mapping a page", &request.head, err);
+		if (refusal == NSGX_EPC_FULL || space->list[i].linear == needed) {
+			result = nsgx_refused("Mapping a page", &request.head, refusal);
 			break;
 		}
 		request.done++;
@@ -117,18 +117,18 @@ bool nsgx_shadow_holds(struct nsgx_space *space, unsigned long address, bool wri
 }
 
 /* Gives the space tables if it has none. */
-int nsgx_shadow_create(struct nsgx_space *space)
+nsgx_result_t nsgx_shadow_create(struct nsgx_space *space)
 {
 	struct nestedsgx_create_space request = { .enclave = space->enclave->handle };
-	int err;
+	nsgx_result_t result;
 
 	guard(mutex)(&space->lock);
 	if (space->handle)
-		return 0;
-	err = nsgx_call(CREATE_SPACE, &request);
-	if (!err)
+		return NSGX_OK;
+	result = nsgx_call(CREATE_SPACE, &request);
+	if (!result)
 		WRITE_ONCE(space->handle, request.space);
-	return nsgx_refused("Making shadow page tables", &request.head, err);
+	return nsgx_refused("Making shadow page tables", &request.head, result);
 }
 
 /* Linux is about to reuse the frames, so this cannot give up. */

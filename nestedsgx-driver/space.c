@@ -65,11 +65,11 @@ bool nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival)
  * enclave's lock, and holds both still. So whatever ends the mapping or takes the
  * page away comes later, and its invalidation unbinds.
  */
-int nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page)
+nsgx_result_t nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page)
 {
 	unsigned long tcs = page->address;
 	struct binding *binding;
-	int err;
+	nsgx_result_t result;
 
 	mmap_assert_locked(current->mm);
 	lockdep_assert_held(&space->enclave->lock);
@@ -78,14 +78,14 @@ int nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page)
 	binding = find_binding(tcs);
 	rcu_read_unlock();
 	if (binding)
-		return 0;
+		return NSGX_OK;
 
-	err = nsgx_shadow_create(space);
-	if (err)
-		return err;
+	result = nsgx_shadow_create(space);
+	if (result)
+		return result;
 	binding = kmalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
 	if (!binding)
-		return -ENOMEM;
+		return NSGX_NO_MEMORY;
 
 	guard(mutex)(&space->lock);
 	*binding = (struct binding){
@@ -99,7 +99,7 @@ int nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page)
 	spin_lock(&bindings_lock);
 	hash_add_rcu(bindings, &binding->node, binding_key(tcs));
 	spin_unlock(&bindings_lock);
-	return 0;
+	return NSGX_OK;
 }
 
 static void unbind(struct nsgx_space *space, unsigned long start, unsigned long end)

@@ -14,6 +14,7 @@
 #include <linux/xarray.h>
 
 #include "nestedsgx_abi.h"
+#include "result.h"
 
 struct nsgx_enclave;
 struct nsgx_page;
@@ -64,9 +65,10 @@ struct nsgx_space {
 struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long address);
 bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
 		     const struct nestedsgx_map_entry *mapping, bool missed);
-int nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window, unsigned long needed);
+nsgx_result_t nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window,
+			    unsigned long needed);
 bool nsgx_shadow_holds(struct nsgx_space *space, unsigned long address, bool write);
-int nsgx_shadow_create(struct nsgx_space *space);
+nsgx_result_t nsgx_shadow_create(struct nsgx_space *space);
 void nsgx_shadow_unmap(struct nsgx_space *space, unsigned long start, unsigned long end);
 void nsgx_shadow_destroy(struct nsgx_space *space);
 
@@ -79,7 +81,7 @@ void nsgx_space_drop_tables(struct nsgx_space *space);
 void nsgx_space_invalidate(struct nsgx_space *space, unsigned long start, unsigned long end);
 void nsgx_space_invalidate_all(struct nsgx_enclave *enclave, unsigned long start,
 			       unsigned long end);
-int nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page);
+nsgx_result_t nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page);
 bool nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival);
 
 /* ahead.c */

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * What became of a call to the monitor, or of a step that makes such calls.
+ *
+ * Some results only tell the driver what to do next, and no application may see
+ * them. So they are not errnos, and sparse refuses to mix the two. nsgx_errno()
+ * is the one way from here to an errno.
+ */
+#ifndef NSGX_RESULT_H
+#define NSGX_RESULT_H
+
+#include <linux/bug.h>
+#include <linux/errno.h>
+#include <linux/types.h>
+
+typedef unsigned int __bitwise nsgx_result_t;
+
+#define NSGX_OK			((__force nsgx_result_t)0)
+
+/* These are not final. nsgx_make_room() deals with the first two. */
+#define NSGX_EPC_FULL		((__force nsgx_result_t)1)
+#define NSGX_TABLE_FULL		((__force nsgx_result_t)2)	/* The monitor has no free handle. */
+#define NSGX_AGAIN		((__force nsgx_result_t)3)	/* The step must be repeated. */
+
+#define NSGX_NO_MEMORY		((__force nsgx_result_t)4)
+#define NSGX_NO_PAGE		((__force nsgx_result_t)5)	/* The enclave has none to give. */
+#define NSGX_BAD_MEMORY		((__force nsgx_result_t)6)	/* The monitor will not use it. */
+#define NSGX_SGX_ERROR		((__force nsgx_result_t)7)	/* A leaf gave one of Intel's codes. */
+#define NSGX_KILLED		((__force nsgx_result_t)8)	/* A fatal signal is pending. */
+#define NSGX_FAILED		((__force nsgx_result_t)9)
+
+static inline bool nsgx_needs_room(nsgx_result_t result)
+{
+	return result == NSGX_EPC_FULL || result == NSGX_TABLE_FULL;
+}
+
+static inline int nsgx_errno(nsgx_result_t result)
+{
+	switch (result) {
+	case NSGX_OK:
+		return 0;
+	case NSGX_EPC_FULL:
+	case NSGX_TABLE_FULL:
+	case NSGX_NO_MEMORY:
+		return -ENOMEM;
+	case NSGX_NO_PAGE:
+	case NSGX_BAD_MEMORY:
+		return -EFAULT;
+	case NSGX_SGX_ERROR:
+		return -EPERM;
+	case NSGX_KILLED:
+		return -EINTR;
+	default:
+		WARN_ON_ONCE(result != NSGX_FAILED);
+		return -EIO;
+	}
+}
+
+#endif
