@@ -54,58 +54,33 @@ static int report_status(struct nestedsgx_ioc_status __user *status)
 	return 0;
 }
 
-/* Reads word by word, which for so few is quicker than a copy. */
-static int get_flags(struct nestedsgx_ioc_enter __user *argument, u64 *flags)
+static int enter(struct nestedsgx_ioc_enter __user *user_argument)
 {
-	/* An index would have UBSAN call out while user memory is open. */
-	u64 __user *next = argument->reserved;
-	u64 __user *end = next + ARRAY_SIZE(argument->reserved);
-	u64 word, must_be_zero;
+	struct nestedsgx_ioc_enter argument;
+	struct nsgx_entry entry;
 
-	if (!user_read_access_begin(argument, sizeof(*argument)))
+	if (copy_from_user(&argument, user_argument, sizeof(argument)))
 		return -EFAULT;
-	unsafe_get_user(*flags, &argument->flags, fault);
-	must_be_zero = *flags & ~(u64)NESTEDSGX_ENTER_FOLLOW_STACK;
-	for (; next < end; next++) {
-		unsafe_get_user(word, next, fault);
-		must_be_zero |= word;
-	}
-	user_read_access_end();
-	return must_be_zero ? -EINVAL : 0;
-fault:
-	user_read_access_end();
-	return -EFAULT;
-}
-
-/* Every call comes this way, so the registers go straight into the request and out of it. */
-static int enter(struct nestedsgx_ioc_enter __user *argument)
-{
-	struct nsgx_entry entry __uninitialized;
-	struct nestedsgx_enter *request = &entry.request;
-	u64 flags;
-	int err;
-
-	nsgx_entry_init(&entry);
-	if (copy_from_user(&request->registers, &argument->registers, sizeof(request->registers)))
-		return -EFAULT;
-	err = get_flags(argument, &flags);
-	if (err)
-		return err;
-	if (!nsgx_is_entry_leaf(request->registers.rax))
+	if (!nsgx_is_entry_leaf(argument.registers.rax) ||
+	    argument.flags & ~(u64)NESTEDSGX_ENTER_FOLLOW_STACK ||
+	    memchr_inv(argument.reserved, 0, sizeof(argument.reserved)))
 		return -EINVAL;
 
 	nsgx_count(ioctl_entries);
+	nsgx_entry_init(&entry);
+	entry.request.registers = argument.registers;
 	scoped_guard(irq)
 		nsgx_entry_attempt(&entry);
 	nsgx_entry_complete(&entry);
-	if (request->outcome.exit == NESTEDSGX_EXIT_NONE)
+	if (entry.request.outcome.exit == NESTEDSGX_EXIT_NONE)
 		return -ERESTARTNOINTR;
 
-	if (copy_to_user(&argument->registers, &request->registers, sizeof(request->registers)) ||
-	    copy_to_user(&argument->outcome, &request->outcome, sizeof(request->outcome)))
+	argument.registers = entry.request.registers;
+	argument.outcome = entry.request.outcome;
+	if (copy_to_user(user_argument, &argument, offsetofend(typeof(argument), outcome)))
 		return -EFAULT;
-	if (flags & NESTEDSGX_ENTER_FOLLOW_STACK)
-		current_pt_regs()->sp = request->registers.rsp;
+	if (argument.flags & NESTEDSGX_ENTER_FOLLOW_STACK)
+		current_pt_regs()->sp = argument.registers.rsp;
 	return 0;
 }
 

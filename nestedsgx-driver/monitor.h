@@ -27,9 +27,8 @@ nsgx_result_t nsgx_refused(const char *what, const struct nestedsgx_head *reques
 			   nsgx_result_t result);
 __printf(1, 2) void nsgx_log(const char *format, ...);
 
-#define nsgx_call(call, request)					\
-	__nsgx_call(NESTEDSGX_CALL_##call, &(request)->head,		\
-		    sizeof(*(request)) + BUILD_BUG_ON_ZERO(sizeof(*(request)) % sizeof(u64)))
+#define nsgx_call(call, request) \
+	__nsgx_call(NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)))
 
 /* Logs the driver's own reason for a refusal and evaluates to @err, an errno or a result. */
 #define nsgx_refuse(err, leaf, format, ...) \

@@ -6,6 +6,7 @@
 #include <linux/cc_platform.h>
 #include <linux/irqflags.h>
 #include <linux/printk.h>
+#include <linux/string.h>
 
 #include <asm/msr.h>
 #include <asm/pgtable_types.h>
@@ -95,14 +96,6 @@ static int call_on(struct svsm_cpu *cpu, u64 rax, u64 *rcx)
 	return -EIO;
 }
 
-/* Blocks are short and made of whole words. memcpy() would move them byte by byte. */
-static void copy_block(void *to, const void *from, size_t size)
-{
-	size_t words = size / sizeof(u64);
-
-	asm volatile("rep movsq" : "+D" (to), "+S" (from), "+c" (words) : : "memory");
-}
-
 /**
  * nsgx_svsm_call() - Make one round trip to the monitor
  * @call:	one of NESTEDSGX_CALL_*
@@ -116,15 +109,16 @@ int nsgx_svsm_call(u32 call, struct nestedsgx_head *request)
 	struct svsm_cpu *cpu = this_svsm_cpu();
 	u64 rcx = cpu->block_address;
 	size_t size = request->size;
+	void *block = request;
 	int err;
 
-	if (WARN_ON_ONCE(size > sizeof(cpu->block) || size % sizeof(u64)))
+	if (WARN_ON_ONCE(size > sizeof(cpu->block)))
 		return -EIO;
 
-	copy_block(cpu->block, request, size);
+	memcpy(cpu->block, block, size);
 	err = call_on(cpu, (u64)NESTEDSGX_PROTOCOL << 32 | call, &rcx);
 	if (!err)
-		copy_block(request, cpu->block, size);
+		memcpy(block, cpu->block, size);
 	return err;
 }
 

@@ -23,9 +23,9 @@ static RESULTS: LazyLock<Value> = LazyLock::new(|| {
 /// Each call, and the most instructions that it may take in the guest kernel.
 const CALLS: [(&str, u64); 4] = [
     ("ecall_enclu", 2000),
-    ("ecall_ioctl", 1500),
+    ("ecall_ioctl", 2500),
     ("ocall_enclu", 2000),
-    ("ocall_ioctl", 1500),
+    ("ocall_ioctl", 2500),
 ];
 const MONITOR_INSTRUCTIONS: u64 = 1000;
 
