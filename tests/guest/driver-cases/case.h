@@ -26,6 +26,9 @@ void after_case(void) __attribute__((weak));
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/* Ends a case that could not fail on this machine, which lacks what it @needs. */
+_Noreturn void skip(const char *needs);
+
 #define CHECK(condition)                                                      \
 	do {                                                                  \
 		if (!(condition))                                             \

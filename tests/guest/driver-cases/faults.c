@@ -144,14 +144,16 @@ static void divide_outside(struct call *call)
 	(void)quotient;
 }
 
-/* QEMU's software processor raises neither #XM nor #AC, so the process itself is the measure. */
-CASE(a_simd_exception_raises_sigfpe_if_it_does_outside)
+/* QEMU's software processor raises neither #XM nor #AC, so these two try outside first. */
+CASE(a_simd_exception_raises_sigfpe)
 {
 	struct enclave *enclave = enclave_load(0);
 	struct request request = { .op = OP_JUMP, .address = CODE(enclave, code_simd_exception) };
 	struct call call = prepare(enclave, 0, &request);
 
-	EQUAL(vector_of(SIGFPE, by_enclu, &call), vector_of(SIGFPE, divide_outside, NULL));
+	if (vector_of(SIGFPE, divide_outside, NULL) == -1)
+		skip("a processor that raises #XM");
+	EQUAL(vector_of(SIGFPE, by_enclu, &call), VECTOR_XM);
 }
 
 static void misalign_outside(struct call *call)
@@ -166,13 +168,15 @@ static void misalign_inside(struct call *call)
 	by_enclu(call);
 }
 
-CASE(a_misaligned_access_raises_sigbus_if_it_does_outside)
+CASE(a_misaligned_access_raises_sigbus)
 {
 	struct enclave *enclave = enclave_load(0);
 	struct request request = { .op = OP_JUMP, .address = CODE(enclave, code_misaligned) };
 	struct call call __attribute__((aligned(32))) = prepare(enclave, 0, &request);
 
-	EQUAL(vector_of(SIGBUS, misalign_inside, &call), vector_of(SIGBUS, misalign_outside, &call));
+	if (vector_of(SIGBUS, misalign_outside, &call) == -1)
+		skip("a processor that raises #AC");
+	EQUAL(vector_of(SIGBUS, misalign_inside, &call), VECTOR_AC);
 }
 
 CASE(a_privileged_instruction_raises_sigsegv)

@@ -133,21 +133,31 @@ static void run_with_xfrm(uint64_t xfrm)
 		run_to_exception(enclave, &request, VECTOR_UD);
 }
 
+static void run_with_and_without_pkru(uint64_t xfrm)
+{
+	run_with_xfrm(xfrm);
+	if (xcr0() & XFRM_PKRU)
+		run_with_xfrm(xfrm | XFRM_PKRU);
+}
+
 CASE(each_valid_xfrm_within_xcr0_runs)
 {
-	const uint64_t widths[] = { 0, XFRM_AVX, XFRM_AVX | XFRM_AVX512 }, enabled = xcr0();
+	const uint64_t enabled = xcr0();
 	uint32_t eax, ebx, advertised, edx;
 
 	__cpuid_count(0x12, 1, eax, ebx, advertised, edx);
 	EQUAL(advertised, XFRM_SSE | XFRM_AVX);
 	EQUAL(enabled & advertised, advertised);
-	for (int i = 0; i < 6; i++) {
-		uint64_t xfrm = XFRM_SSE | widths[i / 2] | (i % 2 ? XFRM_PKRU : 0);
-
-		if (!(xfrm & ~enabled))
-			run_with_xfrm(xfrm);
-	}
+	run_with_and_without_pkru(XFRM_SSE);
+	run_with_and_without_pkru(XFRM_SSE | XFRM_AVX);
 	EQUAL(xcr0(), enabled);
+}
+
+CASE(an_xfrm_with_avx_512_runs)
+{
+	if (~xcr0() & XFRM_AVX512)
+		skip("a processor with AVX-512");
+	run_with_and_without_pkru(XFRM_SSE | XFRM_AVX | XFRM_AVX512);
 }
 
 static void expect_own_bases(uint64_t gs_base)

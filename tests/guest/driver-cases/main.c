@@ -19,6 +19,10 @@ extern const struct test_case __start_cases[], __stop_cases[];
 #define for_each_case(c) \
 	for (const struct test_case *c = __start_cases; c < __stop_cases; c++)
 
+/* The exit status of a case that has said why it is skipped. */
+#define SKIPPED 77
+
+static const struct test_case *running;
 static int control_fd, log_fd;
 
 void fail_at(const char *file, int line, const char *format, ...)
@@ -31,6 +35,13 @@ void fail_at(const char *file, int line, const char *format, ...)
 	va_end(arguments);
 	fputc('\n', stderr);
 	_exit(1);
+}
+
+void skip(const char *needs)
+{
+	printf("skipped: %s, which needs %s\n", running->name, needs);
+	fflush(stdout);
+	_exit(SKIPPED);
 }
 
 int control_device(void)
@@ -115,12 +126,15 @@ static int passes(const struct test_case *c)
 		CHECK(control_fd >= 0);
 		log_fd = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
 		CHECK(log_fd >= 0 && lseek(log_fd, 0, SEEK_END) >= 0);
+		running = c;
 		c->run();
 		if (after_case)
 			after_case();
 		_exit(0);
 	}
 	CHECK(child > 0 && waitpid(child, &outcome, 0) == child);
+	if (WIFEXITED(outcome) && WEXITSTATUS(outcome) == SKIPPED)
+		return 1;
 	if (WIFSIGNALED(outcome))
 		fprintf(stderr, "%s: %s\n", c->name, strsignal(WTERMSIG(outcome)));
 	printf("%s %s\n", outcome ? "FAILED" : "ok", c->name);

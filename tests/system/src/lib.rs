@@ -14,6 +14,7 @@ mod guest;
 mod network;
 mod process;
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -112,6 +113,13 @@ pub fn emulate_on(
         finished.log
     );
     finished
+}
+
+/// Names a `test` that this machine cannot run, in a line that `make test` repeats in its summary.
+pub fn report_skipped(test: &str, needs: &str) {
+    // Cargo's harness would swallow `eprintln!`, and may be in the middle of a line of its own.
+    let line = format!("\nskipped: {test}, which needs {needs}\n");
+    io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// Asks `probe` again and again until it has an answer.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use system_tests::{Guest, Process, build};
+use system_tests::{Guest, Process, build, report_skipped};
 
 use crate::driver::{succeed_quietly, succeed_slowly};
 
@@ -78,8 +78,6 @@ cases! {
         a_breakpoint_without_a_debugger_raises_sigill
         a_division_by_zero_raises_sigfpe
         an_x87_exception_raises_sigfpe
-        a_simd_exception_raises_sigfpe_if_it_does_outside
-        a_misaligned_access_raises_sigbus_if_it_does_outside
         a_privileged_instruction_raises_sigsegv
         an_unmapped_address_raises_sigsegv
         writing_a_read_only_page_raises_sigsegv
@@ -209,10 +207,48 @@ cases! {
     }
 }
 
+/// Like [`cases`], for those that cannot fail on QEMU. Cargo's harness cannot skip a test that has
+/// begun, so these are ignored. With `--ignored` they must pass, and may not skip themselves.
+macro_rules! cases_beyond_qemu {
+    ($($name:ident: $reason:literal,)*) => {
+        const BEYOND_QEMU: &[&str] = &[$(stringify!($name)),*];
+        $(
+            #[test]
+            #[ignore = $reason]
+            fn $name() {
+                in_the_usual_guest(stringify!($name));
+            }
+        )*
+    };
+}
+
+cases_beyond_qemu! {
+    a_simd_exception_raises_sigfpe: "QEMU does not raise #XM",
+    a_misaligned_access_raises_sigbus: "QEMU does not raise #AC",
+    an_xfrm_with_avx_512_runs: "QEMU has no AVX-512",
+}
+
+/// Each case finds out for itself what the processor lacks, so a better one runs it.
+#[test]
+fn the_ignored_cases_pass_or_are_reported_as_skipped() {
+    let mut guest = Guest::shared(2);
+    let mut skipped = Vec::new();
+    for name in BEYOND_QEMU {
+        let output = succeed_quietly(&mut guest, &format!("$BUILD/tests/driver-cases {name}"));
+        match output.strip_prefix(&format!("skipped: {name}, which needs ")) {
+            Some(needs) => skipped.push((name, needs.trim_end().to_owned())),
+            None => assert_eq!(output, format!("ok {name}\n")),
+        }
+    }
+    for (name, needs) in skipped {
+        report_skipped(&format!("driver_cases::{name}"), &needs);
+    }
+}
+
 #[test]
 fn every_case_has_a_test() {
     let mut list = Command::new(build("tests/driver-cases"));
     let list = Process::start(list.arg("--list")).finish().text();
-    let tested: BTreeSet<_> = NAMES.iter().copied().collect();
+    let tested: BTreeSet<_> = NAMES.iter().chain(BEYOND_QEMU).copied().collect();
     assert_eq!(list.lines().collect::<BTreeSet<_>>(), tested);
 }
