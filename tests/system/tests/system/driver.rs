@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use system_tests::{Guest, PATIENCE};
+use system_tests::{Guest, PATIENCE, eventually};
 
 use crate::checkups::graded;
 
@@ -135,17 +135,36 @@ fn the_guest_kernel_cannot_read_the_epc() {
         .expect_failure(&format!("VMPL violation: VMPL2 may not read {base:#x}"));
 }
 
-/// `driver_cases` has the tests that need a server to take part. Here one may or may not.
+/// The host's scheduler has a say in which calls a server takes. So callers wait for one as long as
+/// they can, and each program runs again until a server has made some of its calls.
 #[test]
 fn programs_notice_nothing_of_exitless_calls() {
-    let mut guest = Guest::boot(&["--cpus", "2", "--kernel-arg", "nestedsgx.exitless=1"]);
-    let script = "cat /sys/module/nestedsgx/parameters/exitless
-        ftxsgx-runner $BUILD/samples/hello.sgxs | grep -c 'found 9592 primes'
-        $BUILD/tests/driver-cases threads_share_enclaves_across_cpus a_busy_tcs_cannot_be_entered \
-            a_tcs_serves_any_number_of_short_lived_threads a_call_by_ioctl_goes_on_after_signals \
-            exceptions_nest_and_unwind_frame_by_frame each_valid_xfrm_within_xcr0_runs >/dev/null";
-    assert_eq!(succeed_quietly(&mut guest, script), "1\n1\n");
-    let driver = &guest.status()["driver"];
-    assert!(driver["exitless_fallbacks"].as_u64().unwrap() > 0);
+    // Fortanix's runtime leaves the enclave once for each argument, to free it.
+    const PROGRAMS: [&str; 5] = [
+        "ftxsgx-runner $BUILD/samples/hello.sgxs $(seq 300) | grep 'found 9592 primes'",
+        "$BUILD/tests/driver-cases threads_share_enclaves_across_cpus",
+        "$BUILD/tests/driver-cases a_tcs_serves_any_number_of_short_lived_threads",
+        "$BUILD/tests/driver-cases exceptions_nest_and_unwind_frame_by_frame",
+        "$BUILD/tests/driver-cases each_valid_xfrm_within_xcr0_runs",
+    ];
+    let count = |guest: &mut Guest, name| guest.status()["driver"][name].as_u64().unwrap();
+    let mut guest = Guest::boot(&[
+        "--cpus=2",
+        "--kernel-arg=nestedsgx.exitless=1",
+        "--kernel-arg=nestedsgx.exitless_wait_us=100000",
+    ]);
+    for program in PROGRAMS {
+        let before = count(&mut guest, "exitless_entries");
+        eventually(&format!("an exitless call from {program}"), || {
+            guest.succeed(program);
+            (count(&mut guest, "exitless_entries") > before).then_some(())
+        });
+    }
+
+    // Here a thread stays in the enclave, and its long call must do without the server.
+    guest.succeed(
+        "$BUILD/tests/driver-cases a_busy_tcs_cannot_be_entered a_call_by_ioctl_goes_on_after_signals",
+    );
+    assert!(count(&mut guest, "exitless_fallbacks") > 0);
     succeed_quietly(&mut guest, "rmmod nestedsgx");
 }
