@@ -7,7 +7,7 @@ FIXTURES := $(BUILD)/tests
 
 # Linux modules. Each NAME has its NAME_sources, and gives NAME.ko with underscores for hyphens.
 
-TEST_MODULES := backing-store bad-kernel epc-reader other-driver remap
+TEST_MODULES := backing-store bad-kernel epc-reader other-driver remap shadow-stack
 
 backing-store_sources := $(wildcard tests/guest/backing-store/* nestedsgx-driver/*.h) $(ABI_HEADER)
 bad-kernel_sources := $(wildcard tests/guest/bad-kernel/module/* nestedsgx-driver/xstate.*)
@@ -15,6 +15,7 @@ epc-reader_sources := $(wildcard tests/guest/epc-reader/*) nestedsgx-driver/comp
 other-driver_sources := $(wildcard tests/guest/other-driver/* nestedsgx-driver/*.h) \
 	nestedsgx-driver/svsm.c $(ABI_HEADER)
 remap_sources := $(wildcard tests/guest/remap/*)
+shadow-stack_sources := $(wildcard tests/guest/shadow-stack/*)
 
 .PHONY: $(TEST_MODULES:%=module-%)
 
@@ -27,16 +28,17 @@ $(TEST_MODULES:%=module-%): module-%: setup
 guest-tests: driver-tests sgx-selftests stock-clients bench-tools $(TEST_MODULES:%=module-%) \
 	$(addprefix $(FIXTURES)/,bad-kernel client-cases entry-cases dcap-cases released-ioctls)
 
-driver-tests: module-backing-store $(addprefix $(FIXTURES)/,driver-cases debuggee enclave_registers.so)
+driver-tests: module-backing-store module-shadow-stack \
+		$(addprefix $(FIXTURES)/,driver-cases debuggee enclave_registers.so)
 	@scripts/setup test-packages
 	install -C -t $(FIXTURES) tests/guest/with-swap
 	@# insmod tells a compressed module by its contents.
 	install -C -m 644 $(KERNEL_MODULES)/kernel/drivers/block/brd.ko* $(FIXTURES)/brd.ko
 
-$(FIXTURES)/driver-cases: $(wildcard $(CASES)/*) tests/guest/backing-store/backing_store.h
+$(FIXTURES)/driver-cases: $(wildcard $(CASES)/* tests/guest/backing-store/*.h tests/guest/shadow-stack/*.h)
 $(FIXTURES)/debuggee: tests/guest/debuggee/debuggee.c $(wildcard $(CASES)/*.S) $(CASES)/call.c
 $(FIXTURES)/driver-cases $(FIXTURES)/debuggee: $(CASE_RUNNER)
-	$(COMPILE) $(WITH_CASE_RUNNER) -Itests/guest/backing-store -ldl
+	$(COMPILE) $(WITH_CASE_RUNNER) -Itests/guest/backing-store -Itests/guest/shadow-stack -ldl
 
 $(FIXTURES)/enclave_registers.so: tests/guest/debuggee/enclave_registers.c $(filter %.h,$(CASE_RUNNER))
 	$(COMPILE) $(WITH_ABI) -I$(CASES) -shared -fPIC -ldl

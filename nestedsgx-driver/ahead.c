@@ -77,7 +77,8 @@ unsigned long nsgx_fault_ahead(struct nsgx_space *space, struct vm_area_struct *
 	if (write)
 		modifies = nsgx_shadow_holds(space, address, false);
 	else
-		modifies = vma->vm_flags & VM_WRITE && address == READ_ONCE(space->modifies_next);
+		modifies = nsgx_vma_access(vma) & VM_WRITE &&
+			   address == READ_ONCE(space->modifies_next);
 	write |= modifies;
 
 	pages = stretch_at(space, vma, address, write);

@@ -88,7 +88,7 @@ static enum verdict check_vma(struct access *access)
 		any_of = VM_WRITE;
 	else if (access->error_code & X86_PF_INSTR)
 		any_of = VM_EXEC;
-	return vma->vm_flags & any_of ? GRANTED : deny(access, NSGX_FAULT_FORBIDDEN);
+	return nsgx_vma_access(vma) & any_of ? GRANTED : deny(access, NSGX_FAULT_FORBIDDEN);
 }
 
 /* Makes room if @result asks for that, and gives the verdict. No enclave's lock is held. */
@@ -153,7 +153,7 @@ static nsgx_result_t map_enclave_window(struct nsgx_space *space, const struct a
 {
 	struct nestedsgx_map_entry mapping = {
 		.kind = NESTEDSGX_FRAME_KIND_EPC,
-		.access = NESTEDSGX_ACCESS_READ | (access->vma->vm_flags & VM_ACCESS_FLAGS),
+		.access = NESTEDSGX_ACCESS_READ | nsgx_vma_access(access->vma),
 	};
 	struct nsgx_window *window = nsgx_fill_begin(space, access->address);
 	struct nsgx_page *page;
@@ -196,14 +196,14 @@ static nsgx_result_t fill_from_enclave(struct nsgx_space *space, const struct ac
 
 /* The space's lock holds invalidations off, which keeps the frames in @snapshot in place. */
 static void stage_snapshot(struct nsgx_space *space, struct nsgx_window *window,
-			   const struct hmm_range *snapshot)
+			   const struct hmm_range *snapshot, bool may_write)
 {
 	struct nestedsgx_map_entry mapping = { .kind = NESTEDSGX_FRAME_KIND_GUEST };
 	const unsigned long *pfn = snapshot->hmm_pfns;
 
 	for (mapping.linear = snapshot->start; mapping.linear < snapshot->end;
 	     mapping.linear += PAGE_SIZE, pfn++) {
-		bool write = *pfn & HMM_PFN_WRITE;
+		bool write = may_write && *pfn & HMM_PFN_WRITE;
 		struct page *page;
 
 		if (!(*pfn & HMM_PFN_VALID) || nsgx_enclave_contains(space->enclave, mapping.linear))
@@ -221,7 +221,7 @@ static void stage_snapshot(struct nsgx_space *space, struct nsgx_window *window,
 /* The processor lets such memory be read, but Linux's helpers allow only writes to it. */
 static bool is_write_only(const struct vm_area_struct *vma)
 {
-	return (vma->vm_flags & (VM_READ | VM_WRITE)) == VM_WRITE;
+	return (nsgx_vma_access(vma) & (VM_READ | VM_WRITE)) == VM_WRITE;
 }
 
 static enum verdict deny_foreign_memory(struct access *access)
@@ -287,7 +287,7 @@ static enum verdict mirror_window(struct nsgx_space *space, struct access *acces
 		return deny(access, NSGX_FAULT_NO_PAGE);
 	stale = mmu_interval_read_retry(&space->notifier, snapshot.notifier_seq);
 	if (!stale)
-		stage_snapshot(space, window, &snapshot);
+		stage_snapshot(space, window, &snapshot, nsgx_vma_access(access->vma) & VM_WRITE);
 	result = nsgx_fill_end(space, window, access->address);
 	if (result)
 		return conclude(space->enclave, access, result);

@@ -9,6 +9,7 @@
 #ifndef NSGX_SPACE_H
 #define NSGX_SPACE_H
 
+#include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/mutex.h>
 #include <linux/xarray.h>
@@ -60,6 +61,20 @@ struct nsgx_space {
 	struct nestedsgx_map_entry *list;
 	u32 staged;
 };
+
+/*
+ * The VM_ACCESS_FLAGS that an enclave has through @vma. Every grant of writing asks here.
+ *
+ * A shadow stack has VM_WRITE (arch/x86/kernel/shstk.c), and HMM calls its pages writable
+ * (mm/hmm.c), but only the processor's own shadow-stack accesses may write to it. Linux
+ * refuses other stores in access_error() (arch/x86/mm/fault.c), which a miss does not reach.
+ */
+static inline vm_flags_t nsgx_vma_access(const struct vm_area_struct *vma)
+{
+	vm_flags_t access = vma->vm_flags & VM_ACCESS_FLAGS;
+
+	return vma->vm_flags & VM_SHADOW_STACK ? access & ~VM_WRITE : access;
+}
 
 /* shadow.c */
 struct nsgx_window *nsgx_fill_begin(struct nsgx_space *space, unsigned long address);

@@ -23,6 +23,11 @@ fn on_one_vcpu(name: &str) {
     pass(&mut Guest::shared(1), "", name);
 }
 
+fn with_a_stand_in_for_shadow_stacks(name: &str) {
+    let prefix = "[ -e /dev/shadow_stack ] || insmod $BUILD/tests/shadow_stack.ko;";
+    pass(&mut Guest::shared(2), prefix, name);
+}
+
 fn in_the_small_guest(name: &str) {
     let prefix = "[ -e /dev/backing_store ] || insmod $BUILD/tests/backing_store.ko;";
     pass(&mut Guest::small(), prefix, name);
@@ -164,6 +169,9 @@ cases! {
         linux_runs_on_every_cpu_while_calls_keep_coming
         the_parameters_of_exitless_calls_are_checked
     }
+    with_a_stand_in_for_shadow_stacks {
+        memory_that_is_marked_as_a_shadow_stack_is_read_only
+    }
     on_one_vcpu {
         calls_switch_vmpl_when_no_processor_is_free_to_serve
     }
@@ -226,6 +234,7 @@ cases_beyond_qemu! {
     a_simd_exception_raises_sigfpe: "QEMU does not raise #XM",
     a_misaligned_access_raises_sigbus: "QEMU does not raise #AC",
     an_xfrm_with_avx_512_runs: "QEMU has no AVX-512",
+    a_shadow_stack_is_read_only: "QEMU has no CET",
 }
 
 /// Each case finds out for itself what the processor lacks, so a better one runs it.
