@@ -47,7 +47,10 @@ static int check_secinfo(const struct sgx_secinfo *secinfo, struct batch *batch)
 		batch->max_access = access;
 		return 0;
 	case SGX_SECINFO_TCS:
-		/* EADD would clear them, and the measurement would not be the signer's. */
+		/*
+		 * EADD would clear them (arch/x86/kernel/cpu/sgx/ioctl.c), and the
+		 * measurement would not be the signer's.
+		 */
 		if (access)
 			return nsgx_refuse(-EINVAL, "EADD", "The SECINFO of a TCS has permissions");
 		batch->type = SGX_PAGE_TYPE_TCS;

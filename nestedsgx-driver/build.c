@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * The ioctls of /dev/sgx_enclave, which build an enclave. The checks here are
- * those that give Linux's errnos; the monitor makes SGX's own.
+ * those that give the errnos of arch/x86/kernel/cpu/sgx/ioctl.c; the monitor makes
+ * SGX's own.
  */
 #include <linux/file.h>
 #include <linux/module.h>

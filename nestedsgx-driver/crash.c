@@ -23,7 +23,7 @@
 /* How far from RSP an access still counts as one to the stack. */
 #define STACK_REACH		SZ_16K
 
-/* The start of Intel's TCS. */
+/* The start of Intel's TCS: struct sgx_tcs in arch/x86/include/asm/sgx.h. */
 struct tcs_head {
 	u64 state, flags, ssa_offset;
 	u32 current_ssa, ssa_count;

@@ -121,7 +121,7 @@ static bool can_continue(struct nsgx_entry *entry)
 	return false;
 }
 
-/* Task work counts as well as signals, since CPU-time timers fire from it. */
+/* Task work counts too, since CPU-time timers fire from it (kernel/time/posix-cpu-timers.c). */
 static bool must_return(const struct nsgx_entry *entry)
 {
 	return signal_pending(current) || (entry->entered && task_work_pending(current));

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Hands an exception to the application as Linux would have, had the processor
- * raised it. Linux exports neither its vDSO fixup nor force_sig_fault().
+ * raised it (arch/x86/kernel/traps.c and arch/x86/mm/fault.c). Linux exports neither
+ * the vDSO's exception fixup nor force_sig_fault().
  */
 #include <linux/sched/signal.h>
 
@@ -11,7 +12,7 @@
 
 #include "entry.h"
 
-/* An entry of the vDSO's exception table: offsets from the table's base. */
+/* An entry of the vDSO's exception table, as in arch/x86/entry/vdso/extable.c: two offsets. */
 struct vdso_fixup {
 	s32 instruction;
 	s32 handler;
@@ -45,7 +46,10 @@ static bool divert_in_vdso(struct pt_regs *regs, const struct nestedsgx_outcome 
 	return false;
 }
 
-/* If it were not, the thread would fault again for ever. */
+/*
+ * If it were not, the thread would fault again for ever. These are the cases in
+ * which force_sig_info_to_task() of kernel/signal.c changes nothing.
+ */
 static bool would_be_delivered(int signal)
 {
 	/* Only the thread itself replaces this pointer. */

@@ -59,7 +59,7 @@ static unsigned long window_end(const struct access *access)
 	return min(ALIGN(access->address + 1, NSGX_WINDOW_SIZE), access->vma->vm_end);
 }
 
-/* Only a real access grows a stack; fixup_user_fault() does not. */
+/* Only a real access grows a stack; fixup_user_fault() does not (mm/gup.c). */
 static enum verdict grow_stack(struct access *access)
 {
 	size_t missing;
@@ -118,7 +118,7 @@ static enum verdict create_space(struct access *tcs)
 	err = nsgx_space_create(enclave);
 	fput(file);
 	mmap_read_lock(current->mm);
-	/* Any pending signal keeps a process from getting its first notifier. */
+	/* Any pending signal keeps a process from its first notifier: see mm/vma.c. */
 	return err && err != -EINTR ? deny(tcs, NSGX_FAULT_NO_PAGE) : START_OVER;
 }
 
@@ -218,7 +218,7 @@ static void stage_snapshot(struct nsgx_space *space, struct nsgx_window *window,
 	}
 }
 
-/* The processor lets such memory be read, but Linux's helpers allow only writes to it. */
+/* The processor lets such memory be read, but Linux's helpers allow only writes (mm/gup.c). */
 static bool is_write_only(const struct vm_area_struct *vma)
 {
 	return (nsgx_vma_access(vma) & (VM_READ | VM_WRITE)) == VM_WRITE;
@@ -342,7 +342,10 @@ static enum verdict fill(struct nsgx_space *space, struct access *access, u32 *e
 	return fill_from_process(space, access);
 }
 
-/* Makes the #PF the one that the process's own page tables would have caused. */
+/*
+ * Makes the #PF the one that the process's own page tables would have caused. Linux calls
+ * a kernel address present: see sanitize_error_code() in arch/x86/mm/fault.c.
+ */
 static void set_fault(struct nsgx_entry *entry, const struct access *access)
 {
 	u64 error_code = X86_PF_USER | (access->error_code & (X86_PF_WRITE | X86_PF_INSTR));

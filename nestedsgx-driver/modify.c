@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The ioctls of SGX2, which change the pages of a running enclave. Their errnos are Linux's. */
+/*
+ * The ioctls of SGX2, which change the pages of a running enclave. Their errnos
+ * are those of arch/x86/kernel/cpu/sgx/ioctl.c.
+ */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -199,7 +202,10 @@ int nsgx_modify_types(struct nsgx_enclave *enclave, void __user *user_argument)
 	return copy_to_user(user_argument, &argument, sizeof(argument)) ? -EFAULT : err;
 }
 
-/* EMODPR refuses every trimmed page, but for its type only once the enclave has accepted that. */
+/*
+ * EMODPR refuses every trimmed page, but blames its type only once the enclave has accepted
+ * the trimming. sgx_encl_remove_pages() in arch/x86/kernel/cpu/sgx/ioctl.c asks in this way too.
+ */
 static int check_removal(struct nsgx_enclave *enclave, const struct change *change,
 			 const struct nsgx_page *page)
 {

@@ -13,7 +13,7 @@
 #include "monitor.h"
 #include "quote.h"
 
-/* The longest pause and the limit are those of Linux's own sev-guest driver. */
+/* The longest pause and the limit are those of drivers/virt/coco/sev-guest/sev-guest.c. */
 #define FIRST_PAUSE_MS		10U
 #define LONGEST_PAUSE_MS	2000U
 #define THROTTLE_LIMIT		(60 * HZ)

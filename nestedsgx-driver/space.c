@@ -152,7 +152,7 @@ static bool notify(struct mmu_interval_notifier *notifier, const struct mmu_noti
 {
 	struct nsgx_space *space = container_of(notifier, struct nsgx_space, notifier);
 
-	/* Only the OOM reaper cannot wait. Its victim leaves the enclave within a tick. */
+	/* Only the OOM reaper (mm/oom_kill.c) cannot wait. Its victim leaves within a tick. */
 	if (!mmu_notifier_range_blockable(range))
 		return false;
 

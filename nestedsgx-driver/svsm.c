@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * The SVSM calling convention. Linux exports neither its own routine nor its
- * GHCBs, so this one asks for VMPL0 through the GHCB MSR.
+ * GHCBs, so this one asks for VMPL0 through the GHCB MSR, as Linux does early in
+ * its boot: see svsm_perform_msr_protocol() in arch/x86/coco/sev/shared.c.
  */
 #include <linux/cc_platform.h>
 #include <linux/irqflags.h>
@@ -41,7 +42,7 @@ static struct svsm_cpu *this_svsm_cpu(void)
 
 	lockdep_assert_irqs_disabled();
 	if (unlikely(!cpu->calling_area)) {
-		/* Linux's own #VC handler answers this read. */
+		/* Linux's own #VC handler answers this read (arch/x86/coco/sev/core.c). */
 		cpu->calling_area = __va(native_read_msr(MSR_SVSM_CAA));
 		cpu->block_address = slow_virt_to_phys(cpu->block);
 	}
@@ -56,7 +57,8 @@ static __always_inline void write_ghcb_msr(u64 value)
 /*
  * Returns whether the SVSM served the call.
  *
- * Every NMI overwrites the GHCB MSR: before VMGEXIT that loses the request,
+ * Every NMI overwrites the GHCB MSR, in __sev_es_nmi_complete() of
+ * arch/x86/coco/sev/core.c: before VMGEXIT that loses the request,
  * and after it the reply. So the MSR's reply is ignored and the pending byte
  * alone decides. A #VC would do the same harm as an NMI, hence the untraced
  * MSR accessors and the absence of anything else between them.

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * ENCLU raises #UD on AMD's processors, and a die notifier sees that before the
- * vDSO or a signal handler does. It runs with interrupts off, which suits one
- * round trip. Anything more continues as task work, which may sleep and still
- * runs before user mode and before any signal is delivered.
+ * vDSO or a signal handler does: see do_error_trap() in arch/x86/kernel/traps.c.
+ * It runs with interrupts off, which suits one round trip. Anything more continues
+ * as task work, which may sleep and still runs before user mode and before any
+ * signal is delivered (kernel/signal.c).
  */
 #include <linux/kdebug.h>
 #include <linux/mm.h>
@@ -136,8 +137,8 @@ static void run_continuation(struct callback_head *work)
 }
 
 /*
- * task_work_add() with TWA_RESUME, which only some distributions export. The
- * thread has just left user mode, so its list has not been closed by an exit.
+ * task_work_add() of kernel/task_work.c with TWA_RESUME, which only some distributions
+ * export. The thread has just left user mode, so its list has not been closed by an exit.
  */
 static void run_before_user_mode(struct callback_head *work)
 {

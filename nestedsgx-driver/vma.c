@@ -7,6 +7,7 @@
 #include "space.h"
 #include "vma.h"
 
+/* The rules are those of sgx_encl_may_map() in arch/x86/kernel/cpu/sgx/encl.c. */
 static int check_mapping(struct nsgx_enclave *enclave, unsigned long start, unsigned long end,
 			 vm_flags_t flags)
 {
@@ -37,8 +38,8 @@ static vm_fault_t enclave_vma_fault(struct vm_fault *vmf)
 }
 
 /*
- * With no page table to change, mprotect() tells no notifier. The caller holds
- * mmap_lock for writing, so no miss can bring the old access back.
+ * With no page table to change, mprotect() tells no notifier (mm/mprotect.c). The caller
+ * holds mmap_lock for writing, so no miss can bring the old access back.
  */
 static int enclave_vma_mprotect(struct vm_area_struct *vma, unsigned long start,
 				unsigned long end, unsigned long flags)

@@ -19,7 +19,10 @@
 			 "d" (upper_32_bits(components))				\
 		     : "memory")
 
-/* x86_task_fpu(), which under CONFIG_X86_DEBUG_FPU is a function that is not exported. */
+/*
+ * x86_task_fpu() of newer kernels' arch/x86/include/asm/processor.h, which under
+ * CONFIG_X86_DEBUG_FPU is a function that is not exported.
+ */
 static struct fpu *current_fpu(void)
 {
 	return (struct fpu *)(current + 1);
@@ -50,7 +53,10 @@ void nsgx_xstate_store(void)
 		XSAVE_OP("xsavec64", state, state->xfeatures);
 	else
 		XSAVE_OP("xsave64", state, state->xfeatures);
-	/* The processor on which the thread ran before may still hold the older state. */
+	/*
+	 * The processor on which the thread ran before may still hold the older state: see
+	 * fpregs_state_valid() in arch/x86/kernel/fpu/context.h.
+	 */
 	fpu->last_cpu = -1;
 	kernel_fpu_end();
 }
