@@ -1,16 +1,28 @@
-//! Calls of the SVSM core protocol, against the tests' model of the RMP. The model panics if the
-//! monitor touches its own memory or the EPC for the guest, hands out a page that it has not
-//! zeroed, or leaves a VMSA writable.
+//! Calls of the SVSM core and attestation protocols, against the tests' model of the RMP. The model
+//! panics if the monitor touches its own memory or the pool for the guest, hands out a page that it
+//! has not zeroed, or leaves a VMSA writable.
 
+use std::cell::RefCell;
+use std::mem::offset_of;
+
+use snp::report::Report;
 use snp::svsm::call;
 use snp::vmsa::Vmsa;
+use svsm_api::address::Gpa;
+use svsm_api::services::{
+    FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData, SecureProcessor,
+};
+use svsm_attestation::{ATTEST_SERVICES, ATTEST_SINGLE_SERVICE, Attestation};
+use svsm_core::Level;
 use svsm_core::frames::Role;
-use svsm_core::vcpus::Register;
-use svsm_core::{GUEST_FEATURES, GUEST_VMPL, Hardware};
-use zerocopy::IntoBytes;
+use svsm_core::hardware::Hardware;
+use zerocopy::{FromZeros, IntoBytes};
 
 use crate::Input;
-use crate::rmp::{CALLING_AREA, EPC, FREE, MONITOR, Memory, RAM_END, VMSA, Vm};
+use crate::rmp::{CALLING_AREA, FREE, MONITOR, Machine, POOL, RAM_END, VMSA, Vm};
+
+/// Added to the number of a call, makes it one of the attestation protocol.
+const ATTESTATION: u32 = 128;
 
 /// Steps that are no call. The guest stores RDX at RCX; it writes a sound VMSA at RCX; the host
 /// takes the page at RCX away.
@@ -18,53 +30,73 @@ const STORE: u32 = 253;
 const WRITE_VMSA: u32 = 254;
 const TAKE_AWAY: u32 = 255;
 
+impl Monitor for &Vm<'_> {
+    type Cpu = ();
+
+    fn cpu_index(&self, (): &()) -> usize {
+        0
+    }
+}
+
+impl GuestMemory for &Vm<'_> {
+    fn read_guest(&self, address: Gpa, into: &mut [u8]) -> Result<(), NotGuestMemory> {
+        self.read(address.0, into)
+    }
+
+    fn write_guest(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
+        self.write(address.0, from)
+    }
+}
+
+impl SecureProcessor for &Vm<'_> {
+    fn report(&self, (): &mut (), _: &ReportData) -> Result<Report, FirmwareError> {
+        Ok(Report::new_zeroed())
+    }
+}
+
 /// Each step is a byte, which is a call's number or one of the above, and then RCX, RDX and R8.
 pub fn run(data: &[u8]) {
-    thread_local!(static MEMORY: Memory = Memory::leak());
-    let (vm, mut input) = (Vm::on(MEMORY.with(Memory::clone)), Input(data));
+    thread_local!(static MACHINE: RefCell<Machine> = RefCell::default());
+    MACHINE.with_borrow_mut(|machine| play(&Vm::on(machine), Input(data)));
+}
+
+fn play(vm: &Vm, mut input: Input) {
+    let attestation = Attestation::new(vm, &[]);
     let mut calling_area = CALLING_AREA;
     while !input.is_empty() {
         let (number, [rcx, rdx, r8]): (u32, [u64; 3]) = (input.take::<u8>().into(), input.take());
-        let memory = &vm.guest.memory;
         match number {
-            STORE => _ = memory.write(rcx & !7, rdx.as_bytes()),
+            STORE => _ = vm.write(rcx & !7, rdx.as_bytes()),
             WRITE_VMSA => {
-                _ = memory.write(
-                    rcx & !0xfff,
-                    Vmsa::reset(GUEST_VMPL, GUEST_FEATURES).as_bytes(),
-                )
+                let Level { vmpl, features } = Level::GUEST;
+                _ = vm.write(rcx & !0xfff, Vmsa::reset(vmpl, features).as_bytes());
             }
             TAKE_AWAY if rcx < RAM_END && rcx & !0xfff != VMSA => {
                 vm.model.with(rcx, |page| page.validated = false)
             }
             _ => {
-                let operands = [
-                    (Register::Rcx, rcx),
-                    (Register::Rdx, rdx),
-                    (Register::R8, r8),
-                ];
-                for (register, value) in operands {
-                    vm.set_register(register as usize, value);
-                }
+                let rax = u64::from(number / ATTESTATION) << 32 | u64::from(number % ATTESTATION);
+                vm.set_register(offset_of!(Vmsa, rax), rax);
+                vm.set_register(offset_of!(Vmsa, rcx), rcx);
+                vm.set_register(offset_of!(Vmsa, rdx), rdx);
+                vm.set_register(offset_of!(Vmsa, r8), r8);
                 vm.exit_to_host();
-                _ = vm.model.write(calling_area, &[1]);
-                let Some(call) = vm.guest.take_call(0) else {
+                _ = vm.model.write(Gpa(calling_area), &[1]);
+                let Some(result) = vm.serve(&[&attestation]) else {
                     return;
                 };
-                let result = vm.guest.core_call(0, number, &call, &[]);
-                call.finish(result);
                 if number == call::REMAP_CA && result.is_ok() {
                     calling_area = rcx;
                 }
             }
         }
-        let roles = [MONITOR, EPC, VMSA].map(|address| vm.role(address));
-        assert_eq!(roles, [Role::Monitor, Role::Epc, Role::Vmsa]);
+        let roles = [MONITOR, POOL, VMSA].map(|address| vm.role(address));
+        assert_eq!(roles, [Role::Monitor, Role::Pool, Role::Vmsa]);
         assert!(![rcx, rdx].map(|at| vm.role(at)).contains(&Role::Changing));
     }
 }
 
-/// Validating pages, and making and deleting a vCPU from them.
+/// Validating pages, and making and deleting a vCPU from them, and getting a report into them.
 pub fn seeds() -> Vec<Vec<u8>> {
     const VALIDATE: u64 = 1 << 2;
     const LARGE: u64 = 1;
@@ -79,9 +111,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     };
     let small = validate([FREE | VALIDATE, second | VALIDATE]);
     let vcpu = [
-        (WRITE_VMSA, [FREE, 0, 0]),
-        (call::CREATE_VCPU, [FREE, second, 8]),
-        (call::DELETE_VCPU, [FREE, 0, 0]),
+        (WRITE_VMSA, [second, 0, 0]),
+        (call::CREATE_VCPU, [second, FREE, 8]),
+        (call::DELETE_VCPU, [second, 0, 0]),
     ];
     let others = [
         (call::QUERY_PROTOCOL, [1, 0, 0]),
@@ -89,7 +121,14 @@ pub fn seeds() -> Vec<Vec<u8>> {
         (TAKE_AWAY, [second, 0, 0]),
         (call::REMAP_CA, [FREE, 0, 0]),
     ];
+    let buffers = [FREE, 4096, list, 64, second, 4096]
+        .into_iter()
+        .zip((list..).step_by(8));
+    let attest = Vec::from_iter((buffers.map(|(word, at)| (STORE, [at, word, 0]))).chain(
+        [ATTEST_SERVICES, ATTEST_SINGLE_SERVICE].map(|call| (ATTESTATION + call, [list, 0, 0])),
+    ));
     let sequences = [
+        [&small[..], &attest].concat(),
         [&small[..], &vcpu, &validate([FREE, second])].concat(),
         [small, others].concat(),
         validate([FREE | VALIDATE | LARGE, FREE | LARGE]).into(),

@@ -8,7 +8,8 @@ pub const XCR0_X87: u64 = 0b001;
 pub const XCR0_LEGACY: u64 = 0b011;
 /// The XCR0 bit of the upper halves of the YMM registers.
 pub const XCR0_AVX: u64 = 0b100;
-/// The MXCSR bits that every processor lets XRSTOR load.
+/// The MXCSR bits that every processor with XSAVE lets XRSTOR load. AMD's have a further one, bit 17
+/// for misaligned SSE operands: see [`XsaveArea::mxcsr_mask`].
 pub const MXCSR_MASK: u32 = 0xFFFF;
 
 /// The x87 state and MXCSR, which a VMSA and XSAVE lay out differently.
@@ -70,15 +71,28 @@ pub struct XsaveArea {
 crate::assert_layout!(XsaveArea, 4096, mxcsr @ 24, stack @ 32, xmm @ 160, present @ 512, ymm_high @ 576);
 
 impl XsaveArea {
+    /// The MXCSR bits that the processor allows, if FXSAVE or XSAVE wrote this area.
+    pub fn mxcsr_mask(&self) -> u32 {
+        self.mxcsr_mask
+    }
+
+    /// Whether XRSTOR would load this area, under this `xcr0` and on a processor with this
+    /// `mxcsr_mask`. As XRSTOR does for the standard format, it ignores the end of the header.
+    pub fn is_loadable(&self, xcr0: u64, mxcsr_mask: u32) -> bool {
+        self.present & !xcr0 == 0
+            && self.mxcsr & !mxcsr_mask == 0
+            && self.header_rest[..2] == [0; 2]
+    }
+
     /// Sets the x87 state and MXCSR. No value makes XRSTOR fault.
-    fn set_x87(&mut self, x87: &X87) {
+    fn set_x87(&mut self, x87: &X87, mxcsr_mask: u32) {
         self.control = x87.control;
         self.status = x87.status;
         self.tag = x87.tag & 0xFF;
         self.opcode = x87.opcode;
         self.instruction_pointer = x87.instruction_pointer;
         self.data_pointer = x87.data_pointer;
-        self.mxcsr = x87.mxcsr & MXCSR_MASK;
+        self.mxcsr = x87.mxcsr & mxcsr_mask;
         for (index, register) in self.stack.iter_mut().enumerate() {
             *register = [x87.significands[index], x87.exponents[index].into()];
         }
@@ -121,10 +135,15 @@ impl VectorState {
         ymm_high: [[0; 2]; 16],
     };
 
-    /// Prepares `area` so that XRSTOR, under this `xcr0`, loads this state and resets every other
-    /// component. No state makes XRSTOR fault.
+    /// [`Self::copy_masked_to`] for any processor, which drops the MXCSR bits that not all have.
     pub fn copy_to(&self, area: &mut XsaveArea, xcr0: u64) {
-        area.set_x87(&self.x87);
+        self.copy_masked_to(area, xcr0, MXCSR_MASK);
+    }
+
+    /// Prepares `area` so that XRSTOR, under this `xcr0`, loads this state and resets every other
+    /// component. No state makes XRSTOR fault on a processor with this `mxcsr_mask`.
+    pub fn copy_masked_to(&self, area: &mut XsaveArea, xcr0: u64, mxcsr_mask: u32) {
+        area.set_x87(&self.x87, mxcsr_mask);
         area.xmm = self.xmm;
         if xcr0 & XCR0_AVX != 0 {
             area.ymm_high = self.ymm_high;
@@ -170,6 +189,18 @@ mod tests {
         let mut without_avx = VectorState::new_zeroed();
         without_avx.copy_from(&area, 3);
         assert_eq!(without_avx.ymm_high[0], [0, 0]);
+    }
+
+    #[test]
+    fn amds_bit_of_mxcsr_passes_only_on_a_processor_that_has_it() {
+        const AMD: u32 = 0x2_FFFF;
+        let (mut state, mut area) = (VectorState::INITIAL, XsaveArea::new_zeroed());
+        state.x87.mxcsr = 0x3_1F80;
+        state.copy_masked_to(&mut area, 3, AMD);
+        assert_eq!(area.mxcsr, 0x2_1F80);
+        assert!(area.is_loadable(3, AMD) && !area.is_loadable(3, MXCSR_MASK));
+        state.copy_masked_to(&mut area, 3, MXCSR_MASK);
+        assert_eq!(area.mxcsr, 0x1F80);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-/* The addresses are those of svsm_core::image::CODE and paging::IMAGE_OFFSET. */
+/* The addresses are those of svsm_core::image::CODE and page_tables::IMAGE_OFFSET. */
 ENTRY(start_32)
 image_offset = 0xFFFFFFFF80000000;
 
@@ -8,7 +8,7 @@ SECTIONS {
         KEEP(*(.start))
         *(.text .text.*)
         . = ALIGN(4096);
-        /* All of the image that an enclave's page tables map: these two pages. */
+        /* All of the image that the page tables of ring 3 map: these two pages. */
         trap_code = .;
         KEEP(*(.trap_code))
         . = ALIGN(4096);
@@ -17,9 +17,9 @@ SECTIONS {
     }
     ASSERT(trap_table == trap_code + 4096, "the trap code must be one page")
     .rodata : {
-        guarded_start = .;
-        KEEP(*(.guarded))
-        guarded_end = .;
+        fixups_start = .;
+        KEEP(*(.fixups))
+        fixups_end = .;
         *(.rodata .rodata.*) *(.got)
         . = ALIGN(4096);
     }

@@ -5,88 +5,88 @@ use core::sync::atomic::AtomicU32;
 
 use igvm_defs::IGVM_VHS_MEMORY_MAP_ENTRY as MapEntry;
 use linked_list_allocator::LockedHeap;
-use sgx_protocol::Engine;
-use svsm_core::frames::Frames;
+use svsm_api::address::Gpa;
 use svsm_core::image::MAX_CPUS;
-use svsm_core::memory::GuestMemory;
+use svsm_core::memory::Memory;
 use svsm_core::plan::Plan;
-use svsm_machine::ghcb::Ghcb;
-use svsm_machine::{Cpu, console, fw_cfg, launch, paging, private, vectors};
-use svsm_shadow::{Epc, Shared};
+use svsm_core::xstate::has_possible_layout;
+use svsm_machine::page_tables::direct;
+use svsm_machine::{Cpu, console, launch, private};
+use svsm_mm::Pool;
 use zerocopy::FromBytes;
 
-use crate::hardware::{Guest, Snp};
-use crate::platform::Monitor;
+use crate::hardware::{self, Guest, Snp};
 use crate::psp::Psp;
+use crate::services::Services;
 use crate::simd::Simd;
-use crate::{ENGINE, GUEST, firmware};
+use crate::vcpu::Dispatcher;
+use crate::{ovmf, protocols, sgx};
 
-const DEFAULT_EPC_SIZE: u64 = 128 << 20;
-/// The heap that the monitor needs besides the engine's.
+/// The heap that the monitor and its small protocols need.
 const OWN_HEAP: u64 = 64 << 10;
 
 #[global_allocator]
 static HEAP: LockedHeap = LockedHeap::empty();
 
-/// Takes the monitor's memory, prepares the guest and starts the other vCPUs.
-pub fn boot(cpu: &mut Cpu) {
-    vectors::check_layout();
+/// Takes the monitor's memory, makes the protocols, prepares the guest and starts the other vCPUs.
+pub fn boot(cpu: &mut Cpu) -> Dispatcher {
+    let is_possible = has_possible_layout(launch::cpuid());
+    assert!(is_possible, "CPUID gives an impossible XSAVE area");
     let mut apic_ids = [0; MAX_CPUS];
     let apic_ids = list_cpus(cpu, &mut apic_ids);
-    let epc_size = epc_size(&mut cpu.ghcb);
+    let epc_size = sgx::epc_size(&mut cpu.ghcb);
     let map = <[MapEntry]>::ref_from_prefix(launch::memory_map()).map_or(&[][..], |(map, _)| map);
-    let plan = Plan::new(map, apic_ids.len(), epc_size, || {
-        OWN_HEAP + Engine::<Monitor>::heap_bytes(epc_size) as u64
-    });
-    let plan = plan.unwrap_or_else(|error| panic!("{error}"));
+    let heap_size = || OWN_HEAP + sgx::heap_bytes(epc_size);
+    let plan = Plan::new(map, apic_ids.len(), epc_size, heap_size)
+        .unwrap_or_else(|error| panic!("{}", sgx::explain(error)));
 
-    // SAFETY: the plan's ranges are apart from each other, from the image and from the
-    // firmware, which are all that has been validated. `assign_roles` keeps the guest from
-    // validating them again, and each part gets one owner here.
-    let (memory, epc) = unsafe {
-        private::take(&mut cpu.ghcb, plan.tables.start..plan.epc.end);
-        let (records, heap) = (plan.tables.start, plan.tables.start + plan.record_size);
-        HEAP.lock()
-            .init(paging::direct(heap), (plan.tables.end - heap) as usize);
-        let (records, count) = (
-            paging::direct(records).cast::<AtomicU32>(),
-            plan.record_size as usize / 4,
-        );
-        records.write_bytes(0, count);
-        let frames = Frames::new(core::slice::from_raw_parts(records, count));
-        plan.assign_roles(frames);
-        (
-            GuestMemory::new(Snp::new(), frames),
-            Epc::new(plan.epc.clone(), paging::direct(plan.epc.start)),
-        )
+    // SAFETY: only the boot vCPU gets here, once, and the plan is for all of its vCPUs.
+    let (memory, epc) = unsafe { take_memory(cpu, &plan) };
+    let guest = Box::leak(Box::new(Guest::new(memory, apic_ids)));
+    let services = Services {
+        guest,
+        psp: Box::leak(Box::new(Psp::connect(cpu))),
+        simd: Simd::detect(),
+        own: (),
     };
-    let guest = GUEST.call_once(|| Guest::new(memory, apic_ids));
-    let memory = Box::leak(Box::new(Shared {
-        epc,
-        frames: guest.memory.frames,
-        c_bit: paging::c_bit(),
-        monitor_entry: paging::user_root_entry(),
-    }));
-    let psp = Box::leak(Box::new(Psp::connect(cpu)));
-    ENGINE.call_once(|| {
-        Engine::new(Monitor {
-            guest,
-            memory,
-            psp,
-            simd: Simd::detect(),
-        })
-    });
+    let protocols = protocols::start(services, epc);
 
-    firmware::prepare(cpu, guest, &plan)
+    let mut cpuid = launch::cpuid().clone();
+    sgx::advertise(&mut cpuid, plan.pool.clone()).expect("the CPUID table has room for SGX");
+    ovmf::prepare(cpu, guest, &plan, &cpuid)
         .unwrap_or_else(|error| panic!("cannot prepare OVMF's memory: {error:x?}"));
     for (index, &apic_id) in apic_ids.iter().enumerate().skip(1) {
         cpu.start(index, apic_id);
     }
-    let (version, cpus, epc) = (env!("CARGO_PKG_VERSION"), apic_ids.len(), &plan.epc);
+    let (version, cpus, epc) = (env!("CARGO_PKG_VERSION"), apic_ids.len(), &plan.pool);
     console::line(
         &mut cpu.ghcb,
         format_args!("NestedSGX {version}, vCPUs: {cpus}, EPC: {epc:#x?}"),
     );
+    Dispatcher { guest, protocols }
+}
+
+/// Validates the monitor's part of RAM, and makes the heap, the frame record and the pool of it.
+///
+/// # Safety
+/// This may be called once, before the guest runs, with a plan as `Plan::new` made it.
+unsafe fn take_memory(cpu: &mut Cpu, plan: &Plan) -> (Memory<'static, Snp>, Pool) {
+    let records = direct(plan.tables.start).cast::<AtomicU32>();
+    let count = plan.record_size as usize / size_of::<AtomicU32>();
+    let heap = plan.tables.start + plan.record_size..plan.tables.end;
+    let pool = Gpa(plan.pool.start)..Gpa(plan.pool.end);
+    // SAFETY: the plan's ranges are apart from each other, from the image and from OVMF, which are
+    // all that has been validated. The frame record keeps the guest from validating them again, and
+    // each part gets one owner here. Any bits are an `AtomicU32`, and there is no other pool.
+    unsafe {
+        private::take(&mut cpu.ghcb, plan.tables.start..plan.pool.end);
+        (HEAP.lock()).init(direct(heap.start), (heap.end - heap.start) as usize);
+        let frames = plan.frames(core::slice::from_raw_parts_mut(records, count));
+        (
+            hardware::guest_memory(frames),
+            Pool::new(pool, direct(plan.pool.start), frames),
+        )
+    }
 }
 
 /// The APIC IDs, with the boot vCPU's first.
@@ -103,15 +103,4 @@ fn list_cpus<'a>(cpu: &mut Cpu, apic_ids: &'a mut [u32; MAX_CPUS]) -> &'a [u32] 
         count += 1;
     }
     &apic_ids[..count]
-}
-
-fn epc_size(ghcb: &mut Ghcb) -> u64 {
-    let mut buffer = [0; 32];
-    let Some(text) = fw_cfg::read(ghcb, "opt/nestedsgx/epc-size", &mut buffer) else {
-        return DEFAULT_EPC_SIZE;
-    };
-    let size = str::from_utf8(text)
-        .ok()
-        .and_then(|text| text.trim().parse().ok());
-    size.expect("opt/nestedsgx/epc-size must be a decimal number of bytes")
 }

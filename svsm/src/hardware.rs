@@ -3,36 +3,38 @@
 use core::arch::asm;
 
 use snp::rmp::{Adjustment, PageSize};
-use svsm_core::{Gone, Hardware, RmpError};
-use svsm_machine::guarded;
+use svsm_api::address::Gpa;
+use svsm_core::frames::Frames;
+use svsm_core::hardware::{Gone, Hardware, RmpError};
+use svsm_core::memory::Memory;
+use svsm_machine::fixup;
 
 /// The guest, on the real machine.
 pub type Guest = svsm_core::vcpus::Guest<'static, Snp>;
-/// One of its calls.
-pub type Call = svsm_core::vcpus::Call<'static, Snp>;
 
-/// The processor's instructions, unchecked.
+/// The processor's instructions, unchecked. The only value is inside a [`Memory`], which never
+/// lends it out. That calls it only for frames of the guest, validates none twice, and makes a VMSA
+/// only of a page that it has checked.
 pub struct Snp(());
 
-impl Snp {
-    /// # Safety
-    /// The value may go only to a `GuestMemory` whose record marks all of the monitor's memory
-    /// as such. That calls it only for frames of the guest, validates none twice, and makes a
-    /// VMSA only of a page that it has checked.
-    pub unsafe fn new() -> Self {
-        Self(())
-    }
+/// Joins the machine and its record.
+///
+/// # Safety
+/// This may be called once, and `frames` must give all of the monitor's own memory the role
+/// `Monitor` or `Pool`.
+pub unsafe fn guest_memory(frames: Frames<'static>) -> Memory<'static, Snp> {
+    Memory::new(Snp(()), frames)
 }
 
 impl Hardware for Snp {
-    fn pvalidate(&self, address: u64, size: PageSize, validate: bool) -> Result<bool, RmpError> {
-        // SAFETY: see `Snp::new`.
-        unsafe { guarded::pvalidate(address, size, validate) }
+    fn pvalidate(&self, address: Gpa, size: PageSize, validate: bool) -> Result<bool, RmpError> {
+        // SAFETY: see `Snp`.
+        unsafe { fixup::pvalidate(address, size, validate) }
     }
 
-    fn rmpadjust(&self, address: u64, size: PageSize, to: Adjustment) -> Result<(), RmpError> {
-        // SAFETY: see `Snp::new`.
-        unsafe { guarded::rmpadjust(address, size, to) }
+    fn rmpadjust(&self, address: Gpa, size: PageSize, to: Adjustment) -> Result<(), RmpError> {
+        // SAFETY: see `Snp`.
+        unsafe { fixup::rmpadjust(address, size, to) }
     }
 
     fn flush_all_tlbs(&self) {
@@ -44,20 +46,18 @@ impl Hardware for Snp {
         };
     }
 
-    #[inline(always)]
-    fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Gone> {
-        // SAFETY: see `Snp::new`.
-        unsafe { guarded::read(address, into) }
+    fn read(&self, address: Gpa, into: &mut [u8]) -> Result<(), Gone> {
+        // SAFETY: see `Snp`.
+        unsafe { fixup::read(address, into) }
     }
 
-    #[inline(always)]
-    fn write(&self, address: u64, from: &[u8]) -> Result<(), Gone> {
-        // SAFETY: see `Snp::new`.
-        unsafe { guarded::write(address, from) }
+    fn write(&self, address: Gpa, from: &[u8]) -> Result<(), Gone> {
+        // SAFETY: see `Snp`.
+        unsafe { fixup::write(address, from) }
     }
 
-    fn zero(&self, address: u64, size: PageSize) -> Result<(), Gone> {
-        // SAFETY: see `Snp::new`.
-        unsafe { guarded::zero(address, size) }
+    fn zero(&self, address: Gpa, size: PageSize) -> Result<(), Gone> {
+        // SAFETY: see `Snp`.
+        unsafe { fixup::zero(address, size) }
     }
 }

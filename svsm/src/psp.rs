@@ -1,11 +1,11 @@
 //! Reports and keys from the firmware of AMD's secure processor.
 
-use sgx_protocol::platform::{FirmwareError, SnpReport};
+use snp::report::Report;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
+use svsm_api::services::{FirmwareError, lock_unless};
 use svsm_core::channel::{Channel, ChannelError};
 use svsm_core::sealing::Sealing;
 use svsm_machine::{Cpu, launch};
-use zerocopy::transmute;
 
 /// How many ticks the boot waits for a throttled firmware: a minute, as Linux does.
 const BOOT_PATIENCE: usize = 15_000;
@@ -35,32 +35,36 @@ impl Psp {
         panic!("the host keeps throttling requests to the SNP firmware")
     }
 
-    /// The platform's CPUSVN.
-    pub fn cpu_svn(&self) -> [u8; 16] {
-        self.sealing.cpu_svn()
+    /// The security version of the platform and the image.
+    pub fn security_version(&self) -> [u8; 16] {
+        self.sealing.security_version()
     }
 
-    /// The root of seal keys at a CPUSVN.
-    pub fn sealing_root(&self, cpu: &mut Cpu, svn: [u8; 16]) -> Result<[u8; 32], FirmwareError> {
-        let request = self.sealing.root_request(svn);
+    /// The root of seal keys at a security version.
+    pub fn sealing_root(
+        &self,
+        cpu: &mut Cpu,
+        version: [u8; 16],
+    ) -> Result<[u8; 32], FirmwareError> {
+        let request = self.sealing.root_request(version);
         let request = request.ok_or(FirmwareError::Failed)?;
-        let root = self.channel()?.derive_key(&mut cpu.ghcb, request);
-        Ok(*root.map_err(for_engine)?)
+        let root = self.channel(cpu)?.derive_key(&mut cpu.ghcb, request);
+        Ok(*root.map_err(for_protocol)?)
     }
 
     /// A new VMPL0 report.
-    pub fn attest(&self, cpu: &mut Cpu, data: &[u8; 64]) -> Result<SnpReport, FirmwareError> {
-        let report = self.channel()?.report(&mut cpu.ghcb, data);
-        Ok(transmute!(report.map_err(for_engine)?))
+    pub fn report(&self, cpu: &mut Cpu, data: &[u8; 64]) -> Result<Report, FirmwareError> {
+        let report = self.channel(cpu)?.report(&mut cpu.ghcb, data);
+        report.map_err(for_protocol)
     }
 
-    /// The host decides how long another vCPU's request takes, so this does not wait for it.
-    fn channel(&self) -> Result<SpinMutexGuard<'_, Channel>, FirmwareError> {
-        self.channel.try_lock().ok_or(FirmwareError::Throttled)
+    /// The host decides how long another vCPU's request takes, so this waits only until the tick.
+    fn channel(&self, cpu: &mut Cpu) -> Result<SpinMutexGuard<'_, Channel>, FirmwareError> {
+        lock_unless(&self.channel, || cpu.tick_elapsed()).ok_or(FirmwareError::Throttled)
     }
 }
 
-fn for_engine(error: ChannelError) -> FirmwareError {
+fn for_protocol(error: ChannelError) -> FirmwareError {
     match error {
         ChannelError::Throttled => FirmwareError::Throttled,
         ChannelError::Refused(_) | ChannelError::Closed => FirmwareError::Failed,
@@ -68,7 +72,7 @@ fn for_engine(error: ChannelError) -> FirmwareError {
 }
 
 fn wait_for_tick(cpu: &mut Cpu) {
-    cpu.begin_turn();
+    cpu.forget_tick();
     while !cpu.tick_elapsed() {
         core::hint::spin_loop();
     }

@@ -15,6 +15,7 @@ pub mod call;
 pub mod code;
 pub mod exitless;
 pub mod ioctl;
+pub mod manifest;
 pub mod pages;
 pub mod quote;
 

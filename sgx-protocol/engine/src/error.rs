@@ -1,9 +1,10 @@
-//! How calls fail. Faults of a thread are in `exception`.
+//! How calls fail. Faults of a thread are in `arch::exception`.
 
 use nestedsgx_abi::call::Head;
 use nestedsgx_abi::code::{Detail, SgxError, Status};
-
-use crate::platform::{FirmwareError, MapError, NotGuestMemory, OutOfEpc, Unfinished};
+use svsm_api::pool::OutOfPages;
+use svsm_api::services::{FirmwareError, NotGuestMemory, Unfinished};
+use svsm_api::user::MapError;
 
 /// Why a request block holds no answer. The values are SVSM result codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,8 +74,8 @@ impl From<NotGuestMemory> for Error {
     }
 }
 
-impl From<OutOfEpc> for Error {
-    fn from(_: OutOfEpc) -> Self {
+impl From<OutOfPages> for Error {
+    fn from(_: OutOfPages) -> Self {
         Self::OutOfEpc
     }
 }
@@ -94,7 +95,7 @@ impl From<FirmwareError> for Error {
 impl From<MapError> for Error {
     fn from(error: MapError) -> Self {
         match error {
-            MapError::OutOfEpc => Self::OutOfEpc,
+            MapError::OutOfPages => Self::OutOfEpc,
             MapError::NotGuestMemory => Self::NotGuestMemory,
             MapError::Occupied => Self::Occupied,
         }

@@ -1,12 +1,15 @@
-//! Everything that the engine needs from the monitor that embeds it.
+//! Everything that the engine needs from a monitor that embeds it, in one trait.
 
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
 pub use nestedsgx_abi::quote::SnpReport;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use svsm_api::crypto::{self as primitives, Gcm};
+pub use svsm_api::services::{FirmwareError, NotGuestMemory, Unfinished};
+pub use svsm_api::user::{Access, Context};
+use zerocopy::{FromBytes, IntoBytes};
 
-use crate::primitives::{self, Gcm};
+pub use crate::arch::registers::ENCLU;
 
 /// A page of the EPC, counted from its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,26 +24,9 @@ pub enum Frame {
     Guest(u64),
 }
 
-/// What a mapping allows besides reading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
-    /// Stores are allowed.
-    pub write: bool,
-    /// Instruction fetches are allowed. Never true for [`Frame::Guest`].
-    pub execute: bool,
-}
-
-/// The address is not ordinary, validated memory of the guest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NotGuestMemory;
-
 /// No page of the EPC is free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfEpc;
-
-/// The work is partly done. The same call, made again, continues it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Unfinished;
 
 /// Why [`Platform::map`] changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,41 +39,13 @@ pub enum MapError {
     Occupied,
 }
 
-/// Why a request to the SNP firmware gave no answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FirmwareError {
-    /// The host is holding requests back. The same call may succeed later.
-    Throttled,
-    /// The firmware refused the request, or can no longer be reached.
-    Failed,
-}
-
-/// The ring-3 state of an enclave thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct Context {
-    /// RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI and R8 to R15, as in an SSA frame.
-    pub gpr: [u64; 16],
-    /// RFLAGS. [`Platform::run`] ignores the bits that ring 3 cannot change.
-    pub rflags: u64,
-    /// RIP.
-    pub rip: u64,
-    /// The base of FS.
-    pub fs_base: u64,
-    /// The base of GS.
-    pub gs_base: u64,
-}
-
-/// The instruction through which an enclave calls its leaves.
-pub const ENCLU: [u8; 3] = [0x0f, 0x01, 0xd7];
-
 /// Why [`Platform::run`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The tick: the guest must get its vCPU back.
     Tick,
-    /// A #UD at which the platform has found [`ENCLU`], in an executable mapping. It need not
-    /// look: the engine does so for any other #UD, at the cost of a pin on that page.
+    /// A #UD at which the platform has found [`ENCLU`], in an executable mapping. The engine
+    /// looks for itself, and treats this as any other #UD.
     Enclu,
     /// An exception, as the processor raised it. ENCLU and SYSCALL arrive as
     /// #UD, INT n as #GP, and INT3 as #GP or #BP. An intercepted instruction
@@ -118,7 +76,7 @@ pub trait Platform: Sync {
     /// Copies from within one page of guest physical memory. Calling areas may be read. This and
     /// [`Self::write_guest`] move an aligned `u64` in one access.
     fn read_guest(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory>;
-    /// [`Self::read_guest`] of a value. A platform can do without the zeros.
+    /// [`Self::read_guest`] of a value. The engine does not call this.
     fn read_value<'a, T: FromBytes + IntoBytes>(
         &self,
         address: u64,
@@ -169,7 +127,8 @@ pub trait Platform: Sync {
     fn destroy_space(&self, cpu: &mut Self::Cpu, space: Self::Space) -> Result<(), Self::Space>;
 
     /// The size of the standard-format XSAVE area for `xfrm`, at most 4,096
-    /// bytes, or `None` if this processor cannot load `xfrm` into XCR0.
+    /// bytes, or `None` if this processor cannot load `xfrm` into XCR0, or would not make one of
+    /// its components work, such as PKRU without CR4.PKE.
     fn xsave_size(&self, xfrm: u64) -> Option<usize>;
     /// The caller's XCR0, which an enclave's XFRM may not exceed. The default allows any.
     fn caller_xcr0(&self, _cpu: &mut Self::Cpu) -> u64 {
@@ -187,8 +146,8 @@ pub trait Platform: Sync {
     fn save_vectors(&self, cpu: &mut Self::Cpu, area: &mut [u8]);
 
     /// Runs `context` in ring 3 on `space`, after `import_vectors` or
-    /// `restore_vectors`. `enclave` is never reused for another enclave: branch
-    /// predictors are flushed when it changes. A non-canonical RIP or segment
+    /// `restore_vectors`. `enclave` is never reused for another enclave. Flush the branch
+    /// predictors when it changes, and whenever the guest has run. A non-canonical RIP or segment
     /// base gives #GP.
     fn run(
         &self,

@@ -8,6 +8,7 @@ mod support;
 
 use std::path::Path;
 
+use libtest_mimic::{Arguments, Trial};
 use nestedsgx_abi::code::{Detail, SgxError};
 use support::driver::{Driver, Page, Request};
 
@@ -40,12 +41,13 @@ fn check(folder: &Path) {
 
 fn main() {
     let data = std::env::var_os("NESTEDSGX_TEST_DATA").filter(|folder| !folder.is_empty());
-    for case in CASES {
-        if let Some(data) = &data {
-            check(&Path::new(data).join(case));
-            println!("test {case} ... ok");
-        } else {
-            println!("test {case} ... skipped: NESTEDSGX_TEST_DATA is not set");
-        }
-    }
+    let trial = |case| {
+        let folder = Path::new(data.as_deref().unwrap_or_default()).join(case);
+        let run = move || {
+            check(&folder);
+            Ok(())
+        };
+        Trial::test(case, run).with_ignored_flag(data.is_none())
+    };
+    libtest_mimic::run(&Arguments::from_args(), CASES.map(trial).into()).exit();
 }

@@ -1,13 +1,17 @@
 //! One record per frame: its role, and how many users rely on that role.
 //!
-//! The RMP cannot do this job. It does not restrain an enclave, which runs at VMPL0, and it
-//! lets a host hand the guest a second valid page for an address that is validated twice.
+//! The RMP cannot do this job. It does not restrain code in ring 3 of VMPL0, and it lets a host
+//! hand the guest a second valid page for an address that is validated twice.
+//!
+//! A user pins a frame, and a change of role claims it; each excludes the other. Both acquire the
+//! record and release it at their end, so whatever one does to the frame precedes the next.
 
 use core::ops::Range;
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use snp::PAGE_SIZE;
+use svsm_api::address::Gpa;
 
 /// What a frame is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,9 +20,9 @@ pub enum Role {
     Absent,
     /// RAM that the guest may have validated.
     Unvalidated,
-    /// Ordinary memory of the guest. Each mapping by an enclave pins it.
+    /// Ordinary memory of the guest. Each mapping into ring 3 pins it.
     Guest,
-    /// Guest memory through which a vCPU calls the monitor. No enclave may map it.
+    /// Guest memory through which a vCPU calls the monitor. Ring 3 may not map it.
     CallingArea,
     /// A vCPU's state. Only the monitor may write it.
     Vmsa,
@@ -29,8 +33,8 @@ pub enum Role {
     Lost,
     /// The monitor's own.
     Monitor,
-    /// A page of the EPC.
-    Epc,
+    /// A page of the pool for ring 3. Each mapping into ring 3 pins it.
+    Pool,
 }
 
 const ROLES: [Role; 9] = {
@@ -44,7 +48,7 @@ const ROLES: [Role; 9] = {
         Changing,
         Lost,
         Monitor,
-        Epc,
+        Pool,
     ]
 };
 const PINS: u32 = (1 << 28) - 1;
@@ -57,6 +61,33 @@ const fn role_of(record: u32) -> Role {
     ROLES[(record >> PINS.count_ones()) as usize]
 }
 
+/// The records before anything relies on them. Only now can a role be set at will.
+pub struct FramesBuilder<'a>(Frames<'a>);
+
+impl<'a> FramesBuilder<'a> {
+    /// Takes the storage for good, and makes every frame absent.
+    pub fn new(records: &'a mut [AtomicU32]) -> Self {
+        set(records, Role::Absent);
+        Self(Frames(records))
+    }
+
+    /// Gives frames their first role.
+    ///
+    /// # Panics
+    /// If the range lies beyond the records.
+    #[must_use]
+    pub fn assign(self, range: Range<u64>, role: Role) -> Self {
+        let records = self.0.records(range);
+        set(records.expect("the records cover all memory"), role);
+        self
+    }
+
+    /// From here on, only this crate's checks change a role.
+    pub fn finish(self) -> Frames<'a> {
+        self.0
+    }
+}
+
 /// The records of all frames from address zero. Any beyond them is [`Role::Absent`].
 #[derive(Clone, Copy)]
 pub struct Frames<'a>(&'a [AtomicU32]);
@@ -67,64 +98,55 @@ impl<'a> Frames<'a> {
         end.div_ceil(PAGE_SIZE) * size_of::<AtomicU32>() as u64
     }
 
-    /// Uses zeroed storage, in which every frame is absent.
-    pub fn new(records: &'a [AtomicU32]) -> Self {
-        Self(records)
-    }
-
     fn records(self, range: Range<u64>) -> Option<&'a [AtomicU32]> {
         self.0
             .get((range.start / PAGE_SIZE) as usize..range.end.div_ceil(PAGE_SIZE) as usize)
     }
 
-    fn at(self, address: u64) -> Option<&'a AtomicU32> {
-        self.0.get((address / PAGE_SIZE) as usize)
-    }
-
-    /// Gives frames their first role, before the guest runs.
-    ///
-    /// # Panics
-    /// If the range lies beyond the records.
-    pub fn assign(self, range: Range<u64>, role: Role) {
-        set(
-            self.records(range).expect("the records cover all memory"),
-            role,
-        );
+    fn at(self, address: Gpa) -> Option<&'a AtomicU32> {
+        self.0.get((address.0 / PAGE_SIZE) as usize)
     }
 
     /// The present role of the frame that holds `address`.
-    pub fn role(self, address: u64) -> Role {
+    pub fn role(self, address: Gpa) -> Role {
         self.at(address)
             .map_or(Role::Absent, |record| role_of(record.load(Acquire)))
     }
 
+    /// Whether anything relies on the role of the frame that holds `address`.
+    pub fn is_pinned(self, address: Gpa) -> bool {
+        self.at(address)
+            .is_some_and(|record| record.load(Acquire) & PINS != 0)
+    }
+
     /// Pins the frame that holds `address`, if it has one of these roles.
-    #[inline(always)]
-    pub fn pin(self, address: u64, roles: &[Role]) -> Option<Pin<'a>> {
+    pub fn pin(self, address: Gpa, roles: &[Role]) -> Option<Pin<'a>> {
         let slot = self.at(address)?;
-        // Each role's records are a range, of which the last has no room for another pin.
-        let has_room = |old: u32, role| old.wrapping_sub(record(role)) < PINS;
-        let pinned = |old| (roles.iter().any(|&role| has_room(old, role))).then(|| old + 1);
-        (slot.fetch_update(AcqRel, Acquire, pinned))
-            .ok()
-            .map(|_| Pin(slot))
+        let pinned = |old| (roles.contains(&role_of(old)) && old & PINS < PINS).then(|| old + 1);
+        slot.fetch_update(Acquire, Relaxed, pinned).ok()?;
+        Some(Pin(slot))
     }
 
     /// Ends a pin that was [kept](Pin::keep).
-    pub fn unpin(self, address: u64) {
+    ///
+    /// # Safety
+    /// The caller must have kept a pin on this frame, must end it only once, and may no longer
+    /// reach the frame afterwards, not even through a TLB.
+    #[expect(unsafe_code, reason = "ending another's pin would undo its protection")]
+    pub unsafe fn unpin(self, address: Gpa) {
         drop(self.at(address).map(Pin));
     }
 
     /// Takes whole frames for a change of role. All must be unpinned and have the role `from`;
     /// otherwise this returns the role of the first that does not qualify.
-    pub fn claim(self, address: u64, size: u64, from: Role) -> Result<Claim<'a>, Role> {
+    pub(crate) fn claim(self, address: Gpa, size: u64, from: Role) -> Result<Claim<'a>, Role> {
         let records = address
             .checked_add(size)
-            .and_then(|end| self.records(address..end));
+            .and_then(|end| self.records(address.0..end.0));
         let records = records.ok_or(Role::Absent)?;
         for (taken, next) in records.iter().enumerate() {
             if let Err(found) =
-                next.compare_exchange(record(from), record(Role::Changing), AcqRel, Acquire)
+                next.compare_exchange(record(from), record(Role::Changing), Acquire, Relaxed)
             {
                 set(&records[..taken], from);
                 return Err(role_of(found));
@@ -137,12 +159,12 @@ impl<'a> Frames<'a> {
     }
 
     /// Makes a calling area ordinary memory again. Its pins are copies, which may go on.
-    pub fn release_calling_area(self, address: u64) {
+    pub(crate) fn release_calling_area(self, address: Gpa) {
         let released =
             |old| (role_of(old) == Role::CallingArea).then_some(record(Role::Guest) | old & PINS);
         _ = self
             .at(address)
-            .map(|record| record.fetch_update(AcqRel, Acquire, released));
+            .map(|record| record.fetch_update(Release, Relaxed, released));
     }
 }
 
@@ -173,7 +195,7 @@ impl Drop for Pin<'_> {
 }
 
 /// Sole use of some frames. Unless it is settled, they get their old role back.
-pub struct Claim<'a> {
+pub(crate) struct Claim<'a> {
     records: &'a [AtomicU32],
     outcome: Role,
 }

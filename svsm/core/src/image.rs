@@ -67,7 +67,7 @@ impl Span {
 #[repr(C)]
 pub struct Manifest {
     /// OVMF's own pages, which end at 4 GiB.
-    pub firmware: Span,
+    pub ovmf: Span,
     /// The RAM that OVMF expects to find validated. Unused spans are empty.
     pub validated: [Span; 16],
     /// Where in that RAM OVMF expects the secrets page.

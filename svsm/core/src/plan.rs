@@ -1,18 +1,18 @@
 //! Dividing RAM between the monitor and the guest. Every input here comes from the host.
 
-use core::fmt;
 use core::ops::Range;
+use core::sync::atomic::AtomicU32;
 
 use igvm_defs::{IGVM_VHS_MEMORY_MAP_ENTRY as MapEntry, MemoryMapEntryType};
 use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
 
-use crate::frames::{Frames, Role};
+use crate::frames::{Frames, FramesBuilder, Role};
 use crate::image::{ADDRESS_LIMIT, BASE, CPU_BLOCK_SIZE, CPU_BLOCKS, GUEST_VMSA};
 
 const FOUR_GIB: u64 = 1 << 32;
 /// RAM in the host's map, but video memory and ROMs in fact: it could not be zeroed.
 const LEGACY_HOLE: Range<u64> = 0xA_0000..0x10_0000;
-/// Interrupt controllers and firmware.
+/// Interrupt controllers and OVMF.
 const DEVICES: Range<u64> = 0xFE00_0000..FOUR_GIB;
 /// The RAM that the guest keeps between the monitor and 4 GiB, to load a kernel into.
 const GUEST_LOW_RAM: u64 = 128 << 20;
@@ -22,20 +22,10 @@ const GUEST_LOW_RAM: u64 = 128 << 20;
 pub enum PlanError {
     /// The map is out of order, overlaps itself or devices, or reaches too high.
     BadMap,
-    /// The EPC's size is zero or not a multiple of 2 MiB.
-    BadEpcSize,
-    /// The monitor and the EPC do not fit.
+    /// The pool's size is zero or not a multiple of 2 MiB.
+    BadPoolSize,
+    /// The monitor and the pool do not fit.
     TooLittleMemory,
-}
-
-impl fmt::Display for PlanError {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::BadMap => "the host's memory map is malformed",
-            Self::BadEpcSize => "the EPC's size must be a positive multiple of 2 MiB",
-            Self::TooLittleMemory => "the VM has too little memory for this EPC",
-        })
-    }
 }
 
 fn addresses(entry: &MapEntry) -> Option<Range<u64>> {
@@ -59,8 +49,8 @@ pub struct Plan<'a> {
     pub tables: Range<u64>,
     /// The size of that record.
     pub record_size: u64,
-    /// The EPC, which follows the tables.
-    pub epc: Range<u64>,
+    /// The pool of pages for ring 3, which follows the tables.
+    pub pool: Range<u64>,
 }
 
 impl<'a> Plan<'a> {
@@ -68,7 +58,7 @@ impl<'a> Plan<'a> {
     pub fn new(
         map: &'a [MapEntry],
         cpus: usize,
-        epc_size: u64,
+        pool_size: u64,
         heap_size: impl FnOnce() -> u64,
     ) -> Result<Self, PlanError> {
         let map = map
@@ -87,15 +77,15 @@ impl<'a> Plan<'a> {
         }) {
             return Err(PlanError::BadMap);
         }
-        if epc_size == 0 || !epc_size.is_multiple_of(LARGE_PAGE_SIZE) {
-            return Err(PlanError::BadEpcSize);
+        if pool_size == 0 || !pool_size.is_multiple_of(LARGE_PAGE_SIZE) {
+            return Err(PlanError::BadPoolSize);
         }
 
         let fixed =
             BASE..(CPU_BLOCKS + cpus as u64 * CPU_BLOCK_SIZE).next_multiple_of(LARGE_PAGE_SIZE);
         let low = ram(map).find(|ram| ram.start <= BASE && fixed.end + GUEST_LOW_RAM <= ram.end);
         let low = low
-            .filter(|_| epc_size < ADDRESS_LIMIT)
+            .filter(|_| pool_size < ADDRESS_LIMIT)
             .ok_or(PlanError::TooLittleMemory)?;
         let record_size = Frames::size_for(ram(map).fold(FOUR_GIB, |end, ram| end.max(ram.end)));
         let tables_size = (record_size + heap_size()).next_multiple_of(LARGE_PAGE_SIZE);
@@ -103,7 +93,7 @@ impl<'a> Plan<'a> {
         let start = core::iter::once(fixed.end..low.end - GUEST_LOW_RAM)
             .chain(high)
             .map(|room| room.start.next_multiple_of(LARGE_PAGE_SIZE)..room.end)
-            .find(|room| room.start + tables_size + epc_size <= room.end)
+            .find(|room| room.start + tables_size + pool_size <= room.end)
             .ok_or(PlanError::TooLittleMemory)?
             .start;
         let tables = start..start + tables_size;
@@ -111,19 +101,22 @@ impl<'a> Plan<'a> {
             map,
             fixed,
             record_size,
-            epc: tables.end..tables.end + epc_size,
+            pool: tables.end..tables.end + pool_size,
             tables,
         })
     }
 
-    /// Gives every frame of RAM its first role.
-    pub fn assign_roles(&self, frames: Frames) {
-        ram(self.map).for_each(|ram| frames.assign(ram, Role::Unvalidated));
-        frames.assign(LEGACY_HOLE, Role::Absent);
-        frames.assign(self.fixed.clone(), Role::Monitor);
-        frames.assign(self.tables.clone(), Role::Monitor);
-        frames.assign(self.epc.clone(), Role::Epc);
-        frames.assign(GUEST_VMSA..GUEST_VMSA + PAGE_SIZE, Role::Unvalidated);
+    /// Makes the frame record, in `record_size` bytes of storage, with each frame's first role.
+    pub fn frames<'r>(&self, records: &'r mut [AtomicU32]) -> Frames<'r> {
+        let unvalidated = |frames: FramesBuilder<'r>, ram| frames.assign(ram, Role::Unvalidated);
+        ram(self.map)
+            .fold(FramesBuilder::new(records), unvalidated)
+            .assign(LEGACY_HOLE, Role::Absent)
+            .assign(self.fixed.clone(), Role::Monitor)
+            .assign(self.tables.clone(), Role::Monitor)
+            .assign(self.pool.clone(), Role::Pool)
+            .assign(GUEST_VMSA..GUEST_VMSA + PAGE_SIZE, Role::Unvalidated)
+            .finish()
     }
 
     /// The host's map without the monitor's memory.
@@ -131,7 +124,7 @@ impl<'a> Plan<'a> {
         let kept = [
             0..self.fixed.start,
             self.fixed.end..self.tables.start,
-            self.epc.end..u64::MAX,
+            self.pool.end..u64::MAX,
         ];
         self.map
             .iter()

@@ -1,81 +1,100 @@
-//! The SVSM core protocol: decoding its calls.
+//! The way from a call to its protocol, and the SVSM core protocol itself. Linux's side is in
+//! arch/x86/coco/sev/, and OVMF's in OvmfPkg/Library/AmdSvsmLib/.
 
-use core::ops::RangeInclusive;
-
-use snp::PAGE_SIZE;
 use snp::svsm::{CORE_PROTOCOL, CORE_VERSION, Error, PvalidateEntry, PvalidateHeader, call};
-use zerocopy::IntoBytes;
+use svsm_api::address::Gpa;
+use svsm_api::protocol::{Call, Protocol};
+use svsm_api::request::Block;
+use svsm_api::services::GuestMemory;
 
-use crate::Hardware;
-use crate::vcpus::{Call, Guest, Register};
+use crate::hardware::Hardware;
+use crate::memory::Memory;
+use crate::vcpus::Guest;
 
 /// How much one PVALIDATE call works on before it asks to be called again.
 const BYTES_PER_CALL: u64 = 16 << 20;
 
-/// A further protocol's number, and the versions of it that the monitor speaks.
-pub type Protocol = (u32, RangeInclusive<u32>);
+/// All protocols of the monitor: the core protocol, and a list of others.
+pub struct Dispatcher<'a, H, Cpu> {
+    /// The guest that the core protocol manages.
+    pub guest: &'a Guest<'a, H>,
+    /// The others. Both calls and QUERY_PROTOCOL go by this list.
+    pub protocols: &'a [&'a dyn Protocol<Cpu>],
+}
 
-impl<H: Hardware> Guest<'_, H> {
-    /// Serves a call of the core protocol on the vCPU with index `cpu`.
-    pub fn core_call(
+impl<'a, H: Hardware, Cpu> Dispatcher<'a, H, Cpu> {
+    /// Serves a call that the vCPU with this index has made.
+    pub fn serve(
         &self,
-        cpu: usize,
-        number: u32,
-        call: &Call<H>,
-        others: &[Protocol],
+        cpu: &mut Cpu,
+        index: usize,
+        protocol: u32,
+        call: &mut Call,
     ) -> Result<(), Error> {
-        let rcx = call.register(Register::Rcx);
-        match number {
-            call::REMAP_CA => self.remap_calling_area(cpu, rcx),
-            call::PVALIDATE => self.pvalidate_list(rcx),
-            call::CREATE_VCPU => self.create_vcpu(
-                call.register(Register::R8) as u32,
-                rcx,
-                call.register(Register::Rdx),
-            ),
-            call::DELETE_VCPU => self.delete_vcpu(rcx),
-            call::QUERY_PROTOCOL => {
-                let core = (CORE_PROTOCOL, 1..=CORE_VERSION);
-                let found = others.iter().chain([&core]).find(|(protocol, versions)| {
-                    u64::from(*protocol) == rcx >> 32 && versions.contains(&(rcx as u32))
-                });
-                let answer = found.map_or(0, |(_, versions)| {
-                    u64::from(*versions.end()) << 32 | u64::from(*versions.start())
-                });
-                call.set_register(Register::Rcx, answer);
-                Ok(())
-            }
+        if protocol == CORE_PROTOCOL {
+            return self.serve_core(index, call);
+        }
+        let protocol = self.find(protocol).ok_or(Error::UNSUPPORTED_PROTOCOL)?;
+        protocol.call(cpu, call)
+    }
+
+    fn find(&self, number: u32) -> Option<&'a dyn Protocol<Cpu>> {
+        let mut protocols = self.protocols.iter().copied();
+        protocols.find(|protocol| protocol.number() == number)
+    }
+
+    fn serve_core(&self, index: usize, call: &mut Call) -> Result<(), Error> {
+        let (guest, address) = (self.guest, Gpa(call.rcx));
+        match call.number {
+            call::REMAP_CA => guest.remap_calling_area(index, address)?,
+            call::PVALIDATE => pvalidate_list(guest.memory(), address)?,
+            call::CREATE_VCPU => guest.create_vcpu(call.r8 as u32, address, Gpa(call.rdx))?,
+            call::DELETE_VCPU => guest.delete_vcpu(address)?,
+            call::QUERY_PROTOCOL => call.rcx = self.query((call.rcx >> 32) as u32, call.rcx as u32),
             // Bit 0 asks whether there is a virtual top of memory. There is none.
-            call::CONFIGURE_VTOM if rcx & 1 != 0 => {
-                call.set_register(Register::Rcx, 0);
-                Ok(())
-            }
-            call::CONFIGURE_VTOM => Err(Error::INVALID_REQUEST),
-            _ => Err(Error::UNSUPPORTED_CALL),
+            call::CONFIGURE_VTOM if call.rcx & 1 != 0 => call.rcx = 0,
+            call::CONFIGURE_VTOM => return Err(Error::INVALID_REQUEST),
+            _ => return Err(Error::UNSUPPORTED_CALL),
         }
+        Ok(())
     }
 
-    fn pvalidate_list(&self, list: u64) -> Result<(), Error> {
-        if !list.is_multiple_of(8) {
-            return Err(Error::INVALID_PARAMETER);
-        }
-        let mut header: PvalidateHeader = self.memory.read_value(list)?;
-        let room = (PAGE_SIZE - list % PAGE_SIZE) / 8 - 1;
-        if header.next >= header.count || u64::from(header.count) > room {
-            return Err(Error::INVALID_PARAMETER);
-        }
-
-        let mut budget = BYTES_PER_CALL;
-        let outcome = (header.next..header.count).try_for_each(|index| {
-            let entry = self.memory.read_value(list + 8 + 8 * u64::from(index))?;
-            let entry = PvalidateEntry::decode(entry).ok_or(Error::INVALID_PARAMETER)?;
-            budget = budget
-                .checked_sub(entry.size.bytes())
-                .ok_or(Error::INCOMPLETE)?;
-            self.memory.pvalidate(entry)?;
-            header.next += 1;
-            Ok(())
-        });
-        self.memory.write(list, header.as_bytes()).and(outcome)
+    /// The highest and the lowest version of a protocol, or zero unless they include `version`.
+    fn query(&self, protocol: u32, version: u32) -> u64 {
+        let versions = match protocol {
+            CORE_PROTOCOL => Some(1..=CORE_VERSION),
+            other => self.find(other).map(Protocol::versions),
+        };
+        versions
+            .filter(|versions| versions.contains(&version))
+            .map_or(0, |versions| {
+                u64::from(*versions.end()) << 32 | u64::from(*versions.start())
+            })
     }
+}
+
+fn pvalidate_list(memory: &Memory<impl Hardware>, list: Gpa) -> Result<(), Error> {
+    const WORD: u64 = size_of::<u64>() as u64;
+    if !list.is_aligned(WORD) {
+        return Err(Error::INVALID_PARAMETER);
+    }
+    let mut header = Block::<PvalidateHeader>::read(memory, list, WORD)?;
+    let PvalidateHeader { count, next, .. } = header.value;
+    if next >= count || (1 + u64::from(count)) * WORD > list.room_in_page() as u64 {
+        return Err(Error::INVALID_PARAMETER);
+    }
+
+    let mut budget = BYTES_PER_CALL;
+    let outcome = (next..count).try_for_each(|index| {
+        let entry = memory.read_value(list + (1 + u64::from(index)) * WORD)?;
+        let entry = PvalidateEntry::decode(entry).ok_or(Error::INVALID_PARAMETER)?;
+        budget = budget
+            .checked_sub(entry.size.bytes())
+            .ok_or(Error::INCOMPLETE)?;
+        memory.pvalidate(entry)?;
+        header.value.next += 1;
+        Ok(())
+    });
+    header.write_back(memory)?;
+    outcome
 }

@@ -1,4 +1,4 @@
-//! Which of the firmware's keys is the root of seal keys. Users' sealed data depends on these
+//! Which of the SNP firmware's keys is the root of seal keys. Users' sealed data depends on these
 //! choices, so they never change.
 
 use snp::report::Report;
@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes, transmute};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
-struct CpuSvn {
+struct SecurityVersion {
     tcb: TcbVersion,
     guest_svn: U32,
     reserved: U32,
@@ -17,7 +17,7 @@ struct CpuSvn {
 
 /// What the launch means for sealing.
 pub struct Sealing {
-    cpu_svn: CpuSvn,
+    version: SecurityVersion,
     fields: KeyFields,
 }
 
@@ -31,7 +31,7 @@ impl Sealing {
             None => KeyFields::MEASUREMENT,
         };
         Self {
-            cpu_svn: CpuSvn {
+            version: SecurityVersion {
                 tcb: report.committed_tcb,
                 guest_svn: report.guest_svn.into(),
                 reserved: U32::ZERO,
@@ -40,20 +40,20 @@ impl Sealing {
         }
     }
 
-    /// The platform's CPUSVN.
-    pub fn cpu_svn(&self) -> [u8; 16] {
-        transmute!(self.cpu_svn)
+    /// The platform's security version: its committed TCB, the guest SVN and four zeros.
+    pub fn security_version(&self) -> [u8; 16] {
+        transmute!(self.version)
     }
 
-    /// The request for the root at a CPUSVN, unless that is malformed. The firmware refuses
-    /// one that is newer than the platform.
-    pub fn root_request(&self, cpu_svn: [u8; 16]) -> Option<KeyRequest> {
-        let cpu_svn: CpuSvn = transmute!(cpu_svn);
-        (cpu_svn.reserved == 0).then(|| KeyRequest {
+    /// The request for the root at a security version, unless that is malformed. The firmware
+    /// refuses one that is newer than the platform.
+    pub fn root_request(&self, version: [u8; 16]) -> Option<KeyRequest> {
+        let version: SecurityVersion = transmute!(version);
+        (version.reserved == 0).then(|| KeyRequest {
             fields: self.fields.bits(),
             vmpl: 0,
-            guest_svn: cpu_svn.guest_svn.get(),
-            tcb: cpu_svn.tcb,
+            guest_svn: version.guest_svn.get(),
+            tcb: version.tcb,
             ..KeyRequest::new_zeroed()
         })
     }

@@ -3,19 +3,19 @@
 use crate::cpu_block::Block;
 use crate::ghcb::Ghcb;
 use crate::interrupts::Interrupts;
-use crate::traps;
-use crate::vectors::Vectors;
+use crate::predictors::Predictors;
+use crate::xstate::XstateRegisters;
+use crate::{traps, user};
 
 /// The calling vCPU. There is one value for each, and it never leaves its vCPU.
 pub struct Cpu {
     /// Its channel to the host.
     pub ghcb: Ghcb,
-    /// Its vector registers, which only ring 3 uses.
-    pub vectors: Vectors,
+    /// Its extended state, which belongs to ring 3.
+    pub xstate: XstateRegisters,
     pub(crate) block: Block,
     pub(crate) interrupts: Interrupts,
-    /// Whose branches trained the predictors last, or zero.
-    pub(crate) last_domain: u64,
+    pub(crate) predictors: Predictors,
     _stays_here: core::marker::PhantomData<*const ()>,
 }
 
@@ -27,19 +27,27 @@ impl Cpu {
         unsafe { traps::install(block) };
         let mut ghcb = Ghcb::register(block);
         let interrupts = Interrupts::new(&mut ghcb, block);
+        user::shootdown().register(block.index(), interrupts.apic_id);
         Self {
             ghcb,
-            vectors: Vectors::new(),
+            xstate: XstateRegisters::new(),
             block,
             interrupts,
-            last_domain: 0,
+            predictors: Predictors::new(),
             _stays_here: Default::default(),
         }
     }
 
+    /// Notes that the guest may have been running, so that its tick and its branch history are
+    /// nothing to go by. Call this whenever the host has let the monitor run again.
+    pub fn begin_turn(&mut self) {
+        self.forget_tick();
+        self.predictors.distrust();
+    }
+
     /// Zero for the boot vCPU; otherwise the index that it was started with.
     pub fn index(&self) -> usize {
-        self.block.index
+        self.block.index()
     }
 
     /// Its APIC ID, according to the host.

@@ -1,5 +1,5 @@
 //! The memory of one vCPU. Its pages are mapped in order at the start of a 2 MiB slot, so the
-//! stack pointer tells which vCPU is running, and FS and GS are left to enclaves.
+//! stack pointer tells which vCPU is running, and FS and GS are left to ring 3.
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -10,7 +10,7 @@ use snp::rmp::PageSize;
 use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
 use svsm_core::image::{CPU_BLOCK_SIZE, CPU_BLOCKS, MAX_CPUS};
 
-use crate::paging::{self, CPU_SLOTS, DATA, Table};
+use crate::page_tables::{self, CPU_SLOTS, DATA, Table};
 use crate::{host, private};
 
 // The block's pages. Those that are not mapped guard the stacks.
@@ -19,7 +19,7 @@ const SHARED: Range<u64> = 1..5;
 const VMSA: u64 = 5;
 const MONITOR_TABLE: u64 = 6;
 const FAULT_STACK: Range<u64> = 7..9;
-const ENCLAVE_TABLE: u64 = 9;
+const USER_TABLE: u64 = 9;
 const STACK: Range<u64> = 10..CPU_BLOCK_SIZE / PAGE_SIZE;
 
 /// The block's pages that the host can see.
@@ -47,7 +47,7 @@ static BLOCKS: AtomicUsize = AtomicUsize::new(0);
 /// A block that has been validated and mapped.
 #[derive(Clone, Copy)]
 pub struct Block {
-    pub index: usize,
+    index: usize,
 }
 
 impl Block {
@@ -66,22 +66,36 @@ impl Block {
             unsafe {
                 private::validate(address, PageSize::Small)
                     .expect("a small page has no size to mismatch");
-                paging::direct(address).write_bytes(0, PAGE_SIZE as usize);
+                page_tables::direct(address).write_bytes(0, PAGE_SIZE as usize);
             }
         }
 
-        let tables = [MONITOR_TABLE, ENCLAVE_TABLE].map(|page| block.physical(page));
+        let tables = [MONITOR_TABLE, USER_TABLE].map(|page| block.physical(page));
         // SAFETY: both pages were just zeroed, and serve as nothing else.
-        let [monitor, enclave] =
-            tables.map(|table| unsafe { &*paging::direct(table).cast::<Table>() });
+        let [monitor, user] =
+            tables.map(|table| unsafe { &*page_tables::direct(table).cast::<Table>() });
         let map = |table: &Table, page: u64, entry| table.0[page as usize].store(entry, Relaxed);
         for page in FAULT_STACK.chain(STACK).chain([ENTRY]) {
-            map(monitor, page, paging::private(block.physical(page), DATA));
+            map(
+                monitor,
+                page,
+                page_tables::private(block.physical(page), DATA),
+            );
         }
         SHARED.for_each(|page| map(monitor, page, block.physical(page) | DATA.bits()));
-        map(enclave, ENTRY, paging::private(block.physical(ENTRY), DATA));
-        paging::link_cpu_slot(block.linear(0), tables[0], tables[1]);
+        map(
+            user,
+            ENTRY,
+            page_tables::private(block.physical(ENTRY), DATA),
+        );
+        // SAFETY: the slot is this block's, and the tables map only its pages.
+        unsafe { page_tables::link_cpu_slot(block.linear(0), tables[0], tables[1]) };
         block
+    }
+
+    /// Zero for the boot vCPU's block, and counting up from there.
+    pub fn index(self) -> usize {
+        self.index
     }
 
     /// The block whose stack is in use, or `None` while the boot stack is.
@@ -101,8 +115,7 @@ impl Block {
         CPU_SLOTS + u64::from(self.index as u8) * LARGE_PAGE_SIZE + page * PAGE_SIZE
     }
 
-    /// The linear address of the page that enclaves' tables map too.
-    #[inline(always)]
+    /// The linear address of the page that ring 3's tables map too.
     pub fn entry_page(self) -> u64 {
         self.linear(ENTRY)
     }

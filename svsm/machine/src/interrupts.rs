@@ -1,4 +1,4 @@
-//! VMPL0's two interrupts: the tick, and a nudge from another vCPU.
+//! VMPL0's two interrupts: the tick, and the IPI of a TLB shootdown.
 //!
 //! Linux's interrupts cannot preempt VMPL0, so the tick is what gives Linux its vCPU back.
 //! Arming it is a host exit. It is therefore armed only when it is needed and not running, and
@@ -16,15 +16,15 @@ use crate::ghcb::Ghcb;
 /// One of Linux's own ticks at 250 Hz.
 const TICK_NANOSECONDS: u64 = 4_000_000;
 const TICK_VECTOR: u8 = 0xE0;
-const NUDGE_VECTOR: u8 = 0xE1;
+const IPI_VECTOR: u8 = 0xE1;
 
 /// What the doorbell held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interrupt {
     /// The tick.
     Tick,
-    /// [`Cpu::nudge`].
-    Nudge,
+    /// Another vCPU's [`Cpu::send_ipi`].
+    Ipi,
 }
 
 pub(crate) struct Interrupts {
@@ -62,14 +62,11 @@ impl Interrupts {
 
 impl Cpu {
     /// Takes the interrupt in the doorbell, if any, and lets the host signal the next.
-    #[inline(always)]
     pub fn take_interrupt(&mut self) -> Option<Interrupt> {
-        (self.interrupts.doorbell.flags.load(Relaxed) != 0).then(|| self.empty_doorbell())?
-    }
-
-    #[cold]
-    fn empty_doorbell(&mut self) -> Option<Interrupt> {
         let doorbell = self.interrupts.doorbell;
+        if doorbell.flags.load(Relaxed) == 0 {
+            return None;
+        }
         doorbell.flags.swap(0, SeqCst);
         let vector = doorbell.vector.swap(0, SeqCst);
         if vector != 0 && doorbell.no_eoi_required.swap(0, SeqCst) == 0 {
@@ -80,39 +77,31 @@ impl Cpu {
                 self.interrupts.tick = Tick::Elapsed;
                 Some(Interrupt::Tick)
             }
-            NUDGE_VECTOR => Some(Interrupt::Nudge),
+            IPI_VECTOR => Some(Interrupt::Ipi),
             _ => None,
         }
     }
 
-    /// Forgets any tick so far. The guest has just been running.
-    pub fn begin_turn(&mut self) {
+    /// Forgets any tick so far.
+    pub fn forget_tick(&mut self) {
         self.take_interrupt();
         if self.interrupts.tick == Tick::Elapsed {
             self.interrupts.tick = Tick::Idle;
         }
     }
 
-    /// Whether a tick has come since [`Self::begin_turn`]. If not, one is on its way.
-    #[inline(always)]
+    /// Whether a tick has come since [`Self::forget_tick`]. If not, one is on its way.
     pub fn tick_elapsed(&mut self) -> bool {
         self.take_interrupt();
-        self.interrupts.tick != Tick::Armed && !self.arm_tick()
-    }
-
-    /// Returns false, and leaves the timer alone, if a tick has come during this turn.
-    #[cold]
-    fn arm_tick(&mut self) -> bool {
-        if self.interrupts.tick == Tick::Elapsed {
-            return false;
+        if self.interrupts.tick == Tick::Idle {
+            self.interrupts.tick = Tick::Armed;
+            self.ghcb.write_msr(apic::TIMER_COUNT, TICK_NANOSECONDS);
         }
-        self.interrupts.tick = Tick::Armed;
-        self.ghcb.write_msr(apic::TIMER_COUNT, TICK_NANOSECONDS);
-        true
+        self.interrupts.tick == Tick::Elapsed
     }
 
     /// Asks the host to make another vCPU leave ring 3.
-    pub fn nudge(&mut self, apic_id: u32) {
-        self.ghcb.send_ipi(apic_id, NUDGE_VECTOR);
+    pub fn send_ipi(&mut self, apic_id: u32) {
+        self.ghcb.send_ipi(apic_id, IPI_VECTOR);
     }
 }

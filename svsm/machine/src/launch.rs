@@ -1,4 +1,4 @@
-//! The pages that the host and the firmware filled at launch. They are private and validated,
+//! The pages that the host and the SNP firmware filled at launch. They are private and validated,
 //! and nothing writes them afterwards, except to erase VMPCK0.
 
 use snp::Page;
@@ -10,7 +10,7 @@ use svsm_core::image::{CPUID, MANIFEST, MEMORY_MAP, Manifest, SECRETS};
 use zerocopy::FromBytes;
 use zeroize::{Zeroize, Zeroizing};
 
-use crate::paging::{self, IMAGE_OFFSET};
+use crate::page_tables::{self, IMAGE_OFFSET};
 
 /// Guards the secrets page.
 static SECRETS_LOCK: SpinMutex<()> = SpinMutex::new(());
@@ -31,7 +31,7 @@ fn with_secrets<T>(work: impl FnOnce(&mut Secrets) -> T) -> T {
     let _guard = SECRETS_LOCK.lock();
     // SAFETY: the page is validated and the monitor's own, only this function refers to it, and
     // the lock is held. Any bytes are a `Secrets`.
-    work(unsafe { &mut *paging::direct(SECRETS).cast() })
+    work(unsafe { &mut *page_tables::direct(SECRETS).cast() })
 }
 
 /// A copy of the secrets page.

@@ -1,4 +1,4 @@
-//! Start-up, paging, traps and host calls for code that runs at VMPL0.
+//! Start-up, page tables, traps and host calls for code that runs at VMPL0.
 //!
 //! A program names its main function with [`entry!`]. The boot vCPU calls it with its
 //! [`Cpu`], and so does each vCPU that [`Cpu::start`] starts. Interrupts are never handled
@@ -9,22 +9,22 @@
 pub mod console;
 mod cpu;
 mod cpu_block;
+pub mod fixup;
 pub mod fw_cfg;
 pub mod ghcb;
-pub mod guarded;
 pub mod host;
 mod interrupts;
 pub mod launch;
-pub mod paging;
+pub mod page_tables;
+mod predictors;
 pub mod private;
 mod start;
 mod traps;
 mod user;
-pub mod vectors;
+pub mod xstate;
 
 pub use cpu::Cpu;
 pub use interrupts::Interrupt;
-pub use user::{Registers, Trap};
 
 /// Names the `fn(Cpu) -> !` that every vCPU runs.
 #[macro_export]

@@ -5,10 +5,11 @@ use core::ops::Range;
 use snp::ghcb::{PageState, StateChange};
 use snp::rmp::{Failure, PageSize};
 use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
-use svsm_core::RmpError;
+use svsm_api::address::Gpa;
+use svsm_core::hardware::RmpError;
 
+use crate::fixup;
 use crate::ghcb::Ghcb;
-use crate::guarded;
 
 /// The host backs a 2 MiB page with small ones.
 #[derive(Debug)]
@@ -20,7 +21,7 @@ pub(crate) struct SizeMismatch;
 /// The address must never have been validated: the host could swap two valid pages.
 pub(crate) unsafe fn validate(address: u64, size: PageSize) -> Result<(), SizeMismatch> {
     // SAFETY: passed on to the caller.
-    match unsafe { guarded::pvalidate(address, size, true) } {
+    match unsafe { fixup::pvalidate(Gpa(address), size, true) } {
         Ok(true) => Ok(()),
         Err(RmpError::Refused(Failure::SIZE_MISMATCH)) => Err(SizeMismatch),
         other => panic!("cannot validate {address:#x}: {other:?}"),

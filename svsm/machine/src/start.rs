@@ -4,27 +4,30 @@ use core::arch::{asm, global_asm};
 
 use snp::rmp::{Adjustment, PageSize, Permissions};
 use snp::vmsa::{EFER_SVME, MSR_SEV_STATUS, Segment, Vmsa};
+use svsm_api::address::Gpa;
 use svsm_core::image::{CPUID, MONITOR_FEATURES};
 use x86_64::registers::control::{Cr0Flags, Cr4, Cr4Flags};
 use x86_64::registers::model_specific::{EferFlags, Msr};
 
 use crate::cpu_block::Block;
-use crate::{Cpu, guarded, host, launch, paging, traps};
+use crate::{Cpu, fixup, host, launch, page_tables, traps};
 
-/// SYSCALL stays disabled, so that it raises #UD in an enclave.
+/// SYSCALL stays disabled, so that it raises #UD in ring 3.
 const EFER: u64 =
     EferFlags::LONG_MODE_ENABLE.bits() | EferFlags::NO_EXECUTE_ENABLE.bits() | EFER_SVME;
+/// With AM, ring 3 can turn on alignment checks through RFLAGS.AC, as it can under Linux.
 const CR0: Cr0Flags = Cr0Flags::PROTECTED_MODE_ENABLE
     .union(Cr0Flags::MONITOR_COPROCESSOR)
     .union(Cr0Flags::EXTENSION_TYPE)
     .union(Cr0Flags::NUMERIC_ERROR)
     .union(Cr0Flags::WRITE_PROTECT)
+    .union(Cr0Flags::ALIGNMENT_MASK)
     .union(Cr0Flags::PAGING);
 
 global_asm!(
     include_str!("start.s"),
     cpuid = const CPUID,
-    offset = const paging::IMAGE_OFFSET as i64,
+    offset = const page_tables::IMAGE_OFFSET as i64,
     efer = const EFER,
     cr0 = const CR0.bits(),
     boot = sym boot,
@@ -68,7 +71,7 @@ extern "C" fn boot(c_bit: u64) -> ! {
     // holds this stack, where the old ones did.
     unsafe {
         traps::fill_table();
-        paging::init(c_bit);
+        page_tables::init(c_bit);
         Cr4::write(cr4());
     }
     let block = Block::create(0);
@@ -92,11 +95,11 @@ impl Cpu {
         let mut state = Vmsa::reset(0, MONITOR_FEATURES).with_data_segments(Segment::new(0, 0, 0));
         state.cs = Segment::new(0x08, 0xA9B, u32::MAX);
         state.efer = EFER | EferFlags::LONG_MODE_ACTIVE.bits();
-        (state.cr0, state.cr3, state.cr4) = (CR0.bits(), paging::monitor_root(), cr4().bits());
+        (state.cr0, state.cr3, state.cr4) = (CR0.bits(), page_tables::monitor_root(), cr4().bits());
         (state.rip, state.rsp) = (join as *const () as u64, block.stack_pointer());
 
-        // No lower level may read it: it holds an enclave's registers whenever the host
-        // interrupts one.
+        // No lower level may read it: it holds the registers of ring 3 whenever the host
+        // interrupts that.
         let runnable = Adjustment {
             vmpl: 1,
             permissions: Permissions::empty(),
@@ -104,8 +107,10 @@ impl Cpu {
         };
         // SAFETY: the page belongs to the new block, and nothing else refers to it.
         let made = unsafe {
-            paging::direct(block.vmsa()).cast::<Vmsa>().write(state);
-            guarded::rmpadjust(block.vmsa(), PageSize::Small, runnable)
+            page_tables::direct(block.vmsa())
+                .cast::<Vmsa>()
+                .write(state);
+            fixup::rmpadjust(Gpa(block.vmsa()), PageSize::Small, runnable)
         };
         made.expect("a validated page can become a VMSA");
         self.ghcb.start_vcpu(apic_id, block.vmsa());

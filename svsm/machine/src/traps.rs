@@ -5,6 +5,7 @@ use core::mem::offset_of;
 
 use snp::doorbell::{HV_VECTOR, VC_VECTOR};
 use snp::ghcb::exit;
+use svsm_api::user::Context;
 use x86_64::instructions::segmentation::{CS, SS, Segment};
 use x86_64::instructions::tables::{lidt, load_tss};
 use x86_64::structures::DescriptorTablePointer;
@@ -13,9 +14,8 @@ use x86_64::structures::idt::{Entry, HandlerFunc};
 use x86_64::structures::tss::TaskStateSegment;
 use x86_64::{PrivilegeLevel, VirtAddr};
 
-use crate::Registers;
 use crate::cpu_block::Block;
-use crate::paging;
+use crate::page_tables;
 
 const USER_SS: SegmentSelector = SegmentSelector::new(2, PrivilegeLevel::Ring3);
 const USER_CS: SegmentSelector = SegmentSelector::new(3, PrivilegeLevel::Ring3);
@@ -23,14 +23,14 @@ const DOUBLE_FAULT: usize = 8;
 /// The vectors for which the processor pushes an error code.
 const ERROR_CODES: u32 = 1 << 8 | 0b1_1111 << 10 | 1 << 17 | 1 << 21 | 1 << 29 | 1 << 30;
 
-/// What the processor and the trap code need while an enclave's tables are in use.
+/// What the processor and the trap code need while ring 3's tables are in use.
 #[repr(C, align(4096))]
 struct EntryPage {
     /// It comes first so that an overflow leaves the page: a host can nest #HV at will.
     stack: [u64; 480],
     monitor_cr3: u64,
     monitor_rsp: u64,
-    registers: *mut Registers,
+    registers: *mut Context,
     task: TaskStateSegment,
     segments: GlobalDescriptorTable,
 }
@@ -51,9 +51,9 @@ global_asm!(
     monitor_cr3 = const offset_of!(EntryPage, monitor_cr3),
     monitor_rsp = const offset_of!(EntryPage, monitor_rsp),
     registers = const offset_of!(EntryPage, registers),
-    rsp = const offset_of!(Registers, gpr) + 4 * 8,
-    rflags = const offset_of!(Registers, rflags),
-    rip = const offset_of!(Registers, rip),
+    rsp = const offset_of!(Context, gpr) + 4 * 8,
+    rflags = const offset_of!(Context, rflags),
+    rip = const offset_of!(Context, rip),
     fatal = sym fatal,
     options(att_syntax),
 );
@@ -99,7 +99,7 @@ pub(crate) unsafe fn install(block: Block) {
     // SAFETY: the page is this vCPU's and is mapped for good. The selectors name the entries
     // that are appended here.
     unsafe {
-        (*page).monitor_cr3 = paging::monitor_root();
+        (*page).monitor_cr3 = page_tables::monitor_root();
         (*page).task = task;
         let mut segments = GlobalDescriptorTable::new();
         let code = segments.append(Descriptor::kernel_code_segment());

@@ -1,4 +1,4 @@
-# The way into ring 3 and out of it. Enclaves' tables map this page, the IDT and each vCPU's
+# The way into ring 3 and out of it. The tables of ring 3 map this page, the IDT and each vCPU's
 # entry page, and nothing else of the monitor.
 .section .trap_code, "ax"
 
@@ -121,10 +121,10 @@ monitor_trap:
     jne fatal
     cmpq ${not_validated}, 8(%rsp)
     jne fatal
-    # Guarded instructions expect R11 to change, and anywhere else this is the end.
-    mov $guarded_start - 16, %r11
+    # An instruction with a fixup expects R11 to change. Anywhere else, this is the end.
+    mov $fixups_start - 16, %r11
 2:  add $16, %r11
-    cmp $guarded_end, %r11
+    cmp $fixups_end, %r11
     jae fatal
     push %rax
     mov 8 + FRAME_RIP(%rsp), %rax

@@ -18,7 +18,7 @@ use snp::vmsa::{Segment, Vmsa};
 use svsm_core::image::{CODE, CPUID, MANIFEST, MEMORY_MAP, MONITOR_FEATURES, Manifest, SECRETS};
 use zerocopy::{FromZeros, IntoBytes};
 
-use crate::ovmf::Firmware;
+use crate::ovmf::Ovmf;
 
 const SNP: u32 = 1;
 
@@ -82,9 +82,9 @@ fn launch_vmsa() -> Box<SevVmsa> {
     vmsa
 }
 
-/// Builds the file from the monitor's ELF file and the firmware, if there is any.
-pub fn build(monitor: &[u8], firmware: Option<Firmware>, vmsa_address: u64) -> Result<Vec<u8>> {
-    let Firmware { bytes, manifest } = firmware.unwrap_or(Firmware {
+/// Builds the file from the monitor's ELF file and OVMF, if there is any.
+pub fn build(monitor: &[u8], ovmf: Option<Ovmf>, vmsa_address: u64) -> Result<Vec<u8>> {
+    let Ovmf { bytes, manifest } = ovmf.unwrap_or(Ovmf {
         bytes: Vec::new(),
         manifest: Manifest::new_zeroed(),
     });
@@ -108,7 +108,7 @@ pub fn build(monitor: &[u8], firmware: Option<Firmware>, vmsa_address: u64) -> R
     ];
     directives.extend(pages(MANIFEST, manifest.as_bytes()));
     directives.extend(pages(CODE.start, &flatten(monitor)?));
-    directives.extend(pages(manifest.firmware.start, &bytes));
+    directives.extend(pages(manifest.ovmf.start, &bytes));
     directives.push(Directive::SnpVpContext {
         gpa: vmsa_address,
         compatibility_mask: SNP,

@@ -16,10 +16,10 @@ use svsm_core::image::VMSA_IN_RAM;
 struct Options {
     /// The code that runs at VMPL0, as an ELF file
     monitor: PathBuf,
-    /// The firmware that it starts at VMPL2
+    /// The OVMF that it starts at VMPL2
     #[arg(long, value_name = "FILE")]
     ovmf: Option<PathBuf>,
-    /// The firmware's version, to record in the image
+    /// OVMF's version, to record in the image
     #[arg(long, value_name = "TEXT", default_value = "unknown")]
     ovmf_version: String,
     /// Put the first VMSA in guest RAM, as newer hosts want it and older ones refuse
@@ -36,15 +36,15 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let firmware = options.ovmf.as_deref().map(|path| {
-        ovmf::Firmware::parse(read(path)?, &options.ovmf_version)
+    let ovmf = options.ovmf.as_deref().map(|path| {
+        ovmf::Ovmf::parse(read(path)?, &options.ovmf_version)
             .with_context(|| format!("{} cannot run under the monitor", path.display()))
     });
     let vmsa = match options.vmsa_in_ram {
         true => VMSA_IN_RAM,
         false => LAUNCH_VMSA_ADDRESS,
     };
-    let igvm = image::build(&read(&options.monitor)?, firmware.transpose()?, vmsa)?;
+    let igvm = image::build(&read(&options.monitor)?, ovmf.transpose()?, vmsa)?;
     fs::write(&options.output, igvm)
         .with_context(|| format!("cannot write {}", options.output.display()))
 }

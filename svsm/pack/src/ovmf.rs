@@ -20,7 +20,7 @@ const IGVM_PARAMETER_AREA: u32 = 0x100;
 const IGVM_MEMORY_MAP: u32 = 0x101;
 
 /// OVMF, and the manifest that describes it.
-pub struct Firmware {
+pub struct Ovmf {
     pub bytes: Vec<u8>,
     pub manifest: Manifest,
 }
@@ -72,7 +72,7 @@ fn only(sections: &[(Span, u32)], kind: u32) -> Option<Span> {
         .map(|section| section.0)
 }
 
-impl Firmware {
+impl Ovmf {
     /// Reads a whole `OVMF.fd`.
     pub fn parse(bytes: Vec<u8>, version: &str) -> Result<Self> {
         let size = bytes.len() as u64;
@@ -89,7 +89,7 @@ impl Firmware {
         );
 
         let mut manifest = Manifest {
-            firmware: Span {
+            ovmf: Span {
                 start: (1 << 32) - size,
                 size,
             },
@@ -149,7 +149,7 @@ mod tests {
     ];
     const IGVM: &[[u32; 3]] = &[[0x80_2000, 0x1000, 0x100], [0x40, 192, 0x101]];
 
-    fn firmware(tables: &[(Uuid, &[[u32; 3]])]) -> Vec<u8> {
+    fn build_with(tables: &[(Uuid, &[[u32; 3]])]) -> Vec<u8> {
         let mut image = vec![0; 0x2000];
         let entry = |data: &[u8], guid: Uuid| {
             [
@@ -175,18 +175,18 @@ mod tests {
     }
 
     fn refusal(image: Vec<u8>) -> String {
-        Firmware::parse(image, "1").err().unwrap().to_string()
+        Ovmf::parse(image, "1").err().unwrap().to_string()
     }
 
     #[test]
     fn the_manifest_holds_what_the_tables_say() {
-        let manifest = Firmware::parse(
-            firmware(&[(SEV_METADATA, SEV), (IGVM_METADATA, IGVM)]),
+        let manifest = Ovmf::parse(
+            build_with(&[(SEV_METADATA, SEV), (IGVM_METADATA, IGVM)]),
             "1.2",
         )
         .unwrap()
         .manifest;
-        assert_eq!(manifest.firmware.range(), 0xFFFF_E000..1 << 32);
+        assert_eq!(manifest.ovmf.range(), 0xFFFF_E000..1 << 32);
         assert_eq!(
             (manifest.secrets, manifest.cpuid, manifest.calling_area),
             (0x80_D000, 0x80_E000, 0x80_F000)
@@ -207,10 +207,10 @@ mod tests {
     }
 
     #[test]
-    fn firmware_that_cannot_work_is_refused_by_name() {
+    fn an_ovmf_that_cannot_work_is_refused_by_name() {
         assert!(refusal(Vec::new()).contains("not an OVMF"));
         assert!(refusal(vec![0xFF; 0x1000]).contains("not an OVMF"));
-        assert!(refusal(firmware(&[(SEV_METADATA, &SEV[..3])])).contains("no SVSM support"));
-        assert!(refusal(firmware(&[(SEV_METADATA, SEV)])).contains("IGVM memory map"));
+        assert!(refusal(build_with(&[(SEV_METADATA, &SEV[..3])])).contains("no SVSM support"));
+        assert!(refusal(build_with(&[(SEV_METADATA, SEV)])).contains("IGVM memory map"));
     }
 }

@@ -1,22 +1,19 @@
-//! The engine's primitives, compiled for AES-NI, PCLMULQDQ, AVX and SHA-NI.
+//! `svsm_api::crypto`, compiled for AES-NI, PCLMULQDQ, AVX and SHA-NI.
 //!
-//! The monitor's target has no vector registers, so that no other code can touch an enclave's.
+//! The monitor's target has no vector registers, so that no other code can touch ring 3's.
 //! This crate is built for a target that has them, and linked in as one object that exports only
 //! these functions. `svsm/src/simd.rs` calls them, and wipes the registers afterwards.
 
 #![no_std]
 
-#[path = "../../../sgx-protocol/engine/src/primitives.rs"]
-mod primitives;
-
-use primitives::Gcm;
+use svsm_api::crypto::{self, Gcm};
 
 /// # Safety
 /// `blocks` must lead to `count` blocks.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn simd_sha256(state: &mut [u32; 8], blocks: *const [u8; 64], count: usize) {
     // SAFETY: passed on to the caller.
-    primitives::sha256(state, unsafe { core::slice::from_raw_parts(blocks, count) });
+    crypto::sha256(state, unsafe { core::slice::from_raw_parts(blocks, count) });
 }
 
 #[unsafe(no_mangle)]

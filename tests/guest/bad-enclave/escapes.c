@@ -2,7 +2,7 @@
 /* An enclave that is hostile itself, while an innocent one works beside it. */
 #include "victim.h"
 
-/* From svsm/machine/src/paging.rs. */
+/* From svsm/machine/src/page_tables.rs. */
 #define DIRECT_OFFSET	0xffff800000000000UL
 #define IMAGE_OFFSET	0xffffffff80000000UL
 #define CPU_SLOTS	0xffffffffc0000000UL
@@ -235,4 +235,15 @@ CASE(a_corrupted_ssa_frame_harms_only_its_thread)
 	expect_exception(&entry, VECTOR_GP);
 	abandon(&entry);
 	end();
+}
+
+/* The emulated processor has PKRU, but ring 3 of the monitor could not use it. */
+CASE(an_enclave_cannot_claim_protection_keys)
+{
+	struct secs secs = {
+		.size = 2 * PAGE, .ssa_frame_size = 1, .attributes = ATTRIBUTE_MODE64BIT, .xfrm = 0x207,
+	};
+	struct nestedsgx_ecreate create = { .secs = frame_with(&secs, sizeof(secs)).address };
+
+	EQUAL(SGX(ECREATE, &create), INVALID(SECS_XFRM));
 }

@@ -4,13 +4,10 @@
 
 /*
  * Puts the word at RSI in every register that can hold it or part of it, and
- * jumps to RDX. PKRU comes from the XSAVE area at R8, if XFRM has it.
+ * jumps to RDX.
  */
 routine do_fill
 	mov	%rdx, %rsp
-	mov	$0x200, %eax
-	xor	%edx, %edx
-	xrstor64 (%r8)
 	.rept	8
 	fildq	(%rsi)
 	.endr
@@ -35,7 +32,7 @@ routine do_fill
 
 /*
  * Has the monitor compute a report and a key, and touches no vector register.
- * The operands are in the page after next, which is SCRATCH, clear of its XSAVE area.
+ * The operands are in the page after next, which is SCRATCH.
  */
 routine do_cryptography
 	lea	do_exit(%rip), %rbx

@@ -1,28 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* What an enclave leaves behind, in registers and in the EPC. */
-#include <cpuid.h>
+/* What an enclave leaves behind, in registers, in branch predictors and in the EPC. */
 #include <string.h>
 
+#include "counters.h"
 #include "server.h"
 #include "victim.h"
 
-#define XFRM_WITH_PKRU	0x207
-#define PKRU_COMPONENT	9
-/* It leaves key 0 open, so that it does no harm where it leaks. */
-#define SECRET_PKRU	0x5ec2e750U
 /* Eight x87 registers, and sixteen of four words. */
 #define ALL_COPIES	(8 + 16 * 4)
 
 extern routine do_fill, do_cryptography, do_trap, do_spin, do_look, do_fill_page, do_scan_page;
-
-static size_t pkru_word(void)
-{
-	unsigned int size, offset, ecx, edx;
-
-	__cpuid_count(0xd, PKRU_COMPONENT, size, offset, ecx, edx);
-	EQUAL(size, 8);
-	return offset / 8;
-}
 
 /* How many copies of the secret an XSAVE area holds. An x87 register has it shifted. */
 static int copies_in(const volatile uint64_t *area)
@@ -34,24 +21,11 @@ static int copies_in(const volatile uint64_t *area)
 	return count;
 }
 
-static struct victim start_with(uint64_t xfrm)
-{
-	struct victim victim = { .xfrm = xfrm };
-
-	victim_create(&victim);
-	EQUAL(victim_init(&victim, 0), OK);
-	victim_open(&victim);
-	return victim;
-}
-
 /* An entry that fills the registers and goes on to @then. */
 static struct nestedsgx_enter filling(const struct victim *victim, routine then)
 {
 	struct nestedsgx_enter entry = entry_of(victim, TCS, do_fill, AT(VAULT), address_of(then));
 
-	ask(victim, do_store, AT(SCRATCH) + 8 * HEADER_WORD, 1 << PKRU_COMPONENT);
-	ask(victim, do_store, AT(SCRATCH) + 8 * pkru_word(), SECRET_PKRU);
-	entry.registers.r8 = AT(SCRATCH);
 	entry.registers.rsp = 0x1000;
 	entry.registers.rbp = 0x2000;
 	entry.registers.rcx = 0x3000;
@@ -60,11 +34,10 @@ static struct nestedsgx_enter filling(const struct victim *victim, routine then)
 	return entry;
 }
 
-static void expect_no_vectors(struct frame area)
+static void expect_initial_xstate(struct frame area)
 {
 	EQUAL(copies_in(area.words), 0);
 	EQUAL((uint32_t)area.words[MXCSR_WORD], INITIAL_MXCSR);
-	COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
 }
 
 /* The caller's registers are in the mailbox. Whatever the exit, the server's own get nothing. */
@@ -75,9 +48,8 @@ static void post_and_save(struct nestedsgx_enter *entry, struct frame area)
 
 	server_enter(server, entry);
 	server_settle(server);
-	expect_no_vectors(server->registers);
+	expect_initial_xstate(server->registers);
 	memcpy((void *)area.words, (void *)(mailbox + VECTORS_WORD), PAGE - 8 * VECTORS_WORD);
-	COMPARE(area.words[pkru_word()], !=, SECRET_PKRU);
 	if (entry->outcome.exit != NESTEDSGX_EXIT_EEXIT)
 		EQUAL(copies_in(mailbox), 0);
 }
@@ -108,7 +80,7 @@ static void expect_nothing(const struct nestedsgx_enter *entry, struct frame are
 	};
 
 	CHECK(memcmp(&entry->registers, &synthetic, sizeof(synthetic)) == 0);
-	expect_no_vectors(area);
+	expect_initial_xstate(area);
 	EQUAL(data_selectors(), 0);
 }
 
@@ -122,7 +94,7 @@ static bool was_filled(const struct victim *victim)
 
 CASE(an_aex_shows_the_guest_no_register)
 {
-	struct victim victim = start_with(XFRM_WITH_PKRU);
+	struct victim victim = victim_start(0);
 	struct nestedsgx_enter entry = filling(&victim, do_exit);
 	struct frame area = new_frame();
 
@@ -139,10 +111,9 @@ CASE(an_aex_shows_the_guest_no_register)
 		expect_nothing(&entry, area);
 	} while (entry.outcome.exit == NESTEDSGX_EXIT_INTERRUPT);
 	CHECK(was_filled(&victim));
-	EQUAL(ask(&victim, do_load, AT(SSA) + 8 * pkru_word(), 0), SECRET_PKRU);
 	victim_finish(&victim);
 
-	victim = start_with(XFRM_WITH_PKRU);
+	victim = victim_start(0);
 	entry = filling(&victim, do_spin);
 	do {
 		enter_and_save(&entry, area);
@@ -155,7 +126,7 @@ CASE(an_aex_shows_the_guest_no_register)
 /* A tick between the two would reload the registers, so the spy looks several times. */
 CASE(an_aex_shows_the_next_enclave_no_register)
 {
-	struct victim victim = start_with(XFRM_WITH_PKRU), spy = start_with(XFRM_WITH_PKRU);
+	struct victim victim = victim_start(0), spy = victim_start(0);
 	struct nestedsgx_enter entry = filling(&victim, do_trap);
 	struct frame area = new_frame();
 
@@ -165,7 +136,7 @@ CASE(an_aex_shows_the_next_enclave_no_register)
 
 		expect_exception(&entry, VECTOR_UD);
 		EQUAL(enter(&look), NESTEDSGX_EXIT_EEXIT);
-		expect_no_vectors(area);
+		expect_initial_xstate(area);
 		EQUAL(look.registers.rdx, 0);
 		EQUAL(look.registers.r8, VICTIM_BASE);
 		EQUAL(look.registers.r9, VICTIM_BASE);
@@ -178,7 +149,7 @@ CASE(an_aex_shows_the_next_enclave_no_register)
 
 CASE(the_monitors_cryptography_leaves_an_enclaves_registers_as_they_were)
 {
-	struct victim victim = start_with(XFRM_WITH_PKRU);
+	struct victim victim = victim_start(0);
 	const char *const routines[] = { do_exit, do_cryptography };
 	const struct frame areas[] = { new_frame(), new_frame() };
 	struct nestedsgx_enter entry;
@@ -194,6 +165,28 @@ CASE(the_monitors_cryptography_leaves_an_enclaves_registers_as_they_were)
 	EQUAL(copies_in(areas[1].words), ALL_COPIES);
 	CHECK(memcmp((void *)areas[0].words, (void *)areas[1].words, PAGE) == 0);
 	victim_finish(&victim);
+}
+
+CASE(no_branch_history_of_the_guest_or_of_another_enclave_reaches_an_enclave)
+{
+	enum { ROUNDS = 20 };
+	struct victim first = victim_start(0), second = victim_start(0);
+	/* A server can go from one entry to the next with no turn of the guest between them. */
+	const struct victim *next = exitless() ? &second : &first;
+	struct nestedsgx_monitor_status before = monitor(), after;
+	uint64_t issued = barriers();
+
+	for (int i = 0; i < ROUNDS; i++) {
+		ask(&first, do_load, AT(VAULT), 0);
+		ask(next, do_load, AT(VAULT), 0);
+	}
+	issued = barriers() - issued;
+	after = monitor();
+	COMPARE(issued, >=, 2 * ROUNDS);
+	if (!exitless())
+		EQUAL(issued, after.eenters + after.eresumes - before.eenters - before.eresumes);
+	victim_finish(&first);
+	victim_finish(&second);
 }
 
 CASE(a_freed_page_of_the_epc_is_wiped)

@@ -84,10 +84,27 @@ static void refused_by_the_engine(const struct victim *victim, uint64_t address)
 	GIVES(address, SGX(ELDU, &paging), NOT_GUEST);
 }
 
+/* The attestation protocol takes it for neither its request, its nonce nor its answers. */
+static void refused_by_attestation(uint64_t address)
+{
+	enum { REPORT, NONCE = 2, MANIFEST = 4 };
+	const uint64_t attest_services = 1UL << 32, good = list_of("", 1).address;
+
+	GIVES(address, svsm(attest_services, address, 0, 0), SVSM_INVALID_ADDRESS);
+	for (int field = REPORT; field <= MANIFEST; field += 2) {
+		uint64_t request[8] = { good, PAGE, good, 64, good, PAGE };
+
+		request[field] = address;
+		GIVES(address, svsm(attest_services, list_of(request, sizeof(request)).address, 0, 0),
+		      SVSM_INVALID_ADDRESS);
+	}
+}
+
 /* Nor does the core protocol use it, or give it any role that needs the guest's memory. */
 static void refused_as_guest_memory(const struct victim *victim, uint64_t address)
 {
 	refused_by_the_engine(victim, address);
+	refused_by_attestation(address);
 	GIVES(address, svsm(PVALIDATE, address, 0, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, svsm(REMAP_CA, address, 0, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, create_vcpu(new_vmsa().address, address), SVSM_INVALID_ADDRESS);

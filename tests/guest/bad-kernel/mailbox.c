@@ -108,6 +108,7 @@ CASE(a_mailbox_that_becomes_a_vmsa_in_mid_call_takes_no_answer)
 		lose_the_answer(by_eexit);
 
 		EQUAL(svsm(DELETE_VCPU, mailbox.address, 0, 0), 0);
+		vmsa.words[VMSA_EFER / 8] = 0;
 		CHECK(memcmp((void *)mailbox.words, (void *)vmsa.words, PAGE) == 0);
 	}
 }

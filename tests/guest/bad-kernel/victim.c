@@ -20,7 +20,7 @@ static struct secs secs_of(const struct victim *victim)
 		.base = VICTIM_BASE,
 		.ssa_frame_size = 1,
 		.attributes = ATTRIBUTE_MODE64BIT | victim->attributes,
-		.xfrm = victim->xfrm ?: XFRM_AVX,
+		.xfrm = XFRM_AVX,
 	};
 }
 

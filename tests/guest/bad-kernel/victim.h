@@ -33,7 +33,7 @@ uint64_t address_of(routine code);
 
 struct victim {
 	/* Set these, or leave them zero, before victim_create(). */
-	uint64_t attributes, xfrm;
+	uint64_t attributes;
 	struct frame scratch_source;
 
 	uint64_t handle, space;

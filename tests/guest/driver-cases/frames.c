@@ -133,13 +133,6 @@ static void run_with_xfrm(uint64_t xfrm)
 		run_to_exception(enclave, &request, VECTOR_UD);
 }
 
-static void run_with_and_without_pkru(uint64_t xfrm)
-{
-	run_with_xfrm(xfrm);
-	if (xcr0() & XFRM_PKRU)
-		run_with_xfrm(xfrm | XFRM_PKRU);
-}
-
 CASE(each_valid_xfrm_within_xcr0_runs)
 {
 	const uint64_t enabled = xcr0();
@@ -148,8 +141,10 @@ CASE(each_valid_xfrm_within_xcr0_runs)
 	__cpuid_count(0x12, 1, eax, ebx, advertised, edx);
 	EQUAL(advertised, XFRM_SSE | XFRM_AVX);
 	EQUAL(enabled & advertised, advertised);
-	run_with_and_without_pkru(XFRM_SSE);
-	run_with_and_without_pkru(XFRM_SSE | XFRM_AVX);
+	/* ECREATE would refuse it, and some loaders copy XCR0 into XFRM. */
+	EQUAL(enabled & XFRM_PKRU, 0);
+	run_with_xfrm(XFRM_SSE);
+	run_with_xfrm(XFRM_SSE | XFRM_AVX);
 	EQUAL(xcr0(), enabled);
 }
 
@@ -157,7 +152,7 @@ CASE(an_xfrm_with_avx_512_runs)
 {
 	if (~xcr0() & XFRM_AVX512)
 		skip("a processor with AVX-512");
-	run_with_and_without_pkru(XFRM_SSE | XFRM_AVX | XFRM_AVX512);
+	run_with_xfrm(XFRM_SSE | XFRM_AVX | XFRM_AVX512);
 }
 
 static void expect_own_bases(uint64_t gs_base)

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use snp::rmp::Permissions;
 use snp::vmsa::{Segment, Vmsa};
 use svsm_machine::Cpu;
-use svsm_machine::paging::{self, PRESENT, Table};
+use svsm_machine::page_tables::{self, IMAGE_OFFSET, PRESENT, Table};
 use x86_64::registers::control::Cr3;
 use x86_64::registers::rflags::RFlags;
 use x86_64::structures::paging::PageTableFlags as Flags;
@@ -72,10 +72,10 @@ fn enable_apic() {
     const SPURIOUS: u64 = 0xF0;
     let writable = PRESENT | Flags::WRITABLE;
     POINTERS.create(&(DEVICES | (writable | Flags::HUGE_PAGE).bits()));
-    let root = paging::address_of(Cr3::read().0.start_address().as_u64());
-    // SAFETY: CR3 names a table, which maps nothing at the window.
-    let root = unsafe { &*paging::direct(root).cast::<Table>() };
-    (root.entry(WINDOW, 3)).store(paging::private(POINTERS.address(), writable), SeqCst);
+    let root = page_tables::address_of(Cr3::read().0.start_address().as_u64());
+    // SAFETY: CR3 names a table, which is in the image and maps nothing at the window.
+    let root = unsafe { &*((IMAGE_OFFSET + root) as *const Table) };
+    (root.entry(WINDOW, 3)).store(page_tables::private(POINTERS.address(), writable), SeqCst);
     write_apic(SPURIOUS, 0x1FF);
 }
 

@@ -77,7 +77,7 @@ pub fn probe(cpu: &mut Cpu) {
     READ_ONLY.create(&0xDA7Au32);
     let mut own = xmm0(0x0A);
     own.ymm_high[15] = [0x0B, 0];
-    cpu.vectors.load(7, &own);
+    cpu.xstate.load(7, &own);
 
     for (vmpl, name, xcr0) in [(1, "VMPL1", 3), (2, "VMPL2", 7), (3, "VMPL3", 3)] {
         CODE.rmpadjust(vmpl, Permissions::READ | Permissions::EXECUTE, false)
@@ -94,7 +94,7 @@ pub fn probe(cpu: &mut Cpu) {
         saw!(cpu, name, (found, left));
     }
     let mut after = VectorState::INITIAL;
-    cpu.vectors.store(&mut after);
+    cpu.xstate.store(&mut after);
     saw!(cpu, "VMPL0", (after.xmm[0][0], after.ymm_high[15][0]));
 }
 

@@ -18,6 +18,7 @@ mod guest_timer;
 mod interrupts;
 mod levels;
 mod parameters;
+mod protection;
 mod rmp;
 mod scenarios;
 mod scratch;
@@ -40,6 +41,7 @@ fn main(mut cpu: Cpu) -> ! {
     parameters::probe(&mut cpu);
     counters::probe(&mut cpu);
     rmp::probe(&mut cpu);
+    protection::probe(&mut cpu);
     levels::probe(&mut cpu);
     delivery::probe(&mut cpu);
     interrupts::probe(&mut cpu);

@@ -12,7 +12,8 @@ use snp::ghcb::{ApOperation, ApRequest};
 use snp::rmp::Permissions;
 use snp::vmsa::{EFER_SVME, SevFeatures, Vmsa};
 use spin::Once;
-use svsm_machine::{Cpu, Interrupt, fw_cfg, guarded, host};
+use svsm_api::address::Gpa;
+use svsm_machine::{Cpu, Interrupt, fixup, fw_cfg, host};
 
 use crate::spinner::Spinner;
 use crate::{counters, guest_timer};
@@ -132,11 +133,11 @@ static HALTING: Once<u64> = Once::new();
 fn preempt_vmpl1(cpu: &mut Cpu) {
     let target = second_apic_id(cpu);
     VMPL1.await_progress();
-    cpu.nudge(target);
+    cpu.send_ipi(target);
     // The HLT is the other vCPU's next exit. An IPI that came before it would not end it.
     let before = *HALTING.wait();
     while counters::host_exits() == before {}
-    cpu.nudge(target);
+    cpu.send_ipi(target);
 }
 
 /// Which of VMPL1 and VMPL3 run during `action`. Each would yield at once.
@@ -173,7 +174,7 @@ fn clear_svme() {
     let efer = vmsa.read::<Vmsa>().unwrap().efer & !EFER_SVME;
     let address = vmsa.address() + offset_of!(Vmsa, efer) as u64;
     // SAFETY: the page is not the image's own memory.
-    unsafe { guarded::write(address, &efer.to_le_bytes()) }.unwrap();
+    unsafe { fixup::write(Gpa(address), &efer.to_le_bytes()) }.unwrap();
 }
 
 /// Run under `late-destroy`, so that only the write can stop VMPL1.
@@ -195,7 +196,7 @@ fn destroy_and_take_back(cpu: &mut Cpu) {
     let is_final = state.rbx.wrapping_sub(VMPL1.count().into()) <= 1;
     saw!(cpu, "the VMSA held the last state", is_final);
     saw!(cpu, "SVME", state.efer & EFER_SVME != 0);
-    cpu.nudge(request.apic_id);
+    cpu.send_ipi(request.apic_id);
 }
 
 fn disable_a_running_vmsa(_: &mut Cpu) {

@@ -2,7 +2,8 @@
 
 use snp::PAGE_SIZE;
 use snp::rmp::{Adjustment, PageSize, Permissions};
-use svsm_machine::guarded;
+use svsm_api::address::Gpa;
+use svsm_machine::fixup;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A page of it, by number.
@@ -17,7 +18,7 @@ impl Page {
 
     pub fn pvalidate(self, size: PageSize, validate: bool) -> Result<bool, impl core::fmt::Debug> {
         // SAFETY: see above.
-        unsafe { guarded::pvalidate(self.address(), size, validate) }
+        unsafe { fixup::pvalidate(Gpa(self.address()), size, validate) }
     }
 
     pub fn rmpadjust(
@@ -28,8 +29,8 @@ impl Page {
     ) -> Result<(), impl core::fmt::Debug> {
         // SAFETY: see above.
         unsafe {
-            guarded::rmpadjust(
-                self.address(),
+            fixup::rmpadjust(
+                Gpa(self.address()),
                 PageSize::Small,
                 Adjustment {
                     vmpl,
@@ -44,14 +45,14 @@ impl Page {
     pub fn read<T: FromBytes + IntoBytes>(self) -> Option<T> {
         let mut value = T::new_zeroed();
         // SAFETY: see above.
-        unsafe { guarded::read(self.address(), value.as_mut_bytes()) }
+        unsafe { fixup::read(Gpa(self.address()), value.as_mut_bytes()) }
             .ok()
             .map(|()| value)
     }
 
     pub fn write<T: IntoBytes + Immutable + ?Sized>(self, value: &T) {
         // SAFETY: see above.
-        unsafe { guarded::write(self.address(), value.as_bytes()) }.unwrap();
+        unsafe { fixup::write(Gpa(self.address()), value.as_bytes()) }.unwrap();
     }
 
     /// Validates the page and fills it with `value`, then zeros.

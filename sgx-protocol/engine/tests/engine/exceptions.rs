@@ -57,6 +57,35 @@ cases!(breakpoint {
     int_3_is_a_fault: &[0xcd, 0x03];
 });
 
+/// The driver takes the page between the #BP and the engine's look at the code.
+fn breakpoint_on_an_unmapped_page(code: &[u8]) {
+    let mut app = Image::new().patch(AT, code).launch();
+    let after = AT + code.len() as u64;
+    app.unmap(CODE);
+    let mut answer = app.run(move |context, _| {
+        context.rip = after;
+        event(3, 0, 0)
+    });
+    for _ in 0..2 {
+        assert_eq!(answer.outcome, outcome(Exit::EXCEPTION, pf(0x14, CODE)));
+        assert_eq!(app.read::<u64>(SSA0, ssa::RIP), after);
+        answer = app.enter(answer);
+    }
+
+    // The script is empty, so the enclave runs no instruction before it hears of the breakpoint.
+    app.remap(CODE, R | X);
+    answer = app.enter(answer);
+    assert_eq!(answer.outcome, outcome(Exit::EXCEPTION, UD));
+    assert_eq!(app.read::<u64>(SSA0, ssa::RIP), AT);
+    app.then(eexit);
+    assert_eq!(app.enter(answer).outcome.exit, Exit::EEXIT);
+}
+
+cases!(breakpoint_on_an_unmapped_page {
+    int3_that_cannot_be_read_is_reported_later: &[0xcc];
+    int_3_that_cannot_be_read_is_reported_later: &[0xcd, 0x03];
+});
+
 #[test]
 fn popf_cannot_start_single_stepping() {
     let mut app = App::new();

@@ -3,6 +3,8 @@ use std::mem::offset_of;
 use snp::rmp::{Failure, PageSize};
 use snp::svsm::{Error, PvalidateEntry, PvalidateHeader, call};
 use snp::vmsa::{EFER_SVME, Vmsa};
+use svsm_api::address::Gpa;
+use svsm_api::services::GuestMemory;
 use svsm_core::frames::Role;
 use zerocopy::IntoBytes;
 
@@ -22,19 +24,17 @@ fn entry(address: u64, size: PageSize) -> u64 {
 }
 
 fn write_list(vm: &Vm, count: u16, entries: &[u64]) {
-    vm.guest
-        .memory
-        .write(
-            LIST,
-            PvalidateHeader {
-                count,
-                next: 0,
-                reserved: 0,
-            }
-            .as_bytes(),
-        )
-        .unwrap();
-    vm.guest.memory.write(LIST + 8, entries.as_bytes()).unwrap();
+    vm.write(
+        LIST,
+        PvalidateHeader {
+            count,
+            next: 0,
+            reserved: 0,
+        }
+        .as_bytes(),
+    )
+    .unwrap();
+    vm.write(LIST + 8, entries.as_bytes()).unwrap();
 }
 
 /// The call's result, and how many entries are done.
@@ -43,8 +43,8 @@ fn pvalidate(vm: &Vm) -> (Error, u16) {
     (
         result,
         vm.guest
-            .memory
-            .read_value::<PvalidateHeader>(LIST)
+            .memory()
+            .read_value::<PvalidateHeader>(Gpa(LIST))
             .unwrap()
             .next,
     )
@@ -71,10 +71,11 @@ fn a_call_needs_both_a_vmgexit_and_the_pending_byte_and_is_taken_once() {
 fn a_caller_can_neither_run_nor_be_deleted_during_its_call() {
     let vm = Vm::new();
     vm.post_call();
-    let call = vm.guest.take_call(0).unwrap();
+    let caller = vm.guest.take_call(0).unwrap();
     assert_eq!(vm.vmsa().efer, 0);
-    assert_eq!(vm.guest.delete_vcpu(VMSA), Err(Failure::IN_USE.into()));
-    call.finish(Err(Error::INVALID_REQUEST));
+    assert_eq!(vm.guest.delete_vcpu(Gpa(VMSA)), Err(Failure::IN_USE.into()));
+    let (_, call) = caller.call();
+    caller.finish(&call, Err(Error::INVALID_REQUEST));
     assert_eq!((vm.vmsa().efer, vm.vmsa().rax), (EFER_SVME, 0x8000_0006));
 }
 
@@ -90,7 +91,16 @@ fn queries_are_answered_and_other_calls_refused() {
     assert_eq!(vm.call(call::QUERY_PROTOCOL, 1 << 32 | 1), (SUCCESS, 0));
     assert_eq!(vm.call(call::CONFIGURE_VTOM, 1), (SUCCESS, 0));
     assert_eq!(vm.call(call::CONFIGURE_VTOM, 2).0, Error::INVALID_REQUEST);
-    assert_eq!(vm.call(4, 0).0, Error::UNSUPPORTED_CALL);
+    assert_eq!(vm.call(4u32, 0).0, Error::UNSUPPORTED_CALL);
+}
+
+#[test]
+fn a_listed_protocol_gets_its_calls_and_their_registers_come_back_whatever_the_result() {
+    let vm = Vm::new();
+    assert_eq!(vm.call(0x77_u64 << 32 | 5, 0x1234), (Error(5), 0));
+    assert_eq!(vm.vmsa().r9, 0x1234);
+    let unlisted = vm.call(0x78_u64 << 32 | 5, 0x1234);
+    assert_eq!(unlisted, (Error::UNSUPPORTED_PROTOCOL, 0x1234));
 }
 
 #[test]

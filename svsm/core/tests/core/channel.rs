@@ -221,7 +221,7 @@ fn the_root_is_bound_to_the_measurement_or_else_to_the_owners_family() {
     assert_eq!(signed.root_request(OLDER), Some(request(0x35)));
     assert_eq!(signed.root_request([1; 16]), None);
     assert_eq!(
-        signed.cpu_svn(),
+        signed.security_version(),
         [4, 0, 0, 0, 0, 0, 24, 219, 5, 3, 0, 0, 0, 0, 0, 0]
     );
 }

@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 use std::mem::offset_of;
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 
@@ -7,15 +8,20 @@ use snp::ghcb::exit;
 use snp::rmp::{Adjustment, Failure, PageSize, Permissions};
 use snp::svsm::{Error, PvalidateEntry};
 use snp::vmsa::{EFER_SVME, Vmsa};
-use svsm_core::frames::{Frames, Role};
-use svsm_core::memory::GuestMemory;
-use svsm_core::vcpus::{Guest, Register};
-use svsm_core::{GUEST_FEATURES, GUEST_VMPL, Gone, Hardware, RmpError};
+use svsm_api::address::Gpa;
+use svsm_api::protocol::{Call, Protocol};
+use svsm_api::services::{GuestMemory, NotGuestMemory};
+use svsm_core::Level;
+use svsm_core::frames::{FramesBuilder, Role};
+use svsm_core::hardware::{Gone, Hardware, RmpError};
+use svsm_core::memory::Memory;
+use svsm_core::protocol::Dispatcher;
+use svsm_core::vcpus::Guest;
 use zerocopy::{FromBytes, IntoBytes};
 
 pub const RAM_END: u64 = 0x400_0000;
 pub const MONITOR: u64 = 0x20_0000;
-pub const EPC: u64 = 0x40_0000;
+pub const POOL: u64 = 0x40_0000;
 pub const FREE: u64 = 0x60_0000;
 pub const VMSA: u64 = 0x1000;
 pub const CALLING_AREA: u64 = 0x2000;
@@ -103,14 +109,19 @@ impl Model {
     }
 }
 
-impl Hardware for &'static Model {
-    fn pvalidate(&self, address: u64, size: PageSize, validate: bool) -> Result<bool, RmpError> {
+impl Hardware for &Model {
+    fn pvalidate(
+        &self,
+        Gpa(address): Gpa,
+        size: PageSize,
+        validate: bool,
+    ) -> Result<bool, RmpError> {
         self.each(address, size, |page| {
             Ok(std::mem::replace(&mut page.validated, validate) != validate)
         })
     }
 
-    fn rmpadjust(&self, address: u64, size: PageSize, to: Adjustment) -> Result<(), RmpError> {
+    fn rmpadjust(&self, Gpa(address): Gpa, size: PageSize, to: Adjustment) -> Result<(), RmpError> {
         self.each(address, size, |page| {
             if !page.validated {
                 return Err(RmpError::Gone);
@@ -141,11 +152,11 @@ impl Hardware for &'static Model {
             .for_each(|page| page.stale_writer = false);
     }
 
-    fn read(&self, address: u64, into: &mut [u8]) -> Result<(), Gone> {
+    fn read(&self, Gpa(address): Gpa, into: &mut [u8]) -> Result<(), Gone> {
         self.bytes(address, into.len(), |bytes| into.copy_from_slice(bytes))
     }
 
-    fn write(&self, address: u64, from: &[u8]) -> Result<(), Gone> {
+    fn write(&self, Gpa(address): Gpa, from: &[u8]) -> Result<(), Gone> {
         self.bytes(address, from.len(), |bytes| bytes.copy_from_slice(from))?;
         // A write waits for a running VMSA to exit. The host runs it again at once, if it can.
         self.with(address, |page| {
@@ -154,56 +165,87 @@ impl Hardware for &'static Model {
         Ok(())
     }
 
-    fn zero(&self, address: u64, size: PageSize) -> Result<(), Gone> {
+    fn zero(&self, Gpa(address): Gpa, size: PageSize) -> Result<(), Gone> {
         (address..address + size.bytes())
             .step_by(4096)
-            .try_for_each(|page| self.write(page, &[0; 4096]))
+            .try_for_each(|page| self.write(Gpa(page), &[0; 4096]))
     }
 }
 
-/// The RMP and the frame record.
-#[derive(Clone, Copy)]
-pub struct Memory(&'static Model, Frames<'static>);
+/// The RMP, and room for the frame record.
+pub struct Machine(Model, Vec<AtomicU32>);
 
-impl Memory {
-    pub fn leak() -> Self {
-        let records = Vec::from_iter((0..RAM_END / 4096).map(|_| AtomicU32::new(0)));
-        Self(Box::leak(Box::default()), Frames::new(records.leak()))
+impl Default for Machine {
+    fn default() -> Self {
+        let records = (0..RAM_END / 4096).map(|_| AtomicU32::new(0));
+        Self(Model::default(), records.collect())
+    }
+}
+
+/// A further protocol, with versions 2 and 3. It answers with its call's number, and moves RCX to R9.
+pub struct Echo;
+
+impl Protocol<()> for Echo {
+    fn number(&self) -> u32 {
+        0x77
+    }
+
+    fn versions(&self) -> RangeInclusive<u32> {
+        2..=3
+    }
+
+    fn call(&self, (): &mut (), call: &mut Call) -> Result<(), Error> {
+        call.r9 = std::mem::take(&mut call.rcx);
+        Err(Error(call.number))
     }
 }
 
 /// A guest whose first vCPU runs.
-pub struct Vm {
-    pub model: &'static Model,
-    pub guest: Guest<'static, &'static Model>,
+pub struct Vm<'a> {
+    pub model: &'a Model,
+    pub guest: Guest<'a, &'a Model>,
 }
 
-impl Vm {
+impl<'a> Vm<'a> {
     pub fn new() -> Self {
-        Self::on(Memory::leak())
+        Self::on(Box::leak(Box::default()))
     }
 
-    /// Starts afresh in memory that an earlier guest may have used.
-    pub fn on(Memory(model, frames): Memory) -> Self {
+    /// Starts afresh on a machine that an earlier guest may have used.
+    pub fn on(Machine(model, records): &'a mut Machine) -> Self {
         model.pages.lock().unwrap().clear();
-        frames.assign(0..RAM_END, Role::Unvalidated);
-        frames.assign(MONITOR..EPC, Role::Monitor);
-        frames.assign(EPC..FREE, Role::Epc);
+        let frames = FramesBuilder::new(records)
+            .assign(0..RAM_END, Role::Unvalidated)
+            .assign(MONITOR..POOL, Role::Monitor)
+            .assign(POOL..FREE, Role::Pool)
+            .finish();
         let vm = Self {
             model,
-            guest: Guest::new(GuestMemory::new(model, frames), &APIC_IDS),
+            guest: Guest::new(Memory::new(model, frames), &APIC_IDS),
         };
         vm.prepare_vcpu(VMSA, CALLING_AREA, |_| {});
-        vm.guest.create_vcpu(0, VMSA, CALLING_AREA).unwrap();
+        vm.create_vcpu(0, VMSA, CALLING_AREA).unwrap();
         vm
     }
 
     pub fn role(&self, address: u64) -> Role {
-        self.guest.memory.frames.role(address)
+        self.guest.memory().frames().role(Gpa(address))
+    }
+
+    pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), NotGuestMemory> {
+        self.guest.memory().read_guest(Gpa(address), into)
+    }
+
+    pub fn write(&self, address: u64, from: &[u8]) -> Result<(), NotGuestMemory> {
+        self.guest.memory().write_guest(Gpa(address), from)
+    }
+
+    pub fn create_vcpu(&self, apic_id: u32, vmsa: u64, calling_area: u64) -> Result<(), Error> {
+        (self.guest).create_vcpu(apic_id, Gpa(vmsa), Gpa(calling_area))
     }
 
     pub fn pvalidate(&self, address: u64, size: PageSize, validate: bool) -> Result<(), Error> {
-        self.guest.memory.pvalidate(PvalidateEntry {
+        self.guest.memory().pvalidate(PvalidateEntry {
             address,
             size,
             validate,
@@ -220,10 +262,10 @@ impl Vm {
     }
 
     pub fn prepare_vcpu(&self, vmsa: u64, calling_area: u64, change: impl FnOnce(&mut Vmsa)) {
-        let mut state = Vmsa::reset(GUEST_VMPL, GUEST_FEATURES);
+        let mut state = Vmsa::reset(Level::GUEST.vmpl, Level::GUEST.features);
         change(&mut state);
         _ = [vmsa, calling_area].map(|page| self.validate(page));
-        self.guest.memory.write(vmsa, state.as_bytes()).unwrap();
+        self.write(vmsa, state.as_bytes()).unwrap();
     }
 
     pub fn vmsa(&self) -> Vmsa {
@@ -234,7 +276,7 @@ impl Vm {
 
     pub fn set_register(&self, offset: usize, value: u64) {
         self.model
-            .write(VMSA + offset as u64, value.as_bytes())
+            .write(Gpa(VMSA + offset as u64), value.as_bytes())
             .unwrap();
     }
 
@@ -245,16 +287,25 @@ impl Vm {
     /// Leaves the first vCPU as a guest does that calls the monitor.
     pub fn post_call(&self) {
         self.exit_to_host();
-        self.model.write(CALLING_AREA, &[1]).unwrap();
+        self.model.write(Gpa(CALLING_AREA), &[1]).unwrap();
     }
 
-    /// Makes a core call, and returns its result and RCX.
-    pub fn call(&self, number: u32, rcx: u64) -> (Error, u64) {
-        self.set_register(Register::Rcx as usize, rcx);
+    /// Serves the call that the first vCPU has posted, if any, and returns its result.
+    pub fn serve(&self, protocols: &[&dyn Protocol<()>]) -> Option<Result<(), Error>> {
+        let caller = self.guest.take_call(0)?;
+        let (protocol, mut call) = caller.call();
+        let guest = &self.guest;
+        let result = Dispatcher { guest, protocols }.serve(&mut (), 0, protocol, &mut call);
+        caller.finish(&call, result);
+        Some(result)
+    }
+
+    /// Makes a call, and returns its result and RCX.
+    pub fn call(&self, rax: impl Into<u64>, rcx: u64) -> (Error, u64) {
+        self.set_register(offset_of!(Vmsa, rax), rax.into());
+        self.set_register(offset_of!(Vmsa, rcx), rcx);
         self.post_call();
-        let call = self.guest.take_call(0).unwrap();
-        let result = self.guest.core_call(0, number, &call, &[(0x77, 2..=3)]);
-        call.finish(result);
+        assert!(self.serve(&[&Echo]).is_some());
         (Error(self.vmsa().rax as u32), self.vmsa().rcx)
     }
 }

@@ -9,3 +9,4 @@ mod machine;
 mod plan;
 mod validation;
 mod vcpus;
+mod xstate;

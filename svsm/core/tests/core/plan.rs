@@ -2,7 +2,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 
 use igvm_defs::{IGVM_VHS_MEMORY_MAP_ENTRY as MapEntry, MemoryMapEntryType};
-use svsm_core::frames::{Frames, Role};
+use svsm_api::address::Gpa;
+use svsm_core::frames::Role;
 use svsm_core::image::{BASE, GUEST_VMSA};
 use svsm_core::plan::{Plan, PlanError};
 
@@ -20,8 +21,8 @@ fn map(ranges: &[(u64, u64)]) -> Vec<MapEntry> {
     ranges.iter().map(entry).collect()
 }
 
-fn plan(map: &[MapEntry], epc: u64) -> Result<Plan<'_>, PlanError> {
-    Plan::new(map, 2, epc, || MIB)
+fn plan(map: &[MapEntry], pool: u64) -> Result<Plan<'_>, PlanError> {
+    Plan::new(map, 2, pool, || MIB)
 }
 
 fn mib(range: &Range<u64>) -> (u64, u64) {
@@ -33,7 +34,7 @@ fn the_guest_gets_all_ram_but_the_monitors() {
     let host = map(&[(0, 1024), (0, 0), (7, 9)]);
     let plan = plan(&host, 64 * MIB).unwrap();
     assert_eq!(
-        [&plan.fixed, &plan.tables, &plan.epc].map(mib),
+        [&plan.fixed, &plan.tables, &plan.pool].map(mib),
         [(128, 132), (132, 138), (138, 202)]
     );
     assert_eq!(
@@ -41,11 +42,10 @@ fn the_guest_gets_all_ram_but_the_monitors() {
         map(&[(0, 128), (202, 1024)])
     );
 
-    let records: Vec<_> = (0..plan.record_size / 4)
+    let mut records: Vec<_> = (0..plan.record_size / 4)
         .map(|_| AtomicU32::new(0))
         .collect();
-    let frames = Frames::new(&records);
-    plan.assign_roles(frames);
+    let frames = plan.frames(&mut records);
     let addresses = [
         0,
         0xA_0000,
@@ -56,16 +56,16 @@ fn the_guest_gets_all_ram_but_the_monitors() {
         202 * MIB,
         1024 * MIB,
     ];
-    use Role::{Absent, Epc, Monitor, Unvalidated};
+    use Role::{Absent, Monitor, Pool, Unvalidated};
     assert_eq!(
-        addresses.map(|address| frames.role(address)),
+        addresses.map(|address| frames.role(Gpa(address))),
         [
             Unvalidated,
             Absent,
             Monitor,
             Unvalidated,
             Monitor,
-            Epc,
+            Pool,
             Unvalidated,
             Absent
         ]
@@ -73,10 +73,10 @@ fn the_guest_gets_all_ram_but_the_monitors() {
 }
 
 #[test]
-fn a_large_epc_goes_above_4_gib() {
+fn a_large_pool_goes_above_4_gib() {
     let host = map(&[(0, 2048), (4096, 12288)]);
     let plan = plan(&host, 4096 * MIB).unwrap();
-    assert_eq!(mib(&plan.epc), (4110, 8206));
+    assert_eq!(mib(&plan.pool), (4110, 8206));
     assert_eq!(
         plan.guest_map().collect::<Vec<_>>(),
         map(&[(0, 128), (132, 2048), (8206, 12288)])
@@ -85,7 +85,7 @@ fn a_large_epc_goes_above_4_gib() {
 
 #[test]
 fn false_maps_and_sizes_are_refused() {
-    let refusal = |ranges, epc| plan(&map(ranges), epc).unwrap_err();
+    let refusal = |ranges, pool| plan(&map(ranges), pool).unwrap_err();
     let overlapping = [(0, 1024), (512, 2048)];
     let unsorted = [(4096, 8192), (0, 1024)];
     for ranges in [
@@ -97,10 +97,10 @@ fn false_maps_and_sizes_are_refused() {
     ] {
         assert_eq!(refusal(ranges, 2 * MIB), PlanError::BadMap, "{ranges:?}");
     }
-    for epc in [0, MIB, 2 * MIB + 4096] {
-        assert_eq!(refusal(&[(0, 1024)], epc), PlanError::BadEpcSize);
+    for pool in [0, MIB, 2 * MIB + 4096] {
+        assert_eq!(refusal(&[(0, 1024)], pool), PlanError::BadPoolSize);
     }
-    for (ranges, epc) in [
+    for (ranges, pool) in [
         (&[][..], 2),
         (&[(0, 200)], 2),
         (&[(129, 1024)], 2),
@@ -108,7 +108,7 @@ fn false_maps_and_sizes_are_refused() {
         (&[(0, 1024)], u64::MAX / MIB - 1),
     ] {
         assert_eq!(
-            refusal(ranges, epc * MIB),
+            refusal(ranges, pool * MIB),
             PlanError::TooLittleMemory,
             "{ranges:?}"
         );

@@ -1,9 +1,11 @@
 use snp::rmp::PageSize::Large;
 use snp::rmp::{Failure, Permissions};
 use snp::svsm::{Error, PvalidateEntry};
+use svsm_api::address::Gpa;
+use svsm_api::services::NotGuestMemory;
 use svsm_core::frames::Role;
 
-use crate::machine::{CALLING_AREA, EPC, FREE, MONITOR, RAM_END, VMSA, Vm};
+use crate::machine::{CALLING_AREA, FREE, MONITOR, POOL, RAM_END, VMSA, Vm};
 
 #[test]
 fn a_validated_page_is_zeroed_and_open_to_the_guest_alone() {
@@ -26,8 +28,7 @@ fn a_validated_page_is_zeroed_and_open_to_the_guest_alone() {
 #[test]
 fn memory_that_is_not_the_guests_is_never_touched() {
     let vm = Vm::new();
-    let memory = &vm.guest.memory;
-    for address in [MONITOR, EPC, FREE - 4096, VMSA, RAM_END, u64::MAX - 4095] {
+    for address in [MONITOR, POOL, FREE - 4096, VMSA, RAM_END, u64::MAX - 4095] {
         assert_eq!(
             vm.validate(address),
             Err(Error::INVALID_ADDRESS),
@@ -38,25 +39,16 @@ fn memory_that_is_not_the_guests_is_never_touched() {
             Err(Error::INVALID_ADDRESS),
             "{address:#x}"
         );
-        assert_eq!(
-            memory.read(address, &mut [0; 8]),
-            Err(Error::INVALID_ADDRESS)
-        );
-        assert_eq!(memory.write(address, &[0]), Err(Error::INVALID_ADDRESS));
+        assert_eq!(vm.read(address, &mut [0; 8]), Err(NotGuestMemory));
+        assert_eq!(vm.write(address, &[0]), Err(NotGuestMemory));
     }
     assert_eq!(vm.invalidate(CALLING_AREA), Err(Error::INVALID_ADDRESS));
-    assert_eq!(memory.read(FREE, &mut [0]), Err(Error::INVALID_ADDRESS));
+    assert_eq!(vm.read(FREE, &mut [0]), Err(NotGuestMemory));
 
     vm.validate(MONITOR - 4096).unwrap();
-    assert_eq!(memory.write(MONITOR - 4, &[1; 4]), Ok(()));
-    assert_eq!(
-        memory.write(MONITOR - 4, &[1; 5]),
-        Err(Error::INVALID_ADDRESS)
-    );
-    assert_eq!(
-        memory.read(MONITOR - 4, &mut [0; 5]),
-        Err(Error::INVALID_ADDRESS)
-    );
+    assert_eq!(vm.write(MONITOR - 4, &[1; 4]), Ok(()));
+    assert_eq!(vm.write(MONITOR - 4, &[1; 5]), Err(NotGuestMemory));
+    assert_eq!(vm.read(MONITOR - 4, &mut [0; 5]), Err(NotGuestMemory));
 }
 
 #[test]
@@ -66,10 +58,7 @@ fn an_address_is_not_validated_twice_when_the_host_swaps_its_page() {
     vm.model.with(FREE, |page| page.validated = false);
 
     assert_eq!(vm.validate(FREE), Err(Error::UNCHANGED));
-    assert_eq!(
-        vm.guest.memory.read(FREE, &mut [0]),
-        Err(Error::INVALID_ADDRESS)
-    );
+    assert_eq!(vm.read(FREE, &mut [0]), Err(NotGuestMemory));
     assert_eq!(vm.invalidate(FREE), Err(Error::INVALID_ADDRESS));
     assert_eq!(vm.validate(FREE), Err(Error::INVALID_ADDRESS));
     assert_eq!(
@@ -96,7 +85,7 @@ fn an_unchanged_page_is_an_error_unless_the_guest_says_otherwise() {
         validate: false,
         ignore_unchanged: true,
     };
-    assert_eq!(vm.guest.memory.pvalidate(entry), Ok(()));
+    assert_eq!(vm.guest.memory().pvalidate(entry), Ok(()));
 }
 
 #[test]
@@ -121,26 +110,26 @@ fn a_large_page_changes_whole_or_not_at_all() {
 }
 
 #[test]
-fn a_frame_that_an_enclave_maps_keeps_its_role() {
+fn a_frame_that_ring_3_maps_keeps_its_role() {
     let vm = Vm::new();
     let (frames, spare, in_use) = (
-        vm.guest.memory.frames,
+        vm.guest.memory().frames(),
         FREE + 0x2000,
         Err(Failure::IN_USE.into()),
     );
     let mapped = FREE + 0x1000;
     vm.prepare_vcpu(mapped, spare, |_| {});
-    frames.pin(mapped, &[Role::Guest]).unwrap().keep();
+    let pin = frames.pin(Gpa(mapped), &[Role::Guest]).unwrap();
 
     assert_eq!(vm.invalidate(mapped), in_use);
-    assert_eq!(vm.guest.create_vcpu(8, mapped, spare), in_use);
-    assert_eq!(vm.guest.remap_calling_area(0, mapped), in_use);
+    assert_eq!(vm.create_vcpu(8, mapped, spare), in_use);
+    assert_eq!(vm.guest.remap_calling_area(0, Gpa(mapped)), in_use);
 
-    frames.unpin(mapped);
-    vm.guest.create_vcpu(8, mapped, spare).unwrap();
+    drop(pin);
+    vm.create_vcpu(8, mapped, spare).unwrap();
     assert!(
         [mapped, spare]
             .iter()
-            .all(|&page| frames.pin(page, &[Role::Guest]).is_none())
+            .all(|&page| frames.pin(Gpa(page), &[Role::Guest]).is_none())
     );
 }

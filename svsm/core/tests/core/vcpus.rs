@@ -1,9 +1,10 @@
 use snp::rmp::Permissions;
 use snp::svsm::Error;
 use snp::vmsa::{SevFeatures, Vmsa};
+use svsm_api::address::Gpa;
 use svsm_core::frames::Role;
 
-use crate::machine::{CALLING_AREA, EPC, FREE, MONITOR, VMSA, Vm};
+use crate::machine::{CALLING_AREA, FREE, MONITOR, POOL, VMSA, Vm};
 
 const NEW_VMSA: u64 = FREE + 0x1000;
 const NEW_AREA: u64 = FREE + 0x2000;
@@ -14,16 +15,16 @@ fn a_vmsa_is_read_only_to_the_guest_until_it_is_deleted() {
     vm.prepare_vcpu(NEW_VMSA, NEW_AREA, |_| {});
     vm.model
         .with(NEW_VMSA, |page| page.permissions[3] = Permissions::all());
-    vm.guest.create_vcpu(8, NEW_VMSA, NEW_AREA).unwrap();
+    vm.create_vcpu(8, NEW_VMSA, NEW_AREA).unwrap();
     let page = vm.model.page(NEW_VMSA);
     assert_eq!(
         (page.vmsa, &page.permissions[2..]),
         (true, &[Permissions::READ, Permissions::empty()][..])
     );
-    assert_eq!(vm.guest.vmsa(1), Some(NEW_VMSA));
+    assert_eq!(vm.guest.vmsa(1), Some(Gpa(NEW_VMSA)));
 
     vm.model.with(NEW_VMSA, |page| page.running = true);
-    vm.guest.delete_vcpu(NEW_VMSA).unwrap();
+    vm.guest.delete_vcpu(Gpa(NEW_VMSA)).unwrap();
     let page = vm.model.page(NEW_VMSA);
     assert_eq!(
         (page.vmsa, page.permissions[2], vm.guest.vmsa(1)),
@@ -38,7 +39,7 @@ fn a_new_vmsa_loses_the_tlb_id_and_the_pcpu_id_that_the_guest_wrote() {
     vm.prepare_vcpu(NEW_VMSA, NEW_AREA, |vmsa| {
         (vmsa.tlb_id, vmsa.pcpu_id) = (!0, !0)
     });
-    vm.guest.create_vcpu(8, NEW_VMSA, NEW_AREA).unwrap();
+    vm.create_vcpu(8, NEW_VMSA, NEW_AREA).unwrap();
     assert_eq!(vm.model.page(NEW_VMSA).bytes[0x3D0..0x3E0], [0; 16]);
 }
 
@@ -54,7 +55,7 @@ fn a_vmsa_that_claims_more_is_refused_and_given_back() {
         let vm = Vm::new();
         vm.prepare_vcpu(NEW_VMSA, NEW_AREA, claim);
         assert_eq!(
-            vm.guest.create_vcpu(8, NEW_VMSA, NEW_AREA),
+            vm.create_vcpu(8, NEW_VMSA, NEW_AREA),
             Err(Error::INVALID_PARAMETER)
         );
         let page = vm.model.page(NEW_VMSA);
@@ -79,28 +80,31 @@ fn bad_operands_are_refused() {
         (8, FREE, NEW_AREA),
     ] {
         assert_eq!(
-            vm.guest.create_vcpu(apic_id, vmsa, area),
+            vm.create_vcpu(apic_id, vmsa, area),
             Err(Error::INVALID_PARAMETER)
         );
     }
     for taken in [
         MONITOR + 0x1000,
-        EPC + 0x1000,
+        POOL + 0x1000,
         VMSA,
         CALLING_AREA,
         FREE + 0x9000,
     ] {
         assert_eq!(
-            vm.guest.create_vcpu(8, taken, NEW_AREA),
+            vm.create_vcpu(8, taken, NEW_AREA),
             Err(Error::INVALID_ADDRESS)
         );
         assert_eq!(
-            vm.guest.create_vcpu(8, NEW_VMSA, taken),
+            vm.create_vcpu(8, NEW_VMSA, taken),
             Err(Error::INVALID_ADDRESS)
         );
     }
     for no_vmsa in [MONITOR, NEW_VMSA, CALLING_AREA] {
-        assert_eq!(vm.guest.delete_vcpu(no_vmsa), Err(Error::INVALID_ADDRESS));
+        assert_eq!(
+            vm.guest.delete_vcpu(Gpa(no_vmsa)),
+            Err(Error::INVALID_ADDRESS)
+        );
     }
 }
 
@@ -108,12 +112,12 @@ fn bad_operands_are_refused() {
 fn linux_replaces_a_vmsa_first_and_deletes_the_old_one_later() {
     let vm = Vm::new();
     vm.prepare_vcpu(NEW_VMSA, CALLING_AREA, |_| {});
-    vm.guest.create_vcpu(0, NEW_VMSA, CALLING_AREA).unwrap();
+    vm.create_vcpu(0, NEW_VMSA, CALLING_AREA).unwrap();
     assert_eq!(vm.role(VMSA), Role::Vmsa);
-    vm.guest.delete_vcpu(VMSA).unwrap();
+    vm.guest.delete_vcpu(Gpa(VMSA)).unwrap();
     assert_eq!(
         (vm.guest.vmsa(0), vm.role(CALLING_AREA)),
-        (Some(NEW_VMSA), Role::CallingArea)
+        (Some(Gpa(NEW_VMSA)), Role::CallingArea)
     );
 }
 
@@ -121,8 +125,8 @@ fn linux_replaces_a_vmsa_first_and_deletes_the_old_one_later() {
 fn moving_the_calling_area_frees_the_old_one() {
     let vm = Vm::new();
     vm.validate(NEW_AREA).unwrap();
-    vm.guest.memory.write(NEW_AREA, &[1]).unwrap();
-    vm.guest.remap_calling_area(0, NEW_AREA).unwrap();
+    vm.write(NEW_AREA, &[1]).unwrap();
+    vm.guest.remap_calling_area(0, Gpa(NEW_AREA)).unwrap();
     assert_eq!(
         [vm.role(CALLING_AREA), vm.role(NEW_AREA)],
         [Role::Guest, Role::CallingArea]

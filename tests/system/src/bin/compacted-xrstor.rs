@@ -8,7 +8,6 @@ use std::env;
 const COMPACTED: u64 = 1 << 63;
 const SSE: u64 = 1 << 1;
 const AVX: u64 = 1 << 2;
-const PKRU: u64 = 1 << 9;
 
 /// Indices of words.
 const MXCSR: usize = 3;
@@ -25,18 +24,15 @@ const fn area(present: u64, stored: u64) -> Area {
     let mut words = [0; 128];
     (words[HEADER], words[HEADER + 1]) = (present, COMPACTED | stored);
     (words[MXCSR], words[XMM1], words[FIRST_EXTENDED + 2]) = (0x7F80, 11, 22);
-    // As PKRU, this leaves key 0 open.
-    words[FIRST_EXTENDED] = 0x30;
     Area(words)
 }
 
-/// Fills YMM1 with ones, runs an XRSTOR of `$wanted`, and gives YMM1, MXCSR and PKRU.
+/// Fills YMM1 with ones, runs an XRSTOR of `$wanted`, and gives YMM1 and MXCSR.
 macro_rules! restore {
     ($wanted:expr, $instruction:literal, $($operands:tt)*) => {{
-        let (mut ymm1, mut mxcsr, pkru): ([u64; 4], [u32; 3], u32);
-        (ymm1, mxcsr) = ([0; 4], [0x3F80, 0, 0x1F80]);
-        // SAFETY: the operand is an `Area`, MXCSR ends as Rust needs it, and no PKRU here closes
-        // key 0. All vector registers are declared as clobbered.
+        let (mut ymm1, mut mxcsr) = ([0u64; 4], [0x3F80u32, 0, 0x1F80]);
+        // SAFETY: the operand is an `Area`, and MXCSR ends as Rust needs it. All vector registers
+        // are declared as clobbered.
         unsafe {
             asm!(
                 "vpcmpeqd ymm1, ymm1, ymm1",
@@ -45,17 +41,15 @@ macro_rules! restore {
                 "vmovdqu [r15], ymm1",
                 "stmxcsr [r14 + 4]",
                 "ldmxcsr [r14 + 8]",
-                "xor ecx, ecx",
-                "rdpkru",
                 $($operands)*,
                 in("r14") mxcsr.as_mut_ptr(),
                 in("r15") ymm1.as_mut_ptr(),
-                inout("eax") $wanted as u32 => pkru,
+                in("eax") $wanted as u32,
                 in("edx") 0,
                 clobber_abi("C"),
             );
         }
-        (ymm1, mxcsr[1], pkru)
+        (ymm1, mxcsr[1])
     }};
 }
 
@@ -67,11 +61,11 @@ fn main() {
     }
 
     let seen = restore!(ONES, "xrstor64 [rip + {}]", sym EMPTY);
-    assert_eq!(seen, ([0; 4], 0x1F80, 0));
+    assert_eq!(seen, ([0; 4], 0x1F80));
 
     let full = area(SSE | AVX, SSE | AVX);
     let address = &raw const full as u64;
-    let loaded = ([11, 0, 22, 0], 0x7F80, 0);
+    let loaded = ([11, 0, 22, 0], 0x7F80);
     assert_eq!(restore!(ONES, "xrstor [rdi]", in("rdi") address), loaded);
     let seen = restore!(ONES, "xrstor64 [r13 - 64]", in("r13") address + 64);
     assert_eq!(seen, loaded);
@@ -80,9 +74,5 @@ fn main() {
     assert_eq!(seen, loaded);
 
     let seen = restore!(AVX, "xrstor64 [r12]", in("r12") address);
-    assert_eq!(seen, ([ONES, ONES, 22, 0], 0x3F80, 0));
-
-    // With no AVX state before it, PKRU follows the header.
-    let seen = restore!(ONES, "xrstor64 [rdi]", in("rdi") &area(PKRU, PKRU));
-    assert_eq!(seen, ([0; 4], 0x1F80, 0x30));
+    assert_eq!(seen, ([ONES, ONES, 22, 0], 0x3F80));
 }

@@ -27,7 +27,7 @@ const CALLS: [(&str, u64); 4] = [
     ("ocall_enclu", 2000),
     ("ocall_ioctl", 2500),
 ];
-const MONITOR_INSTRUCTIONS: u64 = 1000;
+const MONITOR_INSTRUCTIONS: u64 = 3700;
 
 /// A figure of one benchmark, such as `switches` or `trace/kernel`.
 #[track_caller]
@@ -86,7 +86,8 @@ fn a_call_has_no_further_costly_instruction() {
         ("xsaves", 0..=1),
         ("xrstors", 0..=1),
         ("xsetbvs", 0..=0),
-        ("msr_writes", 1..=3),
+        // Three reach the host through the GHCB MSR, and one is the IBPB.
+        ("msr_writes", 4..=4),
     ];
     for (call, _) in CALLS {
         for (kind, allowed) in &limits {

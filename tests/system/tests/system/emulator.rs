@@ -75,7 +75,7 @@ fn apic_ids_start_at_zero_on_request() {
         ("own and last APIC ID", "(0, Some(1))"),
         ("ring 3 on vCPU 0", "Tick"),
         ("exits beside XRSTOR", "4000"),
-        ("IPI to vCPU 1", "Nudge"),
+        ("IPI to vCPU 1", "Ipi"),
     ] {
         assert_eq!(observation(&LIKE_COCONUT, name), value, "{name}");
     }
@@ -160,8 +160,24 @@ fn the_tick_preempts_ring_3_on_both_vcpus() {
     saw(&[
         ("ring 3 on vCPU 0", "Tick"),
         ("ring 3 on vCPU 1", "Tick"),
-        ("IPI to vCPU 1", "Nudge"),
+        ("IPI to vCPU 1", "Ipi"),
     ]);
+}
+
+/// An error code of 3 is a write to a page that is present.
+#[test]
+fn vmpl0_cannot_write_its_code_or_its_tables_through_the_map_of_all_memory() {
+    saw(&[
+        ("write to other memory", "0"),
+        ("write to code", "3"),
+        ("writes to aliases", "[3, 3, 3]"),
+    ]);
+}
+
+/// QEMU never raises #AC, so only the bit can be seen here.
+#[test]
+fn ring_3_can_turn_on_alignment_checks() {
+    saw(&[("CR0.AM on vCPU 0", "true"), ("CR0.AM on vCPU 1", "true")]);
 }
 
 #[test]

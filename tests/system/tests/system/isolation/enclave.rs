@@ -14,5 +14,10 @@ cases! {
     an_aex_shows_the_guest_no_register
     an_aex_shows_the_next_enclave_no_register
     the_monitors_cryptography_leaves_an_enclaves_registers_as_they_were
-    a_freed_page_of_the_epc_is_wiped
+    no_branch_history_of_the_guest_or_of_another_enclave_reaches_an_enclave
+    a_freed_page_of_the_epc_is_wiped;
+
+    entering no enclave:
+    // escapes.c
+    an_enclave_cannot_claim_protection_keys
 }

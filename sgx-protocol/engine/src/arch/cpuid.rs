@@ -1,0 +1,62 @@
+//! The features that the engine offers, and how CPUID shows them (SDM 37.7.2).
+
+use core::ops::Range;
+
+use sgx_isa::{AttributesFlags, Miscselect};
+
+/// The attributes that ECREATE accepts.
+pub const ATTRIBUTES: u64 = AttributesFlags::DEBUG.bits()
+    | AttributesFlags::MODE64BIT.bits()
+    | AttributesFlags::PROVISIONKEY.bits()
+    | AttributesFlags::EINITTOKENKEY.bits()
+    | AttributesFlags::KSS.bits();
+
+/// The bits of MISCSELECT that ECREATE accepts.
+pub const MISCSELECT: u32 = Miscselect::EXINFO.bits();
+
+/// An enclave is smaller than two to this power.
+pub const SIZE_LIMIT_LOG2: u32 = 47;
+
+/// x87, SSE and AVX: AMD and Intel lay out later components differently. ECREATE
+/// accepts whatever the processor can load, since some loaders ask XCR0 instead.
+const ADVERTISED_XFRM: u32 = 0x7;
+
+/// What CPUID returns for one sub-leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are registers")]
+pub struct CpuidLeaf {
+    pub eax: u32,
+    pub ebx: u32,
+    pub ecx: u32,
+    pub edx: u32,
+}
+
+/// Sub-leaves 0, 1 and 2 of CPUID leaf 0x12, for a page-aligned EPC at these
+/// physical addresses. All later sub-leaves are zero.
+pub fn cpuid_leaves(epc: Range<u64>) -> [CpuidLeaf; 3] {
+    const SGX1: u32 = 1 << 0;
+    const SGX2: u32 = 1 << 1;
+    const EPC_SECTION: u32 = 1;
+    const CONFIDENTIAL_AND_INTACT: u32 = 1;
+    let size = epc.end - epc.start;
+    [
+        CpuidLeaf {
+            eax: SGX1 | SGX2,
+            ebx: MISCSELECT,
+            ecx: 0,
+            edx: SIZE_LIMIT_LOG2 << 8,
+        },
+        CpuidLeaf {
+            eax: ATTRIBUTES as u32,
+            ebx: (ATTRIBUTES >> 32) as u32,
+            ecx: ADVERTISED_XFRM,
+            edx: 0,
+        },
+        CpuidLeaf {
+            eax: epc.start as u32 | EPC_SECTION,
+            ebx: (epc.start >> 32) as u32,
+            ecx: size as u32 | CONFIDENTIAL_AND_INTACT,
+            edx: (size >> 32) as u32,
+        },
+    ]
+}

@@ -1,0 +1,159 @@
+//! The structures that `sgx-isa` lacks or holds only as whole pages. The fields for key separation
+//! and sharing (KSS) are younger than the edition of the SDM that is cited, and are as in Linux's
+//! arch/x86/include/asm/sgx.h and in `sgx-isa`.
+
+use core::mem::offset_of;
+
+use sgx_isa::AttributesFlags;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::arch::page::PAGE_SIZE;
+
+/// The start of a SECS page (SDM 38.7). The rest is reserved.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Secs {
+    pub size: u64,
+    pub baseaddr: u64,
+    pub ssaframesize: u32,
+    pub miscselect: u32,
+    pub reserved1: [u8; 24],
+    pub attributes: u64,
+    pub xfrm: u64,
+    pub mrenclave: [u8; 32],
+    pub reserved2: [u8; 32],
+    pub mrsigner: [u8; 32],
+    pub reserved3: [u8; 32],
+    pub configid: [u8; 64],
+    pub isvprodid: u16,
+    pub isvsvn: u16,
+    pub configsvn: u16,
+    pub reserved4: [u8; 2],
+    /// EINIT sets the two product IDs, in space that software sees as reserved.
+    pub isvfamilyid: [u8; 16],
+    pub isvextprodid: [u8; 16],
+}
+
+impl Secs {
+    pub fn has(&self, attribute: AttributesFlags) -> bool {
+        self.attributes & attribute.bits() == attribute.bits()
+    }
+}
+
+/// The start of a TCS page (SDM 38.8). The rest is reserved.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Tcs {
+    pub state: u64,
+    pub flags: u64,
+    pub ossa: u64,
+    pub cssa: u32,
+    pub nssa: u32,
+    pub oentry: u64,
+    pub aep: u64,
+    pub ofsbase: u64,
+    pub ogsbase: u64,
+    pub fslimit: u32,
+    pub gslimit: u32,
+}
+
+/// The end of an SSA frame (SDM 38.9.1).
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct GprSgx {
+    pub gpr: [u64; 16],
+    pub rflags: u64,
+    pub rip: u64,
+    /// URSP and URBP: the caller's stack.
+    pub outside_stack: [u64; 2],
+    pub exitinfo: u32,
+    /// In bytes that SGX reserves: not zero if RIP has passed a breakpoint instruction that the
+    /// engine could not read at the time, and has yet to report.
+    pub unread_breakpoint: u8,
+    pub reserved: [u8; 3],
+    pub fsbase: u64,
+    pub gsbase: u64,
+}
+
+impl GprSgx {
+    /// Where it lies in the last page of the frame.
+    pub const OFFSET: usize = PAGE_SIZE - size_of::<Self>();
+}
+
+/// What precedes [`GprSgx`] under MISCSELECT.EXINFO (SDM 38.9.2.1).
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct ExInfo {
+    pub maddr: u64,
+    pub errcd: u32,
+    pub reserved: u32,
+}
+
+impl ExInfo {
+    /// Where it lies in the last page of the frame.
+    pub const OFFSET: usize = GprSgx::OFFSET - size_of::<Self>();
+}
+
+/// The start of a TARGETINFO (SDM 38.16). The rest is reserved.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct TargetInfo {
+    pub measurement: [u8; 32],
+    pub attributes: [u64; 2],
+    pub reserved1: [u8; 2],
+    pub configsvn: u16,
+    pub miscselect: u32,
+    pub reserved2: [u8; 8],
+    pub configid: [u8; 64],
+}
+
+/// EGETKEY's operand (SDM 38.17).
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct KeyRequest {
+    pub keyname: u16,
+    pub keypolicy: u16,
+    pub isvsvn: u16,
+    pub reserved1: [u8; 2],
+    pub cpusvn: [u8; 16],
+    pub attributemask: [u64; 2],
+    pub keyid: [u8; 32],
+    pub miscmask: u32,
+    pub configsvn: u16,
+    pub reserved2: [u8; 434],
+}
+
+/// Bits of KEYREQUEST.KEYPOLICY.
+pub mod keypolicy {
+    pub const MRENCLAVE: u16 = 1 << 0;
+    pub const MRSIGNER: u16 = 1 << 1;
+    pub const NOISVPRODID: u16 = 1 << 2;
+    pub const CONFIGID: u16 = 1 << 3;
+    pub const ISVFAMILYID: u16 = 1 << 4;
+    pub const ISVEXTPRODID: u16 = 1 << 5;
+    /// The bits that need the KSS attribute.
+    pub const KSS: u16 = NOISVPRODID | CONFIGID | ISVFAMILYID | ISVEXTPRODID;
+    pub const ALL: u16 = MRENCLAVE | MRSIGNER | KSS;
+}
+
+/// Room for any XSAVE area, aligned as the processor wants it.
+#[repr(align(64))]
+pub struct XsaveArea(pub [u8; PAGE_SIZE]);
+
+const _: () = {
+    assert!(offset_of!(Secs, attributes) == 48);
+    assert!(offset_of!(Secs, mrsigner) == 128);
+    assert!(offset_of!(Secs, configid) == 192);
+    assert!(offset_of!(Secs, configsvn) == 260);
+    assert!(offset_of!(Tcs, oentry) == 32);
+    assert!(size_of::<Tcs>() == 72);
+    assert!(offset_of!(GprSgx, outside_stack) == 144);
+    assert!(offset_of!(GprSgx, exitinfo) == 160);
+    assert!(size_of::<GprSgx>() == 184);
+    assert!(size_of::<ExInfo>() == 16);
+    assert!(offset_of!(TargetInfo, configsvn) == 50);
+    assert!(offset_of!(TargetInfo, configid) == 64);
+    assert!(offset_of!(KeyRequest, attributemask) == 24);
+    assert!(offset_of!(KeyRequest, configsvn) == 76);
+    assert!(size_of::<KeyRequest>() == 512);
+};

@@ -1,0 +1,73 @@
+//! GET_TARGET_INFO, GET_QUOTE and REFRESH_REPORT: the monitor stands in for Intel's quoting enclave.
+
+use nestedsgx_abi::call::{GetQuote, GetTargetInfo, REPORT_SIZE, RefreshReport, TARGET_INFO_SIZE};
+use nestedsgx_abi::code::Detail;
+use nestedsgx_abi::quote::{Quote, ReportBody};
+use svsm_api::address::Gpa;
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::arch::structures::TargetInfo;
+use crate::error::{Result, check};
+use crate::machine::Machine;
+use crate::request::{read_guest_page, write_guest_page};
+use crate::state::aik::Aik;
+use crate::state::keys::Keys;
+
+/// The monitor's TARGETINFO. Every enclave that can run has the INIT attribute
+/// and this has not, so EGETKEY gives its report key to none.
+const MONITOR: TargetInfo = TargetInfo {
+    measurement: *b"NestedSGX monitor, for quotes v1",
+    attributes: [0; 2],
+    reserved1: [0; 2],
+    configsvn: 0,
+    miscselect: 0,
+    reserved2: [0; 8],
+    configid: [0; 64],
+};
+
+/// Intel's REPORT (SDM 38.15).
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Report {
+    body: ReportBody,
+    keyid: [u8; 32],
+    mac: [u8; 16],
+}
+
+pub fn get_target_info<M: Machine>(
+    machine: &M,
+    _: &mut M::Cpu,
+    request: &mut GetTargetInfo,
+) -> Result {
+    let mut whole = [0; TARGET_INFO_SIZE as usize];
+    whole[..size_of::<TargetInfo>()].copy_from_slice(MONITOR.as_bytes());
+    write_guest_page(machine, Gpa(request.target_info), &whole)
+}
+
+pub fn get_quote<M: Machine>(
+    machine: &M,
+    cpu: &mut M::Cpu,
+    keys: &Keys,
+    aik: &Aik,
+    request: &mut GetQuote,
+) -> Result {
+    let mut bytes = [0; REPORT_SIZE as usize];
+    read_guest_page(machine, Gpa(request.report), &mut bytes)?;
+    let Report { body, keyid, mac } = zerocopy::transmute!(bytes);
+    let key = keys.report_key(&MONITOR, keyid);
+    check(key.verifies(body.as_bytes(), &mac), Detail::REPORT_MAC)?;
+
+    let quote = aik.quote(machine, cpu, body)?;
+    write_guest_page(machine, Gpa(request.quote), quote.as_bytes())?;
+    request.quote_size = Quote::SIZE as u32;
+    Ok(())
+}
+
+pub fn refresh_report<M: Machine>(
+    machine: &M,
+    cpu: &mut M::Cpu,
+    aik: &Aik,
+    _: &mut RefreshReport,
+) -> Result {
+    aik.refresh(machine, cpu)
+}

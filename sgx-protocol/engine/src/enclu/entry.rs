@@ -1,0 +1,148 @@
+//! The checks that EENTER and ERESUME share, which end with the TCS and an SSA frame in hand.
+
+use nestedsgx_abi::code::Detail;
+use sgx_isa::{PageType, TcsFlags};
+use svsm_api::address::is_canonical;
+use svsm_api::pool::PageNumber;
+use svsm_api::user::Context;
+
+use crate::arch::exception::{Exception, Obstacle};
+use crate::arch::page::{PAGE_BYTES, is_page_aligned};
+use crate::arch::secinfo::Rights;
+use crate::arch::structures::{GprSgx, Tcs};
+use crate::enclu::caller::Caller;
+use crate::enclu::memory::Memory;
+use crate::enclu::thread::Thread;
+use crate::machine::Machine;
+use crate::state::epcm::{Entry, Pin};
+
+/// The leaves that enter an enclave.
+#[derive(Clone, Copy)]
+pub enum Leaf {
+    Eenter,
+    Eresume,
+}
+
+/// A fault of the ENCLU itself. It has changed nothing.
+pub struct Refusal(pub Exception, pub Detail);
+
+/// Raises #GP unless `condition` holds.
+pub fn require(condition: bool, detail: Detail) -> Result<(), Refusal> {
+    condition
+        .then_some(())
+        .ok_or(Refusal(Exception::GP, detail))
+}
+
+/// Raises #GP if the enclave cannot start with this RIP and these bases of FS and GS.
+pub fn require_canonical(targets: [u64; 3]) -> Result<(), Refusal> {
+    require(targets.into_iter().all(is_canonical), Detail::ENTER_TARGET)
+}
+
+/// Makes a thread for the caller, and returns it with a copy of its TCS.
+pub fn claim<'a, M: Machine>(
+    cpu: &mut M::Cpu,
+    memory: Memory<'a, M>,
+    leaf: Leaf,
+    tcs_page: PageNumber,
+    caller: Caller,
+    context: &'a mut Context,
+) -> Result<(Thread<'a, M>, Tcs), Refusal> {
+    let (machine, space, layout) = (memory.machine, memory.space, &memory.space.layout);
+    let pin = claim_tcs(&memory, tcs_page, &caller)?;
+    let tcs: Tcs = pin.load(machine, 0);
+    require(is_page_aligned(tcs.ossa), Detail::TCS_OSSA)?;
+    require(
+        is_page_aligned(tcs.ofsbase | tcs.ogsbase),
+        Detail::TCS_SEGMENT_BASE,
+    )?;
+    require(
+        tcs.flags & !TcsFlags::DBGOPTIN.bits() == 0,
+        Detail::TCS_FLAGS,
+    )?;
+    require(
+        memory.state.enclaves.is_initialized(space.enclave),
+        Detail::NOT_INITIALIZED,
+    )?;
+    require(
+        layout.xfrm & !machine.caller_xcr0(cpu) == 0,
+        Detail::ENTER_XCR0,
+    )?;
+
+    let frame = match leaf {
+        Leaf::Eenter => require(tcs.cssa < tcs.nssa, Detail::TCS_NO_FREE_SSA).map(|()| tcs.cssa),
+        Leaf::Eresume => {
+            require(tcs.cssa > 0, Detail::TCS_NOTHING_TO_RESUME).map(|()| tcs.cssa - 1)
+        }
+    }?;
+    // These sums wrap, as the processor's do. Their results are checked.
+    let frame_bytes = layout.ssa_frame_bytes;
+    let stack = layout.base.wrapping_add(tcs.ossa);
+    let start = stack.wrapping_add(frame_bytes.wrapping_mul(frame.into()));
+    let gpr_area = start.wrapping_add(frame_bytes - size_of::<GprSgx>() as u64);
+    let ssa_first = ssa_page(&memory, start)?;
+    let ssa_last = (frame_bytes > PAGE_BYTES).then(|| ssa_page(&memory, gpr_area));
+
+    let thread = Thread {
+        tcs: pin,
+        debugged: tcs.flags & TcsFlags::DBGOPTIN.bits() != 0,
+        frame,
+        ssa_first,
+        ssa_last: ssa_last.transpose()?,
+        memory,
+        caller,
+        context,
+        unread_breakpoint: false,
+    };
+    Ok((thread, tcs))
+}
+
+/// Checks that `page` is the TCS at RBX, and takes it.
+fn claim_tcs<'a, M: Machine>(
+    memory: &Memory<'a, M>,
+    page: PageNumber,
+    caller: &Caller,
+) -> Result<Pin<'a, M>, Refusal> {
+    let (epcm, owner) = (memory.epcm(), memory.space.enclave);
+    require(is_page_aligned(caller.tcs), Detail::ALIGNMENT)?;
+    let pin = (epcm.pin(owner, page, PageType::Tcs, caller.tcs, Rights::NONE))
+        .filter(|_| is_canonical(caller.aep))
+        .ok_or_else(|| refuse_tcs(epcm.entry(owner, page), caller.tcs, caller.aep))?;
+    pin.claim_tcs()
+        .ok_or(Refusal(Exception::GP, Detail::TCS_BUSY))
+}
+
+/// The first check, in the order of SDM 41.4, that keeps a thread from the TCS at `linear`.
+fn refuse_tcs(entry: Option<Entry>, linear: u64, aep: u64) -> Refusal {
+    let miss = Exception::page_fault(linear, Rights::WRITE, Obstacle::NotMapped);
+    let not_a_tcs = |detail| Refusal(forbidden(linear), detail);
+    match entry {
+        None => not_a_tcs(Detail::PAGE_OWNER),
+        Some(entry) if entry.blocked || entry.untracked => Refusal(miss, Detail::PAGE_BLOCKED),
+        Some(_) if !is_canonical(aep) => Refusal(Exception::GP, Detail::ENTER_AEP),
+        Some(entry) if entry.linear != linear => not_a_tcs(Detail::PAGE_ADDRESS),
+        Some(entry) if entry.page_type != PageType::Tcs => not_a_tcs(Detail::PAGE_TYPE),
+        Some(entry) if !entry.is_accepted() => not_a_tcs(Detail::PAGE_UNACCEPTED),
+        // It has become usable just now, and the driver tries again.
+        Some(_) => Refusal(miss, Detail::PAGE_BLOCKED),
+    }
+}
+
+fn ssa_page<'a, M: Machine>(memory: &Memory<'a, M>, linear: u64) -> Result<Pin<'a, M>, Refusal> {
+    memory.pin(linear, Rights::WRITE).ok_or_else(|| {
+        let exception = if memory.space.layout.contains(linear) {
+            memory.fault(linear, Rights::WRITE)
+        } else {
+            forbidden(linear)
+        };
+        Refusal(exception, Detail::SSA_PAGE)
+    })
+}
+
+/// The fault for a TCS or an SSA frame that is not where it should be.
+fn forbidden(linear: u64) -> Exception {
+    if is_canonical(linear) {
+        Exception::page_fault(linear, Rights::WRITE, Obstacle::Epcm)
+    } else {
+        Exception::GP
+    }
+}

@@ -1,0 +1,37 @@
+//! ERESUME, from its last checks to the enclave's next instruction (SDM 39.2.3).
+
+use nestedsgx_abi::code::Detail;
+use svsm_api::user::Context;
+use zeroize::Zeroize;
+
+use crate::arch::page::PAGE_SIZE;
+use crate::arch::structures::{GprSgx, XsaveArea};
+use crate::enclu::entry::{Refusal, require, require_canonical};
+use crate::enclu::thread::Thread;
+use crate::machine::Machine;
+
+pub fn eresume<M: Machine>(thread: &mut Thread<M>, cpu: &mut M::Cpu) -> Result<(), Refusal> {
+    let (machine, layout) = (thread.memory.machine, &thread.memory.space.layout);
+    // Other threads can write the frame, so only copies are checked and used.
+    let saved: GprSgx = thread.gpr_page().load(machine, GprSgx::OFFSET);
+    require_canonical([saved.rip, saved.fsbase, saved.gsbase])?;
+
+    let mut area = XsaveArea([0; PAGE_SIZE]);
+    let area = &mut area.0[..layout.xsave_size];
+    thread.ssa_first.read(machine, 0, area);
+    let is_restored = machine.restore_xstate(cpu, layout.xfrm, area);
+    area.zeroize();
+    require(is_restored, Detail::SSA_XSAVE)?;
+
+    // The enclave's registers are loaded last: after a refusal, the context goes back to the guest.
+    *thread.context = Context {
+        gpr: saved.gpr,
+        rflags: thread.flags_inside(saved.rflags),
+        rip: saved.rip,
+        fs_base: saved.fsbase,
+        gs_base: saved.gsbase,
+    };
+    thread.unread_breakpoint = saved.unread_breakpoint != 0;
+    thread.set_cssa(thread.frame);
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! An enclave's memory as a thread sees it, and why an access to it faults (SDM 38.3 and 38.5).
+
+use sgx_isa::PageType;
+use svsm_api::address::UserPage;
+use svsm_api::pool::PageNumber;
+use svsm_api::user::{Access, Frame};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::arch::exception::{Exception, Obstacle};
+use crate::arch::page::{PAGE_SIZE, page_offset};
+use crate::arch::secinfo::Rights;
+use crate::arch::structures::Secs;
+use crate::machine::Machine;
+use crate::state::all::State;
+use crate::state::enclave::Locked;
+use crate::state::epcm::{Epcm, LockedPage, Pin};
+use crate::state::space::Space;
+
+pub struct Memory<'a, M: Machine> {
+    pub machine: &'a M,
+    pub state: &'a State<M>,
+    pub space: &'a Space<M>,
+    /// The driver says that this is the page of the last #PF.
+    pub fault_page: PageNumber,
+}
+
+/// An operand of an ENCLU leaf, in a page that is pinned.
+pub struct Operand<'a, M: Machine> {
+    machine: &'a M,
+    pin: Pin<'a, M>,
+    offset: usize,
+}
+
+impl<M: Machine> Operand<'_, M> {
+    pub fn load<T: FromBytes + IntoBytes>(&self) -> T {
+        self.pin.load(self.machine, self.offset)
+    }
+
+    pub fn write(&self, from: &[u8]) {
+        self.pin.write(self.machine, self.offset, from);
+    }
+}
+
+impl<'a, M: Machine> Memory<'a, M> {
+    pub fn epcm(&self) -> &'a Epcm<M> {
+        &self.state.enclaves.epcm
+    }
+
+    /// A copy of the enclave's SECS.
+    pub fn secs(&self) -> Secs {
+        let Space { enclave, secs, .. } = *self.space;
+        let pin = (self.epcm()).pin(enclave, secs, PageType::Secs, 0, Rights::NONE);
+        (pin.expect("a space keeps its enclave's SECS")).load(self.machine, 0)
+    }
+
+    fn translate(&self, linear: u64) -> Option<(Frame<PageNumber>, Access)> {
+        (self.machine).translate(&self.space.tables, UserPage::containing(linear)?)
+    }
+
+    /// The enclave's page at `linear`, if the thread may access it as `wanted`.
+    pub fn pin(&self, linear: u64, wanted: Rights) -> Option<Pin<'a, M>> {
+        match self.translate(linear)? {
+            (Frame::Pool(number), access) if Rights::from(access).allow(wanted) => {
+                // Since the lookup, the page may have been freed and given out again.
+                (self.epcm()).pin(self.space.enclave, number, PageType::Reg, linear, wanted)
+            }
+            _ => None,
+        }
+    }
+
+    /// The number of the page that is mapped at `linear`, or else the one that the driver names.
+    fn candidate(&self, linear: u64) -> PageNumber {
+        match self.translate(linear) {
+            Some((Frame::Pool(number), _)) => number,
+            _ => self.fault_page,
+        }
+    }
+
+    /// The enclave's page at `linear`, whatever its type and rights. `wanted` is what a miss tells
+    /// the driver.
+    pub fn any_page<'e>(
+        &self,
+        enclave: &'e Locked<'_, M>,
+        linear: u64,
+        wanted: Rights,
+    ) -> Result<LockedPage<'e, M>, Exception> {
+        (enclave.page(self.candidate(linear)).ok())
+            .filter(|page| page.entry.is_at(linear) && !page.entry.blocked)
+            .ok_or(Exception::page_fault(linear, wanted, Obstacle::NotMapped))
+    }
+
+    /// Raises #GP unless an ENCLU leaf's operand is aligned and in the enclave's range.
+    pub fn check_operand(&self, linear: u64, align: u64) -> Result<(), Exception> {
+        (linear.is_multiple_of(align) && self.space.layout.contains(linear))
+            .then_some(())
+            .ok_or(Exception::GP)
+    }
+
+    /// An operand that the thread may access as `wanted`, or the exception that SGX raises for it.
+    /// It lies in one page if it is no larger than its alignment.
+    pub fn operand(
+        &self,
+        linear: u64,
+        align: u64,
+        wanted: Rights,
+    ) -> Result<Operand<'a, M>, Exception> {
+        self.check_operand(linear, align)?;
+        Ok(Operand {
+            machine: self.machine,
+            pin: (self.pin(linear, wanted)).ok_or_else(|| self.fault(linear, wanted))?,
+            offset: page_offset(linear),
+        })
+    }
+
+    /// A byte of code. Even one that has just run can fault, since the driver may unmap it at any
+    /// time.
+    pub fn fetch(&self, linear: u64) -> Result<u8, Exception> {
+        Ok(self.operand(linear, 1, Rights::EXECUTE)?.load())
+    }
+
+    /// Whether the code at `linear` is `opcode`. The next page is touched only if
+    /// all of the opcode before it matches.
+    pub fn is_code<const N: usize>(&self, linear: u64, opcode: [u8; N]) -> Result<bool, Exception> {
+        let (here, beyond) = opcode.split_at(N.min(PAGE_SIZE - page_offset(linear)));
+        for (skipped, part) in [(0, here), (here.len() as u64, beyond)] {
+            if part.is_empty() {
+                break;
+            }
+            let code = self.operand(linear.wrapping_add(skipped), 1, Rights::EXECUTE)?;
+            let found = &mut [0; N][..part.len()];
+            code.pin.read(self.machine, code.offset, found);
+            if found != part {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// What SGX raises for an access that the shadow tables did not allow.
+    pub fn fault(&self, linear: u64, wanted: Rights) -> Exception {
+        if wanted == Rights::EXECUTE && !self.space.layout.contains(linear) {
+            return Exception::GP;
+        }
+        let entry = (self.epcm()).entry(self.space.enclave, self.candidate(linear));
+        let obstacle = match (entry, self.translate(linear)) {
+            (Some(entry), _) if entry.is_at(linear) && !entry.allows(wanted) => Obstacle::Epcm,
+            (_, Some(_)) => Obstacle::Mapping,
+            (_, None) => Obstacle::NotMapped,
+        };
+        Exception::page_fault(linear, wanted, obstacle)
+    }
+}

@@ -1,0 +1,80 @@
+//! A thread's way through an enclave: its entry, each trap, and its exit.
+
+use nestedsgx_abi::call::{Exit, Outcome};
+use svsm_api::pool::PageNumber;
+use svsm_api::user::{Context, Domain};
+
+use crate::arch::exception::Exception;
+use crate::enclu::aex::aex;
+use crate::enclu::caller::{Caller, XstatePlace};
+use crate::enclu::eenter::eenter;
+use crate::enclu::eexit::eexit;
+use crate::enclu::entry::{Leaf, Refusal, claim};
+use crate::enclu::eresume::eresume;
+use crate::enclu::memory::Memory;
+use crate::enclu::thread::Thread;
+use crate::enclu::trap::{self, Stop};
+use crate::machine::Machine;
+
+/// Enters with the application's `context`, and leaves there the registers that it gets back.
+pub fn run<M: Machine>(
+    cpu: &mut M::Cpu,
+    memory: Memory<M>,
+    leaf: Leaf,
+    tcs_page: PageNumber,
+    context: &mut Context,
+    xstate: XstatePlace,
+) -> Result<Outcome, Refusal> {
+    let counters = (memory.state.counters.threads).get(memory.machine.cpu_index(cpu));
+    let caller = Caller::new(context, xstate);
+    let (mut thread, tcs) = claim(cpu, memory, leaf, tcs_page, caller, context)?;
+    match leaf {
+        Leaf::Eenter => eenter(&mut thread, cpu, &tcs).map(|()| counters.eenters.count())?,
+        Leaf::Eresume => eresume(&mut thread, cpu).map(|()| counters.eresumes.count())?,
+    }
+
+    let stop = match leaf {
+        // A single step over EENTER ends here; one over ERESUME includes an instruction.
+        Leaf::Eenter if thread.is_stepping() => Stop::Exception(Exception::DB),
+        _ => run_until_stop(&mut thread, cpu),
+    };
+    let exit = |exit| Outcome {
+        exit,
+        ..Outcome::default()
+    };
+    Ok(match stop {
+        Stop::Eexit => {
+            eexit(thread, cpu);
+            counters.eexits.count();
+            exit(Exit::EEXIT)
+        }
+        Stop::Tick => {
+            aex(thread, cpu, None);
+            counters.tick_exits.count();
+            exit(Exit::INTERRUPT)
+        }
+        Stop::Exception(exception) => {
+            aex(thread, cpu, Some(exception));
+            counters.exception_exits.count();
+            exception.outcome(Exit::EXCEPTION)
+        }
+    })
+}
+
+fn run_until_stop<M: Machine>(thread: &mut Thread<M>, cpu: &mut M::Cpu) -> Stop {
+    let Memory { machine, space, .. } = thread.memory;
+    if thread.unread_breakpoint
+        && let Err(stop) = trap::breakpoint(thread)
+    {
+        return stop;
+    }
+    loop {
+        let trap = machine.run(cpu, &space.tables, Domain(space.enclave.0), thread.context);
+        if let Err(stop) = trap::handle(thread, cpu, trap) {
+            return stop;
+        }
+        if machine.tick_elapsed(cpu) {
+            return Stop::Tick;
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! A thread that holds a TCS, from its entry to its exit.
+
+use core::mem::offset_of;
+
+use nestedsgx_abi::code::SgxError;
+use svsm_api::user::Context;
+use zerocopy::IntoBytes;
+
+use crate::arch::registers::{RAX, rflags};
+use crate::arch::structures::Tcs;
+use crate::enclu::caller::Caller;
+use crate::enclu::memory::Memory;
+use crate::machine::Machine;
+use crate::state::epcm::{Page, Pin};
+
+pub struct Thread<'a, M: Machine> {
+    pub memory: Memory<'a, M>,
+    pub tcs: Pin<'a, M>,
+    /// Whether a debugger has set the TCS's DBGOPTIN, which lets INT3 and TF work (SDM 43.1.2).
+    pub debugged: bool,
+    /// The index of the SSA frame that an AEX would fill.
+    pub frame: u32,
+    /// That frame's first page, which holds the XSAVE area.
+    pub ssa_first: Pin<'a, M>,
+    /// That frame's last page, if it has more than one.
+    pub ssa_last: Option<Pin<'a, M>>,
+    pub caller: Caller,
+    /// The enclave's registers; before the entry and after the exit, the caller's.
+    pub context: &'a mut Context,
+    /// RIP has passed a breakpoint instruction that has been neither read nor reported yet.
+    pub unread_breakpoint: bool,
+}
+
+/// How far an ENCLU leaf came.
+pub enum Progress {
+    Done,
+    /// It has changed nothing, and must run again once the guest has had its turn.
+    Later,
+}
+
+impl<'a, M: Machine> Thread<'a, M> {
+    /// Moves on from an instruction of `length` bytes that the engine has carried out.
+    pub fn retire(&mut self, length: u64) {
+        self.context.rip += length;
+        self.context.rflags &= !rflags::RF;
+    }
+
+    /// Returns a leaf's code in RAX, with ZF set for an error.
+    pub fn set_result(&mut self, code: SgxError) {
+        self.context.gpr[RAX] = code.0.into();
+        self.context.rflags &= !rflags::STATUS;
+        if code != SgxError::NONE {
+            self.context.rflags |= rflags::ZF;
+        }
+    }
+
+    /// Whether a debugger is single-stepping the thread.
+    pub fn is_stepping(&self) -> bool {
+        self.debugged && self.context.rflags & rflags::TF != 0
+    }
+
+    /// TF, if it passes into and out of the enclave (SDM 43.2).
+    fn passed_trap_flag(&self) -> u64 {
+        if self.debugged { rflags::TF } else { 0 }
+    }
+
+    /// RFLAGS at entry, given flags from the caller or an SSA frame.
+    pub fn flags_inside(&self, flags: u64) -> u64 {
+        rflags::inside(flags) | self.caller.rflags & self.passed_trap_flag()
+    }
+
+    /// RFLAGS as the caller gets it back, given the enclave's.
+    pub fn flags_outside(&self, flags: u64) -> u64 {
+        let trap = self.passed_trap_flag();
+        rflags::outside(self.caller.rflags & !trap, flags) | flags & trap
+    }
+
+    /// The page of the SSA frame that holds the general registers.
+    pub fn gpr_page(&self) -> &Page<'a, M> {
+        self.ssa_last.as_ref().unwrap_or(&self.ssa_first)
+    }
+
+    pub fn set_cssa(&self, cssa: u32) {
+        (self.tcs).write(self.memory.machine, offset_of!(Tcs, cssa), cssa.as_bytes());
+    }
+}

@@ -1,0 +1,137 @@
+//! Turns what an AMD processor raises inside an enclave into what SGX does (SDM 39.6).
+
+use sgx_isa::Enclu;
+use svsm_api::address::is_canonical;
+use svsm_api::user::Trap;
+
+use crate::arch::exception::{Exception, Obstacle, vector};
+use crate::arch::registers::{ENCLU, RAX, RBX, rflags};
+use crate::arch::secinfo::Rights;
+use crate::enclu::egetkey::egetkey;
+use crate::enclu::ereport::ereport;
+use crate::enclu::sgx2::{eaccept, eacceptcopy, emodpe, with_lock};
+use crate::enclu::thread::{Progress, Thread};
+use crate::machine::Machine;
+use crate::scrub::scrubbed;
+
+const INT3: u8 = 0xcc;
+const MAX_INSTRUCTION_BYTES: u64 = 15;
+
+/// The exit code of a #VC for a page that is not validated.
+const VC_NOT_VALIDATED: u64 = 0x404;
+
+/// Why a thread leaves.
+pub enum Stop {
+    Eexit,
+    Tick,
+    Exception(Exception),
+}
+
+impl From<Exception> for Stop {
+    fn from(exception: Exception) -> Self {
+        Self::Exception(exception)
+    }
+}
+
+/// After `Ok`, the thread goes on.
+///
+/// The driver may unmap the code before the engine has read the instruction that trapped. The thread
+/// then leaves with a #PF, and RIP is still on that instruction, so it runs again.
+pub fn handle<M: Machine>(
+    thread: &mut Thread<M>,
+    cpu: &mut M::Cpu,
+    trap: Trap,
+) -> Result<(), Stop> {
+    let Trap::Exception {
+        vector,
+        error_code,
+        address,
+    } = trap
+    else {
+        return Err(Stop::Tick);
+    };
+    let exception = match vector {
+        vector::UD if thread.memory.is_code(thread.context.rip, ENCLU)? => {
+            return enclu(thread, cpu);
+        }
+        vector::GP => explain_gp(thread, error_code as u32)?,
+        vector::PF => (thread.memory).fault(address, Exception::attempted(error_code as u32)),
+        // POPF cannot set TF unless a debugger has opted in (SDM 43.2.5).
+        vector::DB if !thread.debugged && thread.context.rflags & rflags::TF != 0 => {
+            thread.context.rflags &= !rflags::TF;
+            return Ok(());
+        }
+        vector::BP => return breakpoint(thread),
+        // Mapping the page again would not mend it, so the fault is final.
+        vector::VC if error_code == VC_NOT_VALIDATED => {
+            Exception::page_fault(address, Rights::READ, Obstacle::Epcm)
+        }
+        // The host's intercepts, such as CPUID, are never emulated or forwarded.
+        vector::VC => Exception::UD,
+        _ => Exception::new(vector, error_code as u32),
+    };
+    Err(exception.into())
+}
+
+/// Handles a #BP, after which RIP has passed INT3 or INT 3. On SGX both are faults, except for INT3
+/// under a debugger (SDM 43.4).
+///
+/// Only the code tells how far back the instruction starts. If that cannot be read, the thread
+/// leaves with a #PF and with a note in its SSA frame, and ERESUME comes back here.
+pub fn breakpoint<M: Machine>(thread: &mut Thread<M>) -> Result<(), Stop> {
+    thread.unread_breakpoint = true;
+    let last_byte = thread.memory.fetch(thread.context.rip.wrapping_sub(1))?;
+    thread.unread_breakpoint = false;
+    let length = match last_byte {
+        INT3 if thread.debugged => return Err(Exception::BP.into()),
+        INT3 => 1,
+        0x03 => 2,
+        // The enclave has moved RIP or changed its code meanwhile.
+        _ => return Ok(()),
+    };
+    thread.context.rip = thread.context.rip.wrapping_sub(length);
+    Err(Exception::UD.into())
+}
+
+/// What SGX raises for the instruction that gave a #GP here (SDM 39.6.1).
+fn explain_gp<M: Machine>(thread: &mut Thread<M>, error_code: u32) -> Result<Exception, Exception> {
+    for index in 0..MAX_INSTRUCTION_BYTES {
+        match thread
+            .memory
+            .fetch(thread.context.rip.wrapping_add(index))?
+        {
+            // Prefixes: segments, REX, sizes and repetition.
+            0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf2 | 0xf3 => {}
+            INT3 if thread.debugged => {
+                thread.retire(index + 1);
+                return Ok(Exception::BP);
+            }
+            // INS and OUTS; INT3 and INT n; IN and OUT.
+            0x6c..=0x6f | 0xcc | 0xcd | 0xe4..=0xe7 | 0xec..=0xef => return Ok(Exception::UD),
+            _ => break,
+        }
+    }
+    Ok(Exception::new(vector::GP, error_code))
+}
+
+/// A leaf that faults leaves RIP on the ENCLU and the registers as they were.
+fn enclu<M: Machine>(thread: &mut Thread<M>, cpu: &mut M::Cpu) -> Result<(), Stop> {
+    let progress = match Enclu::try_from(thread.context.gpr[RAX] as u32) {
+        Ok(Enclu::EExit) if is_canonical(thread.context.gpr[RBX]) => return Err(Stop::Eexit),
+        Ok(Enclu::EReport) => scrubbed(|| ereport(thread)).map(|()| Progress::Done)?,
+        Ok(Enclu::EGetkey) => scrubbed(|| egetkey(thread, cpu))?,
+        Ok(Enclu::EAccept) => with_lock(thread, cpu, eaccept)?,
+        Ok(Enclu::EModpe) => with_lock(thread, cpu, emodpe)?,
+        Ok(Enclu::EAcceptcopy) => scrubbed(|| with_lock(thread, cpu, eacceptcopy))?,
+        _ => return Err(Exception::GP.into()),
+    };
+    if let Progress::Later = progress {
+        // RIP stays on the ENCLU, so ERESUME runs it again.
+        return Err(Stop::Tick);
+    }
+    thread.retire(ENCLU.len() as u64);
+    if thread.is_stepping() {
+        return Err(Exception::DB.into());
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! The way from each call to its handler.
+
+use core::ops::RangeInclusive;
+
+use nestedsgx_abi::call::{Call, PROTOCOL, PROTOCOL_VERSION};
+use nestedsgx_abi::manifest::{self, Manifest};
+use svsm_api::address::Gpa;
+use svsm_api::protocol::{self as svsm, Protocol, Service};
+use zerocopy::IntoBytes;
+
+use crate::calls::{enter, query, quote, serve, spaces};
+use crate::encls::{debug, eadd, ecreate, einit, eremove, etrack, paging, sgx2};
+use crate::error::CallError;
+use crate::machine::Machine;
+use crate::request::answer;
+use crate::scrub::scrubbed;
+use crate::state::all::State;
+
+/// The versions of [`PROTOCOL`] that the engine speaks.
+pub const VERSIONS: RangeInclusive<u32> = 1..=PROTOCOL_VERSION;
+
+/// All enclaves of one VM. One value serves all vCPUs at once.
+pub struct SgxProtocol<M: Machine> {
+    machine: M,
+    state: State<M>,
+}
+
+impl<M: Machine> SgxProtocol<M> {
+    /// Makes the fixed tables and this boot's keys. It asks nothing of the SNP firmware.
+    pub fn new(machine: M) -> Self {
+        let state = State::new(&machine);
+        Self { machine, state }
+    }
+
+    /// The most heap that the protocol ever uses with this much EPC, on any number of vCPUs, with
+    /// room for an allocator's overhead.
+    pub fn heap_bytes(epc_bytes: u64) -> usize {
+        State::<M>::heap_bytes(epc_bytes)
+    }
+
+    pub(crate) fn machine(&self) -> &M {
+        &self.machine
+    }
+
+    /// Serves one call, whose request block is at `block`.
+    pub(crate) fn dispatch(
+        &self,
+        cpu: &mut M::Cpu,
+        call: Call,
+        block: Gpa,
+    ) -> Result<(), CallError> {
+        let Self { machine, state } = self;
+        let State {
+            enclaves,
+            spaces,
+            keys,
+            aik,
+            cipher,
+            rsa_heap,
+            counters,
+            ..
+        } = state;
+
+        // Copies the block, and runs a handler on it with the state that is named.
+        macro_rules! handle {
+            ($handler:path $(, $state:expr)*) => {
+                answer(machine, block, |request| $handler(machine, cpu, $($state,)* request))
+            };
+        }
+
+        match call {
+            Call::QUERY => handle!(query::query, enclaves, spaces, counters),
+            Call::ECREATE => handle!(ecreate::ecreate, enclaves),
+            Call::EADD => handle!(eadd::eadd, enclaves, counters),
+            Call::EEXTEND => handle!(eadd::eextend, enclaves),
+            Call::EINIT => handle!(einit::einit, enclaves, rsa_heap),
+            Call::EREMOVE => handle!(eremove::eremove, enclaves),
+            Call::CREATE_SPACE => handle!(spaces::create, enclaves, spaces),
+            Call::DESTROY_SPACE => handle!(spaces::destroy, enclaves, spaces),
+            Call::MAP => handle!(spaces::map, enclaves, spaces, counters),
+            Call::UNMAP => handle!(spaces::unmap, spaces),
+            Call::ENTER => handle!(enter::enter, state),
+            Call::GET_TARGET_INFO => handle!(quote::get_target_info),
+            Call::GET_QUOTE => scrubbed(|| handle!(quote::get_quote, keys, aik)),
+            Call::REFRESH_REPORT => handle!(quote::refresh_report, aik),
+            Call::EAUG => handle!(sgx2::eaug, enclaves, counters),
+            Call::EMODPR => handle!(sgx2::emodpr, enclaves),
+            Call::EMODT => handle!(sgx2::emodt, enclaves),
+            Call::EBLOCK => handle!(paging::eblock, enclaves),
+            Call::ETRACK => handle!(etrack::etrack, enclaves, spaces),
+            Call::EPA => handle!(paging::epa, enclaves),
+            Call::EWB => scrubbed(|| handle!(paging::ewb, enclaves, cipher, counters)),
+            Call::ELDU => scrubbed(|| handle!(paging::eldu, enclaves, cipher, counters)),
+            Call::EDBGRD => handle!(debug::edbgrd, enclaves),
+            Call::EDBGWR => handle!(debug::edbgwr, enclaves),
+            Call::SERVE => handle!(serve::serve, state),
+            _ => Err(CallError::UnsupportedCall),
+        }
+    }
+}
+
+impl<M: Machine> Protocol<M::Cpu> for SgxProtocol<M> {
+    fn number(&self) -> u32 {
+        PROTOCOL
+    }
+
+    fn versions(&self) -> RangeInclusive<u32> {
+        VERSIONS
+    }
+
+    fn call(&self, cpu: &mut M::Cpu, call: &mut svsm::Call) -> Result<(), svsm::Error> {
+        (self.dispatch(cpu, Call(call.number), Gpa(call.rcx)))
+            .map_err(|error| svsm::Error(error as u32))
+    }
+
+    fn service(&self) -> Option<&dyn Service<M::Cpu>> {
+        Some(self)
+    }
+}
+
+impl<M: Machine> Service<M::Cpu> for SgxProtocol<M> {
+    fn guid(&self) -> [u8; 16] {
+        manifest::GUID
+    }
+
+    fn write_manifest(&self, _: &mut M::Cpu, room: &mut [u8]) -> Result<usize, svsm::Error> {
+        let epc = self.machine.pool_range();
+        let manifest = Manifest::new(epc.end.0 - epc.start.0);
+        (manifest.write_to_prefix(room)).map_err(|_| svsm::Error::INVALID_REQUEST)?;
+        Ok(size_of::<Manifest>())
+    }
+}

@@ -1,0 +1,132 @@
+//! Key derivation (SDM 39.4.3). A key is the AES-256-CMAC of its dependencies under a root.
+
+use aes::{Aes128, Aes256};
+use cmac::{Cmac, KeyInit, Mac};
+use sgx_isa::Keyname;
+use svsm_api::services::Crypto;
+use zerocopy::{FromZeros, Immutable, IntoBytes, transmute};
+use zeroize::{Zeroize, Zeroizing};
+
+use crate::arch::structures::TargetInfo;
+use crate::machine::SgxFirmware;
+
+/// A secret from which keys are derived.
+pub type Root = Zeroizing<[u8; 32]>;
+
+/// A security version of the platform, laid out as [`SgxFirmware::cpu_svn`] says.
+/// It has no order: one can be newer in one component and older in another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CpuSvn(pub [u8; 16]);
+
+impl CpuSvn {
+    /// Whether `other` is well formed, and newer than this in no component.
+    pub fn covers(self, other: Self) -> bool {
+        let ((tcb, guest_svn, _), (other_tcb, other_guest_svn, reserved)) =
+            (self.parts(), other.parts());
+        tcb.iter().zip(other_tcb).all(|(&own, other)| own >= other)
+            && guest_svn >= other_guest_svn
+            && reserved == 0
+    }
+
+    fn parts(self) -> ([u8; 8], u32, u32) {
+        let [tcb, rest]: [[u8; 8]; 2] = transmute!(self.0);
+        let [guest_svn, reserved]: [[u8; 4]; 2] = transmute!(rest);
+        (
+            tcb,
+            u32::from_le_bytes(guest_svn),
+            u32::from_le_bytes(reserved),
+        )
+    }
+}
+
+/// Everything that one of Intel's keys can depend on. Each kind of key fills in
+/// some of the fields and leaves the others zero. Sealed data rests on this
+/// layout, so it can never change.
+#[derive(FromZeros, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Dependencies {
+    pub keyname: u16,
+    pub keypolicy: u16,
+    pub isvprodid: u16,
+    pub isvsvn: u16,
+    pub configsvn: u16,
+    pub padding: [u8; 6],
+    pub miscselect: u32,
+    pub miscmask: u32,
+    pub attributes: [u64; 2],
+    pub attributemask: [u64; 2],
+    pub cpusvn: [u8; 16],
+    pub isvfamilyid: [u8; 16],
+    pub isvextprodid: [u8; 16],
+    pub mrenclave: [u8; 32],
+    pub mrsigner: [u8; 32],
+    pub keyid: [u8; 32],
+    pub configid: [u8; 64],
+}
+
+pub struct Key(Zeroizing<[u8; 16]>);
+
+impl Key {
+    /// AES-128-CMAC, as in a report.
+    pub fn mac(&self, data: &[u8]) -> [u8; 16] {
+        self.cmac(data).finalize().into_bytes().into()
+    }
+
+    /// Whether `mac` is that of `data`, in constant time.
+    pub fn verifies(&self, data: &[u8], mac: &[u8; 16]) -> bool {
+        self.cmac(data).verify_slice(mac).is_ok()
+    }
+
+    pub fn bytes(&self) -> &[u8; 16] {
+        &self.0
+    }
+
+    fn cmac(&self, data: &[u8]) -> Cmac<Aes128> {
+        Cmac::<Aes128>::new(self.bytes().into()).chain_update(data)
+    }
+}
+
+/// The secrets of this boot.
+pub struct Keys {
+    report_root: Root,
+    /// The KEYID in every report. It is public.
+    pub report_keyid: [u8; 32],
+    pub cpusvn: CpuSvn,
+}
+
+impl Keys {
+    pub fn new(machine: &(impl Crypto + SgxFirmware)) -> Self {
+        let mut keys = Self {
+            report_root: Zeroizing::default(),
+            report_keyid: [0; 32],
+            cpusvn: CpuSvn(machine.cpu_svn()),
+        };
+        machine.random(&mut *keys.report_root);
+        machine.random(&mut keys.report_keyid);
+        keys
+    }
+
+    /// The key with which `target` checks reports that carry `keyid`.
+    pub fn report_key(&self, target: &TargetInfo, keyid: [u8; 32]) -> Key {
+        let dependencies = Dependencies {
+            keyname: Keyname::Report as u16,
+            configsvn: target.configsvn,
+            miscselect: target.miscselect,
+            attributes: target.attributes,
+            cpusvn: self.cpusvn.0,
+            mrenclave: target.measurement,
+            keyid,
+            configid: target.configid,
+            ..Dependencies::new_zeroed()
+        };
+        derive(&self.report_root, &dependencies)
+    }
+}
+
+pub fn derive(root: &[u8; 32], dependencies: &Dependencies) -> Key {
+    let cmac = Cmac::<Aes256>::new(root.into()).chain_update(dependencies.as_bytes());
+    let mut bytes = cmac.finalize().into_bytes();
+    let key = Key(Zeroizing::new(bytes.into()));
+    bytes.as_mut_slice().zeroize();
+    key
+}

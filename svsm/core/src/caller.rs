@@ -1,0 +1,107 @@
+//! A vCPU of the guest that is stopped in a call.
+
+use core::mem::offset_of;
+
+use snp::ghcb::exit;
+use snp::svsm::Error;
+use snp::vectors::VectorState;
+use snp::vmsa::{EFER_SVME, Vmsa};
+use svsm_api::address::Gpa;
+use svsm_api::protocol::Call;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::frames::{Pin, Role};
+use crate::hardware::Hardware;
+use crate::memory::Memory;
+use crate::vmsa::EFER;
+
+/// The offset of a field in a VMSA.
+macro_rules! field {
+    ($name:ident) => {
+        offset_of!(Vmsa, $name) as u64
+    };
+}
+
+/// The VMSA that has made a call. Until this is dropped, it can neither run nor be deleted.
+///
+/// If the host takes that page away, the caller never runs again. So a failed read gives
+/// zeros and a failed write is ignored.
+pub struct Caller<'a, H: Hardware> {
+    hardware: &'a H,
+    vmsa: Gpa,
+    efer: u64,
+    _pin: Pin<'a>,
+}
+
+impl<'a, H: Hardware> Caller<'a, H> {
+    /// Stops a VMSA, and keeps it stopped if it has a call pending, which this takes. The caller
+    /// must keep `calling_area` in that role meanwhile.
+    ///
+    /// A pending byte alone is no call: the host can run the monitor between the guest's setting
+    /// it and its VMGEXIT (COCONUT-SVSM, kernel/src/vmm/execloop.rs).
+    pub(crate) fn take(memory: &'a Memory<H>, vmsa: Gpa, calling_area: Gpa) -> Option<Self> {
+        let hardware = &memory.hardware;
+        let caller = Self {
+            _pin: memory.frames().pin(vmsa, &[Role::Vmsa])?,
+            efer: hardware.load(vmsa + EFER).ok()?,
+            hardware,
+            vmsa,
+        };
+        caller.set(EFER, &(caller.efer & !EFER_SVME));
+        let is_pending = caller.get::<u64>(field!(exit_code)) == exit::VMGEXIT
+            && hardware.load::<u8>(calling_area).ok()? != 0;
+        (is_pending && hardware.write(calling_area, &[0]).is_ok()).then_some(caller)
+    }
+
+    fn get<T: FromBytes + IntoBytes>(&self, offset: u64) -> T {
+        (self.hardware.load(self.vmsa + offset)).unwrap_or_else(|_| T::new_zeroed())
+    }
+
+    fn set(&self, offset: u64, value: &(impl IntoBytes + Immutable)) {
+        _ = self.hardware.write(self.vmsa + offset, value.as_bytes());
+    }
+
+    /// The number of the protocol, and a copy of the call.
+    pub fn call(&self) -> (u32, Call) {
+        let rax: u64 = self.get(field!(rax));
+        let call = Call {
+            number: rax as u32,
+            rcx: self.get(field!(rcx)),
+            rdx: self.get(field!(rdx)),
+            r8: self.get(field!(r8)),
+            r9: self.get(field!(r9)),
+        };
+        ((rax >> 32) as u32, call)
+    }
+
+    /// Gives the caller its result and its registers, and lets it run again.
+    pub fn finish(self, call: &Call, result: Result<(), Error>) {
+        let rax = result.err().map_or(0, |Error(code)| u64::from(code));
+        self.set(field!(rax), &rax);
+        self.set(field!(rcx), &call.rcx);
+        self.set(field!(rdx), &call.rdx);
+        self.set(field!(r8), &call.r8);
+        self.set(field!(r9), &call.r9);
+    }
+
+    /// The caller's XCR0.
+    pub fn xcr0(&self) -> u64 {
+        self.get(field!(xcr0))
+    }
+
+    /// The caller's x87, SSE and AVX state.
+    pub fn xstate(&self) -> VectorState {
+        self.get(field!(vectors))
+    }
+
+    /// Replaces the caller's x87, SSE and AVX state.
+    pub fn set_xstate(&self, state: &VectorState) {
+        self.set(field!(vectors), state);
+    }
+}
+
+impl<H: Hardware> Drop for Caller<'_, H> {
+    fn drop(&mut self) {
+        self.set(EFER, &self.efer);
+    }
+}

@@ -1,0 +1,87 @@
+//! The monitor's services, as any protocol gets them.
+
+use snp::report::Report;
+use svsm_api::address::Gpa;
+use svsm_api::crypto::Gcm;
+use svsm_api::services::{
+    Crypto, FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData, SecureProcessor, Tick,
+};
+
+use crate::hardware::Guest;
+use crate::psp::Psp;
+use crate::simd::Simd;
+use crate::vcpu::Vcpu;
+
+/// What a protocol can reach. Further services, such as a pool of pages or the root of seal keys,
+/// exist only for particular types of `Own`, so a protocol that is not given them cannot use them.
+#[derive(Clone, Copy)]
+pub struct Services<Own = ()> {
+    pub guest: &'static Guest,
+    pub psp: &'static Psp,
+    pub simd: Simd,
+    pub own: Own,
+}
+
+impl Services {
+    /// Adds what belongs to one protocol.
+    pub fn with<Own>(self, own: Own) -> Services<Own> {
+        Services {
+            guest: self.guest,
+            psp: self.psp,
+            simd: self.simd,
+            own,
+        }
+    }
+}
+
+impl<Own: Sync> Monitor for Services<Own> {
+    type Cpu = Vcpu;
+
+    fn cpu_index(&self, vcpu: &Vcpu) -> usize {
+        vcpu.cpu.index()
+    }
+}
+
+impl<Own> GuestMemory for Services<Own> {
+    fn read_guest(&self, address: Gpa, into: &mut [u8]) -> Result<(), NotGuestMemory> {
+        self.guest.memory().read_guest(address, into)
+    }
+
+    fn write_guest(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
+        self.guest.memory().write_guest(address, from)
+    }
+}
+
+impl<Own: Sync> Tick for Services<Own> {
+    fn tick_elapsed(&self, vcpu: &mut Vcpu) -> bool {
+        vcpu.cpu.tick_elapsed()
+    }
+
+    fn forget_tick(&self, vcpu: &mut Vcpu) {
+        vcpu.cpu.forget_tick();
+    }
+}
+
+impl<Own: Sync> Crypto for Services<Own> {
+    fn random(&self, into: &mut [u8]) {
+        svsm_machine::random(into);
+    }
+
+    fn sha256(&self, vcpu: &mut Vcpu, state: &mut [u32; 8], blocks: &[[u8; 64]]) {
+        self.simd.sha256(&mut vcpu.cpu.xstate, state, blocks);
+    }
+
+    fn encrypt(&self, vcpu: &mut Vcpu, gcm: &Gcm, page: &mut [u8; 4096]) -> [u8; 16] {
+        self.simd.encrypt(&mut vcpu.cpu.xstate, gcm, page)
+    }
+
+    fn decrypt(&self, vcpu: &mut Vcpu, gcm: &Gcm, page: &mut [u8; 4096], tag: &[u8; 16]) -> bool {
+        self.simd.decrypt(&mut vcpu.cpu.xstate, gcm, page, tag)
+    }
+}
+
+impl<Own: Sync> SecureProcessor for Services<Own> {
+    fn report(&self, vcpu: &mut Vcpu, data: &ReportData) -> Result<Report, FirmwareError> {
+        self.psp.report(&mut vcpu.cpu, data.bytes())
+    }
+}
