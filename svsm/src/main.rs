@@ -51,6 +51,8 @@ fn serve(mut vcpu: Vcpu, dispatcher: &Dispatcher) -> ! {
                 (vcpu.cpu.ghcb).register_vmsa(apic_id, vmpl, vmsa.0, features);
             }
         } else {
+            // The guest's AP Create ends this HLT, unless it comes just before. Polling instead
+            // would start a VMSA that the guest has only registered. See docs/hosts.md.
             host::halt();
             continue;
         }

@@ -2,7 +2,8 @@
 //!
 //! Linux's interrupts cannot preempt VMPL0, so the tick is what gives Linux its vCPU back.
 //! Arming it is a host exit. It is therefore armed only when it is needed and not running, and
-//! is never cancelled: a tick that finds Linux running costs one visit to the monitor.
+//! is never cancelled. KVM holds a tick that expires under Linux until VMPL0 next exits to the
+//! host, so that tick ends a later turn early, or comes back as a turn without a call.
 //! The host can withhold or invent either interrupt, which affects only progress.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
