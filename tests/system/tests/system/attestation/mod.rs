@@ -6,6 +6,7 @@ mod quotes;
 mod released;
 mod samples;
 mod sealing;
+mod services;
 mod upgrading;
 mod versions;
 
