@@ -14,7 +14,7 @@ use super::Image;
 
 /// The RAM that even the smallest VM of `run` has, without video memory and option ROMs.
 const RAM: [Range<u64>; 2] = [0..0xA_0000, 0x10_0000..384 << 20];
-/// Where no device is, so that QEMU can add memory for firmware.
+/// Where no device is, so that QEMU can add memory for OVMF.
 const FLASH: Range<u64> = 0xFF00_0000..1 << 32;
 /// The firmware refuses a guest policy without this bit.
 const POLICY_MUST_BE_ONE: u64 = 1 << 17;
