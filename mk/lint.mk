@@ -36,8 +36,12 @@ lint-enclaves: setup-sgx
 	$(call cargo_sgx,clippy,tests/enclave) -- -D warnings
 	$(SQLITE_ENV) $(call cargo_sgx,clippy,bench/workloads) -- -D warnings
 
+# Only the monitor's top crate may depend on SGX.
+WITHOUT_SGX := $(addprefix --package svsm-,api core mm machine simd $(notdir $(wildcard services/*)))
+
 # As in the build, the emulator's features are kept apart from the monitor's.
 lint-bare-metal:
+	crates=$$(cargo tree --locked --edges normal --format '{lib}' $(WITHOUT_SGX)) && ! echo "$$crates" | grep sgx
 	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) \
 		$(addprefix --package ,$(filter-out snp-emulator,$(BARE_METAL_PACKAGES))) -- -D warnings
 	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) --package snp-emulator -- -D warnings

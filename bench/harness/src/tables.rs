@@ -6,19 +6,17 @@ use anyhow::{Context, Result};
 
 use crate::results::{Results, Sample};
 
-const MONITOR_TARGET: u64 = 1000;
-
-/// The traced cases, with the most instructions that the guest kernel is to take.
-pub const CALLS: [(&str, &str, Option<u64>); 9] = [
-    ("null_ioctl", "Null ioctl", None),
-    ("ecall_enclu", "ECALL by ENCLU", Some(2000)),
-    ("ecall_ioctl", "ECALL by ioctl", Some(1500)),
-    ("ocall_enclu", "OCALL by ENCLU", Some(2000)),
-    ("ocall_ioctl", "OCALL by ioctl", Some(1500)),
-    ("aex_resume", "ERESUME and AEX", None),
-    ("fill", "ECALL with a fill", None),
-    ("ereport", "ECALL with EREPORT", None),
-    ("egetkey", "ECALL with EGETKEY", None),
+/// The traced cases, and whether each is to take two switches and no other exit.
+pub const CALLS: [(&str, &str, bool); 9] = [
+    ("null_ioctl", "Null ioctl", false),
+    ("ecall_enclu", "ECALL by ENCLU", true),
+    ("ecall_ioctl", "ECALL by ioctl", true),
+    ("ocall_enclu", "OCALL by ENCLU", true),
+    ("ocall_ioctl", "OCALL by ioctl", true),
+    ("aex_resume", "ERESUME and AEX", false),
+    ("fill", "ECALL with a fill", false),
+    ("ereport", "ECALL with EREPORT", false),
+    ("egetkey", "ECALL with EGETKEY", false),
 ];
 
 pub struct Table {
@@ -63,16 +61,18 @@ fn row<const N: usize>(label: &str, counts: [u64; N]) -> Vec<String> {
 }
 
 fn calls(results: &Results) -> Table {
-    let rows = CALLS.iter().filter_map(|&(name, label, kernel_target)| {
+    let rows = CALLS.iter().filter_map(|&(name, label, has_target)| {
         let sample = results.count(name)?;
         let trace = sample.trace.as_ref()?;
         let other_exits = sample.host_exits.saturating_sub(sample.switches);
         let counts = [sample.switches, other_exits, trace.monitor, trace.kernel];
         let mut row = row(label, counts);
-        row.push(kernel_target.map_or_else(String::new, |target| {
-            let is_short = trace.monitor <= MONITOR_TARGET && trace.kernel <= target;
-            verdict(is_short && (sample.switches, other_exits) == (2, 0))
-        }));
+        let is_met = (sample.switches, other_exits) == (2, 0);
+        row.push(if has_target {
+            verdict(is_met)
+        } else {
+            String::new()
+        });
         Some(row)
     });
     Table {

@@ -14,3 +14,8 @@ pub mod protocol;
 pub mod request;
 pub mod services;
 pub mod user;
+
+/// Compiles and runs the manual's example of a protocol.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/architecture.md")]
+struct Manual;

@@ -19,17 +19,13 @@ pub struct Space<M: AddressSpaces> {
 }
 
 /// What a slot of the table holds.
+#[derive(Default)]
 enum Life<M: AddressSpaces> {
+    #[default]
     Free,
     Alive(Space<M>),
     /// Its tables are partly taken apart.
     Dying(Space<M>),
-}
-
-impl<M: AddressSpaces> Default for Life<M> {
-    fn default() -> Self {
-        Self::Free
-    }
 }
 
 impl<M: AddressSpaces> Life<M> {

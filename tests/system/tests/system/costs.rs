@@ -20,11 +20,12 @@ static RESULTS: LazyLock<Value> = LazyLock::new(|| {
     serde_json::from_slice(&fs::read(folder.path().join("bench.json")).unwrap()).unwrap()
 });
 
-/// Each call, and the most instructions that it may take in the guest kernel.
+/// Each call, and the most instructions that it may take in the guest kernel. These limits and the
+/// monitor's are a quarter above what the code takes. They catch accidents, and are no target.
 const CALLS: [(&str, u64); 4] = [
-    ("ecall_enclu", 2000),
+    ("ecall_enclu", 1750),
     ("ecall_ioctl", 2500),
-    ("ocall_enclu", 2000),
+    ("ocall_enclu", 1750),
     ("ocall_ioctl", 2500),
 ];
 const MONITOR_INSTRUCTIONS: u64 = 3700;

@@ -136,7 +136,7 @@ fn a_changed_first_reply_stops_the_monitor() {
 }
 
 #[test]
-fn a_memory_map_that_lists_the_monitor_twice_or_the_firmware_or_too_much_stops_the_monitor() {
+fn a_memory_map_that_lists_the_monitor_twice_or_ovmf_or_too_much_stops_the_monitor() {
     for address in ["0x8000000", "0xfffff000", "0x40000000000"] {
         let words = "svsm: fatal: the host's memory map is malformed";
         stops(&[&format!("extra-memory={address}")], words);
