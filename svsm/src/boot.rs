@@ -77,7 +77,7 @@ unsafe fn take_memory(cpu: &mut Cpu, plan: &Plan) -> (Memory<'static, Snp>, Pool
     let pool = Gpa(plan.pool.start)..Gpa(plan.pool.end);
     // SAFETY: the plan's ranges are apart from each other, from the image and from OVMF, which are
     // all that has been validated. The frame record keeps the guest from validating them again, and
-    // each part gets one owner here. Any bits are an `AtomicU32`, and there is no other pool.
+    // each part gets one owner here. Any bits are an `AtomicU32`.
     unsafe {
         private::take(&mut cpu.ghcb, plan.tables.start..plan.pool.end);
         (HEAP.lock()).init(direct(heap.start), (heap.end - heap.start) as usize);

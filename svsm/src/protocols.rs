@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::vec;
+use alloc::vec::Vec;
 
 use svsm_api::protocol::Protocol;
 use svsm_attestation::Attestation;
@@ -15,12 +16,13 @@ type Entry = &'static dyn Protocol<Vcpu>;
 
 /// Makes each protocol, for good.
 pub fn start(services: Services, epc: Pool) -> &'static [Entry] {
-    // A further protocol takes one line in this list.
     let mut protocols = vec![
-        keep(sgx::protocol(services, epc)), //
+        keep(sgx::protocol(services, epc)),
+        // A further protocol takes one line here.
     ];
     // It comes last because it reports on all the others.
-    protocols.push(keep(Attestation::new(services, protocols.clone().leak())));
+    let others = Vec::from_iter(protocols.iter().filter_map(|protocol| protocol.service()));
+    protocols.push(keep(Attestation::new(services, others.leak())));
     protocols.leak()
 }
 

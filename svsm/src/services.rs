@@ -12,7 +12,7 @@ use crate::psp::Psp;
 use crate::simd::Simd;
 use crate::vcpu::Vcpu;
 
-/// What a protocol can reach. Further services, such as a pool of pages or the root of seal keys,
+/// What a protocol's crate can reach, through the traits alone. Further services, such as a pool of pages or the root of seal keys,
 /// exist only for particular types of `Own`, so a protocol that is not given them cannot use them.
 #[derive(Clone, Copy)]
 pub struct Services<Own = ()> {

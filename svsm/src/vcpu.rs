@@ -24,7 +24,9 @@ impl Vcpu {
 
     /// Serves the call that `caller` has made, and lets it run again.
     pub fn answer(&mut self, caller: Caller, dispatcher: &Dispatcher) {
-        let (protocol, mut call) = caller.call();
+        let Some((protocol, mut call)) = caller.call() else {
+            return;
+        };
         self.caller = Some(caller);
         let result = dispatcher.serve(self, self.cpu.index(), protocol, &mut call);
         let caller = self.caller.take().expect("nothing else takes the caller");

@@ -36,17 +36,13 @@ pub const NO_REPORT: Error = Error(0x8000_1000);
 /// The protocol.
 pub struct Attestation<'a, M: SecureProcessor> {
     monitor: M,
-    protocols: &'a [&'a dyn Protocol<M::Cpu>],
+    services: &'a [&'a dyn Service<M::Cpu>],
 }
 
 impl<'a, M: GuestMemory + SecureProcessor> Attestation<'a, M> {
-    /// Reports on those of `protocols` that are services.
-    pub fn new(monitor: M, protocols: &'a [&'a dyn Protocol<M::Cpu>]) -> Self {
-        Self { monitor, protocols }
-    }
-
-    fn services(&self) -> impl Iterator<Item = &'a dyn Service<M::Cpu>> + Clone {
-        (self.protocols.iter()).filter_map(|protocol| protocol.service())
+    /// Makes a protocol that reports on these services.
+    pub fn new(monitor: M, services: &'a [&'a dyn Service<M::Cpu>]) -> Self {
+        Self { monitor, services }
     }
 
     /// Fills the caller's buffers with `manifest` and a report on it.
@@ -87,12 +83,13 @@ impl<M: GuestMemory + SecureProcessor> Protocol<M::Cpu> for Attestation<'_, M> {
         let (buffers, length) = match call.number {
             ATTEST_SERVICES => {
                 let buffers = Buffers::read(&self.monitor, Gpa(call.rcx))?;
-                (buffers, manifest::write(cpu, self.services(), &mut page)?)
+                (buffers, manifest::write(cpu, self.services, &mut page)?)
             }
             ATTEST_SINGLE_SERVICE => {
                 let request = SingleService::read(&self.monitor, Gpa(call.rcx))?;
                 let service = (self
-                    .services()
+                    .services
+                    .iter()
                     .find(|service| service.guid() == request.guid))
                 .filter(|_| request.manifest_version == 0)
                 .ok_or(Error::INVALID_PARAMETER)?;

@@ -33,15 +33,15 @@ struct Entry {
 const ROW: usize = 24;
 
 /// Writes the manifest to the start of `page`, and returns its length.
-pub fn write<'a, Cpu: 'a>(
+pub fn write<Cpu>(
     cpu: &mut Cpu,
-    services: impl Iterator<Item = &'a dyn Service<Cpu>> + Clone,
+    services: &[&dyn Service<Cpu>],
     page: &mut Page,
 ) -> Result<usize, Error> {
     let word = |number: usize| U32::new(number as u32);
-    let count = services.clone().count();
+    let count = services.len();
     let mut end = (1 + count) * ROW;
-    for (index, service) in services.enumerate() {
+    for (index, service) in services.iter().enumerate() {
         let length = service.write_manifest(cpu, &mut page[end..])?;
         page.as_chunks_mut::<ROW>().0[1 + index] = transmute!(Entry {
             guid: service.guid(),

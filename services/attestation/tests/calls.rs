@@ -1,7 +1,6 @@
 //! The protocol, on a fake monitor. Layouts are written out as numbers, so that the tests do not
 //! share a mistake with the crate.
 
-use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
 use snp::report::Report;
@@ -68,26 +67,8 @@ impl SecureProcessor for &Memory {
     }
 }
 
-/// A protocol whose GUID is one byte over and over. It is a service if it has a manifest.
-struct Other(u8, Option<&'static [u8]>);
-
-impl Protocol<Cpu> for Other {
-    fn number(&self) -> u32 {
-        self.0.into()
-    }
-
-    fn versions(&self) -> RangeInclusive<u32> {
-        1..=1
-    }
-
-    fn call(&self, _: &mut Cpu, _: &mut Call) -> Result<(), Error> {
-        unreachable!("attesting a protocol does not call it")
-    }
-
-    fn service(&self) -> Option<&dyn Service<Cpu>> {
-        self.1.and(Some(self))
-    }
-}
+/// A service whose GUID is one byte over and over, and its manifest.
+struct Other(u8, &'static [u8]);
 
 impl Service<Cpu> for Other {
     fn guid(&self) -> [u8; 16] {
@@ -95,17 +76,13 @@ impl Service<Cpu> for Other {
     }
 
     fn write_manifest(&self, _: &mut Cpu, room: &mut [u8]) -> Result<usize, Error> {
-        let manifest = self.1.unwrap();
+        let manifest = self.1;
         room[..manifest.len()].copy_from_slice(manifest);
         Ok(manifest.len())
     }
 }
 
-const OTHERS: [&dyn Protocol<Cpu>; 3] = [
-    &Other(0xa, Some(b"first")),
-    &Other(0xb, None),
-    &Other(0xc, Some(b"the second")),
-];
+const OTHERS: [&dyn Service<Cpu>; 2] = [&Other(0xa, b"first"), &Other(0xc, b"the second")];
 
 struct Request {
     number: u32,
@@ -204,7 +181,7 @@ fn one_service_gives_its_own_manifest_alone() {
 
 #[test]
 fn an_unknown_service_version_or_call_is_refused() {
-    for request in [single(0xb), single(0xd), single(0xa).with(10, 1)] {
+    for request in [single(0xb), single(0xa).with(10, 1)] {
         request.expect_refusal(INVALID_PARAMETER);
     }
     Request { number: 2, ..all() }.expect_refusal(0x8000_0002);

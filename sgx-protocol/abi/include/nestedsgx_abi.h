@@ -1092,7 +1092,8 @@ struct nestedsgx_ioc_quote {
 /*
  * EENTER or ERESUME without the trap. It returns 0 for every kind of exit.
  * The driver handles ticks and misses in the shadow tables itself, so an
- * interrupt means that a signal came: repeat the ioctl as it is to resume.
+ * interrupt means that a signal or other work of the kernel's was waiting for
+ * the thread: repeat the ioctl as it is to resume.
  */
 #define NESTEDSGX_IOC_ENTER 0xc100a4c1U
 

@@ -104,7 +104,8 @@ declare! {
 
     /// EENTER or ERESUME without the trap. It returns 0 for every kind of exit.
     /// The driver handles ticks and misses in the shadow tables itself, so an
-    /// interrupt means that a signal came: repeat the ioctl as it is to resume.
+    /// interrupt means that a signal or other work of the kernel's was waiting for
+    /// the thread: repeat the ioctl as it is to resume.
     constant IOC_ENTER(request::<IocEnter>(IOC_READ | IOC_WRITE, 0xc1))
 
     /// Reads the TARGETINFO at which an enclave aims a report to have it quoted.

@@ -44,7 +44,7 @@ pub trait Protocol<Cpu>: Sync {
 }
 
 /// A protocol that describes itself to a remote party, in a manifest that a VMPL0 report covers.
-pub trait Service<Cpu> {
+pub trait Service<Cpu>: Sync {
     /// The service's GUID, in the byte order of EFI and of Linux's `guid_t`.
     fn guid(&self) -> [u8; 16];
 

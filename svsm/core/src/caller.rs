@@ -1,5 +1,6 @@
 //! A vCPU of the guest that is stopped in a call.
 
+use core::cell::Cell;
 use core::mem::offset_of;
 
 use snp::ghcb::exit;
@@ -11,7 +12,7 @@ use svsm_api::protocol::Call;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::frames::{Pin, Role};
-use crate::hardware::Hardware;
+use crate::hardware::{Gone, Hardware};
 use crate::memory::Memory;
 use crate::vmsa::EFER;
 
@@ -24,12 +25,13 @@ macro_rules! field {
 
 /// The VMSA that has made a call. Until this is dropped, it can neither run nor be deleted.
 ///
-/// If the host takes that page away, the caller never runs again. So a failed read gives
-/// zeros and a failed write is ignored.
+/// The host can take the page away for a single access and then put it back. So after any access has
+/// failed, the VMSA stays unable to run, and never sees registers that are partly wrong.
 pub struct Caller<'a, H: Hardware> {
     hardware: &'a H,
     vmsa: Gpa,
     efer: u64,
+    has_failed: Cell<bool>,
     _pin: Pin<'a>,
 }
 
@@ -46,6 +48,7 @@ impl<'a, H: Hardware> Caller<'a, H> {
             efer: hardware.load(vmsa + EFER).ok()?,
             hardware,
             vmsa,
+            has_failed: Cell::new(false),
         };
         caller.set(EFER, &(caller.efer & !EFER_SVME));
         let is_pending = caller.get::<u64>(field!(exit_code)) == exit::VMGEXIT
@@ -53,16 +56,24 @@ impl<'a, H: Hardware> Caller<'a, H> {
         (is_pending && hardware.write(calling_area, &[0]).is_ok()).then_some(caller)
     }
 
+    /// Gives zeros if the access fails.
     fn get<T: FromBytes + IntoBytes>(&self, offset: u64) -> T {
-        (self.hardware.load(self.vmsa + offset)).unwrap_or_else(|_| T::new_zeroed())
+        self.hardware
+            .load(self.vmsa + offset)
+            .unwrap_or_else(|Gone| {
+                self.has_failed.set(true);
+                T::new_zeroed()
+            })
     }
 
     fn set(&self, offset: u64, value: &(impl IntoBytes + Immutable)) {
-        _ = self.hardware.write(self.vmsa + offset, value.as_bytes());
+        if let Err(Gone) = self.hardware.write(self.vmsa + offset, value.as_bytes()) {
+            self.has_failed.set(true);
+        }
     }
 
-    /// The number of the protocol, and a copy of the call.
-    pub fn call(&self) -> (u32, Call) {
+    /// The number of the protocol and a copy of the call, unless an access has failed so far.
+    pub fn call(&self) -> Option<(u32, Call)> {
         let rax: u64 = self.get(field!(rax));
         let call = Call {
             number: rax as u32,
@@ -71,7 +82,7 @@ impl<'a, H: Hardware> Caller<'a, H> {
             r8: self.get(field!(r8)),
             r9: self.get(field!(r9)),
         };
-        ((rax >> 32) as u32, call)
+        (!self.has_failed.get()).then_some(((rax >> 32) as u32, call))
     }
 
     /// Gives the caller its result and its registers, and lets it run again.
@@ -102,6 +113,8 @@ impl<'a, H: Hardware> Caller<'a, H> {
 
 impl<H: Hardware> Drop for Caller<'_, H> {
     fn drop(&mut self) {
-        self.set(EFER, &self.efer);
+        if !self.has_failed.get() {
+            self.set(EFER, &self.efer);
+        }
     }
 }

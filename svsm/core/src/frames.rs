@@ -121,6 +121,8 @@ impl<'a> Frames<'a> {
 
     /// Pins the frame that holds `address`, if it has one of these roles.
     pub fn pin(self, address: Gpa, roles: &[Role]) -> Option<Pin<'a>> {
+        // The end of a claim would overwrite the count.
+        assert!(!roles.contains(&Role::Changing));
         let slot = self.at(address)?;
         let pinned = |old| (roles.contains(&role_of(old)) && old & PINS < PINS).then(|| old + 1);
         slot.fetch_update(Acquire, Relaxed, pinned).ok()?;

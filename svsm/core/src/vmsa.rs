@@ -67,7 +67,7 @@ fn check_and_convert(
     // All levels share one ASID. With forged values here, the processor might let the guest keep
     // VMPL0's TLB entries (APM volume 2, 15.36.15, "TLB Management").
     hardware.write(address + TLB_ID_AND_PCPU_ID, [0u64; 2].as_bytes())?;
-    // Linux reads the page again after this call.
+    // Whatever level the VMSA is for, Linux reads the page again after this call.
     let runnable = Adjustment {
         vmpl: GUEST_VMPL,
         permissions: Permissions::READ,
@@ -84,6 +84,7 @@ pub fn delete<'a>(memory: &Memory<'a, impl Hardware>, address: Gpa) -> Result<Cl
     // run again without SVME (COCONUT-SVSM, kernel/src/protocols/core.rs, `core_delete_vcpu`).
     let efer: u64 = memory.hardware.load(address + EFER)?;
     (memory.hardware).write(address + EFER, (efer & !EFER_SVME).as_bytes())?;
+    // This fails only if the host has taken the page. The VMSA then stays one, and unable to run.
     memory.grant(address, PageSize::Small)?;
     Ok(claim)
 }

@@ -12,7 +12,8 @@ const MSR_PRED_CMD: u32 = 0x49;
 /// One vCPU's branch predictors.
 pub(crate) struct Predictors {
     has_barrier: bool,
-    /// The domain that has had them to itself, with the monitor, since the last barrier.
+    /// The domain that has had them to itself since the last barrier, as far as the monitor can know.
+    /// A host can run other code on the core at any exit, unseen.
     trained_by: Option<Domain>,
 }
 

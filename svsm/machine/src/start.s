@@ -1,4 +1,4 @@
-# The first instructions, in 32-bit mode at the image's physical address. Without paging all
+# The first instructions, in 32-bit mode at the image's physical address. Without page tables all
 # memory is private, so the CPUID page can be read to learn the C-bit.
 .section .start, "ax"
 .code32

@@ -5,8 +5,10 @@
 //! safe code can give ring 3 or the guest a way to write a page table.
 
 use core::arch::asm;
+use core::num::NonZeroU32;
 use core::ops::Range;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use snp::PAGE_SIZE;
 use spin::mutex::SpinMutex;
@@ -19,12 +21,16 @@ const END_OF_LIST: u32 = u32::MAX;
 /// The ownership of a page that ring 3 may be given.
 #[derive(Debug)]
 #[must_use = "dropping a page leaks it"]
-pub struct DataPage(u32);
+pub struct DataPage {
+    number: u32,
+    /// In any other pool, that number could be a page table's.
+    pool: NonZeroU32,
+}
 
 impl DataPage {
     /// The page's place in the pool.
     pub fn number(&self) -> PageNumber {
-        PageNumber(self.0)
+        PageNumber(self.number)
     }
 }
 
@@ -45,6 +51,7 @@ struct Free {
 
 /// The pool. Its lock is innermost: nothing is taken while it is held.
 pub struct Pool {
+    id: NonZeroU32,
     range: Range<Gpa>,
     /// Where the monitor finds the first page.
     start: *mut u8,
@@ -61,10 +68,12 @@ impl Pool {
     /// # Safety
     /// `start` must be page-aligned, and lead for good to all of `range`, which is validated, closed
     /// to the guest, and used for nothing else. `frames` must be the record that the guest's calls
-    /// obey, with the role `Pool` for that range. No page may ever be passed to another pool.
+    /// obey, with the role `Pool` for that range.
     pub unsafe fn new(range: Range<Gpa>, start: *mut u8, frames: Frames<'static>) -> Self {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let count = u32::try_from((range.end.0 - range.start.0) / PAGE_SIZE);
         Self {
+            id: NonZeroU32::new(NEXT_ID.fetch_add(1, Relaxed)).expect("there are few pools"),
             range,
             start,
             frames,
@@ -94,7 +103,8 @@ impl Pool {
 
     /// Takes a page of zeros.
     pub fn allocate(&self) -> Result<DataPage, OutOfPages> {
-        self.take().map(DataPage)
+        let pool = self.id;
+        self.take().map(|number| DataPage { number, pool })
     }
 
     /// Wipes and returns a page.
@@ -104,22 +114,22 @@ impl Pool {
     pub fn free(&self, page: DataPage) {
         let is_mapped = self.frames.is_pinned(self.address(&page));
         assert!(!is_mapped, "a page is freed while it is mapped");
-        self.give_back(page.0);
+        self.give_back(self.own(&page));
     }
 
     /// The physical address of a page.
     pub fn address(&self, page: &DataPage) -> Gpa {
-        self.address_of(page.0)
+        self.address_of(self.own(page))
     }
 
     /// Copies from within a page. Ring 3 may be writing it meanwhile.
     pub fn read(&self, page: &DataPage, offset: usize, into: &mut [u8]) {
-        self.read_at(page.0, offset, into);
+        self.read_at(self.own(page), offset, into);
     }
 
     /// Copies to within a page.
     pub fn write(&self, page: &DataPage, offset: usize, from: &[u8]) {
-        self.write_at(page.0, offset, from);
+        self.write_at(self.own(page), offset, from);
     }
 
     /// Takes a page table with no entry.
@@ -156,6 +166,11 @@ impl Pool {
         let offset = (address.0 - self.range.start.0) as usize;
         // SAFETY: the page is aligned and in the pool, and while it is a table only atomics touch it.
         unsafe { &*self.start.add(offset).cast() }
+    }
+
+    fn own(&self, page: &DataPage) -> u32 {
+        assert!(page.pool == self.id, "the page is another pool's");
+        page.number
     }
 
     fn address_of(&self, page: u32) -> Gpa {

@@ -70,7 +70,7 @@ fn flatten(file: &[u8]) -> Result<Vec<u8>> {
     Ok(image)
 }
 
-/// Flat 32-bit protected mode. Paging must wait until the monitor has found the C-bit.
+/// Flat 32-bit protected mode. Page tables must wait until the monitor has found the C-bit.
 fn launch_vmsa() -> Box<SevVmsa> {
     let mut state =
         Vmsa::reset(0, MONITOR_FEATURES).with_data_segments(Segment::new(0x10, 0xC93, u32::MAX));

@@ -44,6 +44,7 @@ impl Secs {
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Tcs {
+    /// The processor's own. Here it is zero, or [`Tcs::UNREAD_BREAKPOINT`].
     pub state: u64,
     pub flags: u64,
     pub ossa: u64,
@@ -57,6 +58,12 @@ pub struct Tcs {
     pub gslimit: u32,
 }
 
+impl Tcs {
+    /// The thread in the last SSA frame has passed a breakpoint instruction that the engine could not
+    /// read at the time, and has yet to report.
+    pub const UNREAD_BREAKPOINT: u64 = 1;
+}
+
 /// The end of an SSA frame (SDM 38.9.1).
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -67,10 +74,7 @@ pub struct GprSgx {
     /// URSP and URBP: the caller's stack.
     pub outside_stack: [u64; 2],
     pub exitinfo: u32,
-    /// In bytes that SGX reserves: not zero if RIP has passed a breakpoint instruction that the
-    /// engine could not read at the time, and has yet to report.
-    pub unread_breakpoint: u8,
-    pub reserved: [u8; 3],
+    pub reserved: u32,
     pub fsbase: u64,
     pub gsbase: u64,
 }

@@ -37,8 +37,7 @@ pub fn aex<M: Machine>(thread: Thread<M>, cpu: &mut M::Cpu, exception: Option<Ex
         rip: thread.context.rip,
         outside_stack,
         exitinfo: exception.map_or(0, |exception| tell_enclave(&thread, exception)),
-        unread_breakpoint: thread.unread_breakpoint.into(),
-        reserved: [0; 3],
+        reserved: 0,
         fsbase: thread.context.fs_base,
         gsbase: thread.context.gs_base,
     };

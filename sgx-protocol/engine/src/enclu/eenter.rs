@@ -17,6 +17,8 @@ pub fn eenter<M: Machine>(
     tcs: &Tcs,
 ) -> Result<(), Refusal> {
     let (machine, layout) = (thread.memory.machine, &thread.memory.space.layout);
+    // An exception handler would find RIP after the breakpoint, and might go on from there.
+    require(tcs.state != Tcs::UNREAD_BREAKPOINT, Detail::TCS_BUSY)?;
     let targets = [tcs.oentry, tcs.ofsbase, tcs.ogsbase];
     let targets = targets.map(|offset| layout.base.wrapping_add(offset));
     require_canonical(targets)?;

@@ -91,7 +91,6 @@ pub fn claim<'a, M: Machine>(
         memory,
         caller,
         context,
-        unread_breakpoint: false,
     };
     Ok((thread, tcs))
 }

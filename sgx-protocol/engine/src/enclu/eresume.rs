@@ -31,7 +31,6 @@ pub fn eresume<M: Machine>(thread: &mut Thread<M>, cpu: &mut M::Cpu) -> Result<(
         fs_base: saved.fsbase,
         gs_base: saved.gsbase,
     };
-    thread.unread_breakpoint = saved.unread_breakpoint != 0;
     thread.set_cssa(thread.frame);
     Ok(())
 }

@@ -5,6 +5,7 @@ use svsm_api::pool::PageNumber;
 use svsm_api::user::{Context, Domain};
 
 use crate::arch::exception::Exception;
+use crate::arch::structures::Tcs;
 use crate::enclu::aex::aex;
 use crate::enclu::caller::{Caller, XstatePlace};
 use crate::enclu::eenter::eenter;
@@ -36,6 +37,9 @@ pub fn run<M: Machine>(
     let stop = match leaf {
         // A single step over EENTER ends here; one over ERESUME includes an instruction.
         Leaf::Eenter if thread.is_stepping() => Stop::Exception(Exception::DB),
+        Leaf::Eresume if tcs.state == Tcs::UNREAD_BREAKPOINT => {
+            trap::breakpoint(&mut thread).into()
+        }
         _ => run_until_stop(&mut thread, cpu),
     };
     let exit = |exit| Outcome {
@@ -63,11 +67,6 @@ pub fn run<M: Machine>(
 
 fn run_until_stop<M: Machine>(thread: &mut Thread<M>, cpu: &mut M::Cpu) -> Stop {
     let Memory { machine, space, .. } = thread.memory;
-    if thread.unread_breakpoint
-        && let Err(stop) = trap::breakpoint(thread)
-    {
-        return stop;
-    }
     loop {
         let trap = machine.run(cpu, &space.tables, Domain(space.enclave.0), thread.context);
         if let Err(stop) = trap::handle(thread, cpu, trap) {

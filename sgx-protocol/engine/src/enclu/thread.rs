@@ -27,8 +27,6 @@ pub struct Thread<'a, M: Machine> {
     pub caller: Caller,
     /// The enclave's registers; before the entry and after the exit, the caller's.
     pub context: &'a mut Context,
-    /// RIP has passed a breakpoint instruction that has been neither read nor reported yet.
-    pub unread_breakpoint: bool,
 }
 
 /// How far an ENCLU leaf came.
@@ -78,6 +76,14 @@ impl<'a, M: Machine> Thread<'a, M> {
     /// The page of the SSA frame that holds the general registers.
     pub fn gpr_page(&self) -> &Page<'a, M> {
         self.ssa_last.as_ref().unwrap_or(&self.ssa_first)
+    }
+
+    pub fn set_state(&self, state: u64) {
+        (self.tcs).write(
+            self.memory.machine,
+            offset_of!(Tcs, state),
+            state.as_bytes(),
+        );
     }
 
     pub fn set_cssa(&self, cssa: u32) {

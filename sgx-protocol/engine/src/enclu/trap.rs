@@ -7,6 +7,7 @@ use svsm_api::user::Trap;
 use crate::arch::exception::{Exception, Obstacle, vector};
 use crate::arch::registers::{ENCLU, RAX, RBX, rflags};
 use crate::arch::secinfo::Rights;
+use crate::arch::structures::Tcs;
 use crate::enclu::egetkey::egetkey;
 use crate::enclu::ereport::ereport;
 use crate::enclu::sgx2::{eaccept, eacceptcopy, emodpe, with_lock};
@@ -61,7 +62,7 @@ pub fn handle<M: Machine>(
             thread.context.rflags &= !rflags::TF;
             return Ok(());
         }
-        vector::BP => return breakpoint(thread),
+        vector::BP => breakpoint(thread),
         // Mapping the page again would not mend it, so the fault is final.
         vector::VC if error_code == VC_NOT_VALIDATED => {
             Exception::page_fault(address, Rights::READ, Obstacle::Epcm)
@@ -73,24 +74,24 @@ pub fn handle<M: Machine>(
     Err(exception.into())
 }
 
-/// Handles a #BP, after which RIP has passed INT3 or INT 3. On SGX both are faults, except for INT3
-/// under a debugger (SDM 43.4).
+/// What SGX raises for a #BP, after which RIP has passed INT3 or INT 3. There both are faults, except
+/// for INT3 under a debugger (SDM 43.4).
 ///
 /// Only the code tells how far back the instruction starts. If that cannot be read, the thread
-/// leaves with a #PF and with a note in its SSA frame, and ERESUME comes back here.
-pub fn breakpoint<M: Machine>(thread: &mut Thread<M>) -> Result<(), Stop> {
-    thread.unread_breakpoint = true;
-    let last_byte = thread.memory.fetch(thread.context.rip.wrapping_sub(1))?;
-    thread.unread_breakpoint = false;
-    let length = match last_byte {
-        INT3 if thread.debugged => return Err(Exception::BP.into()),
-        INT3 => 1,
-        0x03 => 2,
-        // The enclave has moved RIP or changed its code meanwhile.
-        _ => return Ok(()),
+/// leaves with a #PF and with a note in its TCS. EENTER is then refused, and ERESUME comes back here.
+pub fn breakpoint<M: Machine>(thread: &mut Thread<M>) -> Exception {
+    thread.set_state(Tcs::UNREAD_BREAKPOINT);
+    let length = match thread.memory.fetch(thread.context.rip.wrapping_sub(1)) {
+        Err(miss) => return miss,
+        Ok(0x03) => 2,
+        Ok(_) => 1,
     };
+    thread.set_state(0);
+    if thread.debugged && length == 1 {
+        return Exception::BP;
+    }
     thread.context.rip = thread.context.rip.wrapping_sub(length);
-    Err(Exception::UD.into())
+    Exception::UD
 }
 
 /// What SGX raises for the instruction that gave a #GP here (SDM 39.6.1).

@@ -110,36 +110,36 @@ fn decode(owner: EnclaveHandle, word: u64) -> Option<Entry> {
     })
 }
 
-struct Record<M: PagePool> {
-    entry: PinnedEntry,
-    /// This lock only lets Rust see the ownership, and nobody waits for it: a page is inserted and
-    /// removed under its enclave's lock, while no pin on it can succeed.
-    page: RwLock<Option<M::Page>>,
-}
+/// The lock only lets Rust see the pageship, and nobody waits for it: a page is inserted and removed
+/// under its enclave's lock, while no pin on it can succeed.
+type PageSlot<M> = RwLock<Option<<M as PagePool>::Page>>;
 
-pub struct Epcm<M: PagePool>(Box<[Record<M>]>);
+/// Both tables go by page number. They are two allocations because some monitors limit the size of one.
+pub struct Epcm<M: PagePool> {
+    entries: Box<[PinnedEntry]>,
+    pages: Box<[PageSlot<M>]>,
+}
 
 impl<M: PagePool> Epcm<M> {
     pub(super) fn new(pages: u32) -> Self {
-        let free = |_| Record {
-            entry: PinnedEntry::default(),
-            page: RwLock::new(None),
-        };
-        Self((0..pages).map(free).collect())
+        Self {
+            entries: (0..pages).map(|_| PinnedEntry::default()).collect(),
+            pages: (0..pages).map(|_| RwLock::new(None)).collect(),
+        }
     }
 
     pub(super) fn heap_bytes(pages: u32) -> usize {
-        pages as usize * size_of::<Record<M>>()
+        pages as usize * (size_of::<PinnedEntry>() + size_of::<PageSlot<M>>())
     }
 
     pub fn pages(&self) -> u32 {
-        self.0.len() as u32
+        self.entries.len() as u32
     }
 
     /// The entry of any page number, if that page belongs to the live enclave `owner`. Without the
     /// enclave's lock it may be stale at once.
     pub fn entry(&self, owner: EnclaveHandle, number: PageNumber) -> Option<Entry> {
-        decode(owner, self.0.get(number.0 as usize)?.entry.load())
+        decode(owner, self.entries.get(number.0 as usize)?.load())
     }
 
     /// The page with any number, if it belongs to `owner`, whose lock the caller holds.
@@ -150,7 +150,8 @@ impl<M: PagePool> Epcm<M> {
     ) -> Option<LockedPage<'_, M>> {
         Some(LockedPage {
             entry: self.entry(owner, number)?,
-            page: Page(&self.0[number.0 as usize]),
+            page: Page(&self.pages[number.0 as usize]),
+            word: &self.entries[number.0 as usize],
             owner,
         })
     }
@@ -164,9 +165,8 @@ impl<M: PagePool> Epcm<M> {
         entry: Entry,
     ) -> PageNumber {
         let number = pool.page_number(&page);
-        let record = &self.0[number.0 as usize];
-        *record.page.write() = Some(page);
-        record.entry.store(encode(owner, entry));
+        *self.pages[number.0 as usize].write() = Some(page);
+        self.entries[number.0 as usize].store(encode(owner, entry));
         number
     }
 
@@ -185,22 +185,21 @@ impl<M: PagePool> Epcm<M> {
         // restriction yet. In every other bit, its entry must be exactly this one.
         let ignored = Rights::ALL.bits() & !wanted.bits() | SecinfoFlags::PR.bits();
         let expected = encode(owner, Entry::new(page_type, wanted, page_start(linear)));
-        let record = self.0.get(number.0 as usize)?;
         let is_wanted = |word| linear < USER_END && word & !ignored == expected;
         Some(Pin {
-            count: record.entry.pin(is_wanted)?,
-            page: Page(record),
+            count: self.entries.get(number.0 as usize)?.pin(is_wanted)?,
+            page: Page(&self.pages[number.0 as usize]),
         })
     }
 }
 
 /// A page that has been checked to be an enclave's, and stays so for as long as this exists.
-pub struct Page<'a, M: PagePool>(&'a Record<M>);
+pub struct Page<'a, M: PagePool>(&'a PageSlot<M>);
 
 impl<M: PagePool> Page<'_, M> {
     /// Lends the page to the monitor.
     pub fn with<T>(&self, work: impl FnOnce(&M::Page) -> T) -> T {
-        work((self.0.page.read().as_ref()).expect("an entry has its page"))
+        work((self.0.read().as_ref()).expect("an entry has its page"))
     }
 
     pub fn read(&self, pool: &M, offset: usize, into: &mut [u8]) {
@@ -222,6 +221,7 @@ impl<M: PagePool> Page<'_, M> {
 /// A page of an enclave whose lock is held.
 pub struct LockedPage<'a, M: PagePool> {
     page: Page<'a, M>,
+    word: &'a PinnedEntry,
     owner: EnclaveHandle,
     pub entry: Entry,
 }
@@ -229,18 +229,17 @@ pub struct LockedPage<'a, M: PagePool> {
 impl<M: PagePool> LockedPage<'_, M> {
     /// Replaces the page's entry.
     pub fn set(self, entry: Entry) {
-        self.page.0.entry.store(encode(self.owner, entry));
+        self.word.store(encode(self.owner, entry));
     }
 
     pub fn is_pinned(&self) -> bool {
-        self.page.0.entry.is_pinned()
+        self.word.is_pinned()
     }
 
     /// Takes the page from its enclave. Nothing may have it pinned or mapped.
     pub(super) fn remove(self) -> M::Page {
-        let Page(record) = self.page;
-        record.entry.store(0);
-        (record.page.write().take()).expect("an entry has its page")
+        self.word.store(0);
+        (self.page.0.write().take()).expect("an entry has its page")
     }
 }
 

@@ -72,6 +72,11 @@ fn breakpoint_on_an_unmapped_page(code: &[u8]) {
         answer = app.enter(answer);
     }
 
+    let handler = app.eenter(TCS0);
+    let refusal = app.enter(handler);
+    assert_eq!(refusal.outcome, outcome(Exit::FAULT, GP));
+    assert_eq!(refusal.head.detail, Detail::TCS_BUSY);
+
     // The script is empty, so the enclave runs no instruction before it hears of the breakpoint.
     app.remap(CODE, R | X);
     answer = app.enter(answer);

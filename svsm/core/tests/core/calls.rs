@@ -2,6 +2,7 @@ use std::mem::offset_of;
 
 use snp::rmp::{Failure, PageSize};
 use snp::svsm::{Error, PvalidateEntry, PvalidateHeader, call};
+use snp::vectors::VectorState;
 use snp::vmsa::{EFER_SVME, Vmsa};
 use svsm_api::address::Gpa;
 use svsm_api::services::GuestMemory;
@@ -74,9 +75,26 @@ fn a_caller_can_neither_run_nor_be_deleted_during_its_call() {
     let caller = vm.guest.take_call(0).unwrap();
     assert_eq!(vm.vmsa().efer, 0);
     assert_eq!(vm.guest.delete_vcpu(Gpa(VMSA)), Err(Failure::IN_USE.into()));
-    let (_, call) = caller.call();
+    let (_, call) = caller.call().unwrap();
     caller.finish(&call, Err(Error::INVALID_REQUEST));
     assert_eq!((vm.vmsa().efer, vm.vmsa().rax), (EFER_SVME, 0x8000_0006));
+}
+
+#[test]
+fn a_caller_whose_vmsa_was_gone_for_a_moment_is_not_served_and_never_runs_again() {
+    for before_the_call in [true, false] {
+        let vm = Vm::new();
+        vm.post_call();
+        let caller = vm.guest.take_call(0).unwrap();
+        vm.model.with(VMSA, |page| page.validated = false);
+        match before_the_call {
+            true => assert_eq!(caller.call(), None),
+            false => caller.set_xstate(&VectorState::INITIAL),
+        }
+        vm.model.with(VMSA, |page| page.validated = true);
+        drop(caller);
+        assert_eq!(vm.vmsa().efer, 0);
+    }
 }
 
 #[test]

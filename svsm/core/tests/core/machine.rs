@@ -293,7 +293,7 @@ impl<'a> Vm<'a> {
     /// Serves the call that the first vCPU has posted, if any, and returns its result.
     pub fn serve(&self, protocols: &[&dyn Protocol<()>]) -> Option<Result<(), Error>> {
         let caller = self.guest.take_call(0)?;
-        let (protocol, mut call) = caller.call();
+        let (protocol, mut call) = caller.call()?;
         let guest = &self.guest;
         let result = Dispatcher { guest, protocols }.serve(&mut (), 0, protocol, &mut call);
         caller.finish(&call, result);

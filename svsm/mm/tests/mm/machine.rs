@@ -53,7 +53,7 @@ impl Machine {
             .assign(VMSA..VMSA + PAGE, Role::Vmsa)
             .assign(POOL..POOL + size, Role::Pool)
             .finish();
-        // SAFETY: the memory is new, aligned, of this size, and never freed. A test has one machine.
+        // SAFETY: the memory is new, aligned, of this size, and never freed.
         let (pool, words) = unsafe {
             let start = alloc(Layout::from_size_align(size as usize, 4096).unwrap());
             start.write_bytes(0xee, size as usize);

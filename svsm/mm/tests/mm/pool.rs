@@ -69,6 +69,14 @@ fn mapped_page_cannot_be_freed_and_become_a_table() {
 }
 
 #[test]
+#[should_panic(expected = "another pool's")]
+fn page_of_one_pool_does_not_reach_a_table_of_another() {
+    let (one, other) = (Machine::new(), Machine::new());
+    let (page, _space) = (one.pool.allocate().unwrap(), other.space());
+    other.pool.write(&page, 0, &[1]);
+}
+
+#[test]
 fn page_can_be_freed_once_its_last_mapping_is_gone() {
     let machine = Machine::new();
     let (spaces, page) = (
