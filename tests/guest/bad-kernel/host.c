@@ -254,7 +254,7 @@ static void tamper_with_a_reply(const char *name)
 	victim_finish(&victim);
 }
 
-CASE(a_replayed_reply_gives_no_key_and_closes_the_channel)
+CASE(replay_a_reply)
 {
 	tamper_with_a_reply("replayed-replies");
 }

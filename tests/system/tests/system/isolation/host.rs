@@ -19,19 +19,19 @@ cases! {
     dropped_ipis_leave_an_unmapping_unfinished_and_the_frame_pinned
     an_added_intercept_gives_an_enclave_a_fault_and_no_value
     removed_intercepts_open_no_port_to_an_enclave
-    a_remapped_guest_page_faults_and_is_never_validated_again
-    a_replayed_reply_gives_no_key_and_closes_the_channel;
+    a_remapped_guest_page_faults_and_is_never_validated_again;
 
     entering no enclave:
     an_entry_without_a_pending_call_serves_none
 }
 
-// These two leave a guest of no use to others, so `Record` runs them.
+// These three leave a guest of no use to others, so they never run in a shared one.
 const CHANGE_A_REPLY: &str = "change_a_reply";
+const REPLAY_A_REPLY: &str = "replay_a_reply";
 const REMAP_THE_EPC: &str = "remap_a_page_of_the_epc";
 /// It fails unless the host takes orders.
 const GIVE_AN_ORDER: &str = "give_an_order";
-pub const OTHER_CASES: &[&str] = &[CHANGE_A_REPLY, REMAP_THE_EPC, GIVE_AN_ORDER];
+pub const OTHER_CASES: &[&str] = &[CHANGE_A_REPLY, REPLAY_A_REPLY, REMAP_THE_EPC, GIVE_AN_ORDER];
 
 const SURVIVABLE: [&str; 4] = [
     "spurious-ticks",
@@ -103,6 +103,14 @@ fn linux_and_a_stock_runtime_survive_spurious_and_late_events_from_the_launch_on
 fn a_changed_reply_gives_no_key_and_closes_the_channel() {
     for record in &*UNRULY {
         (record.mode).expect_passed(CHANGE_A_REPLY, &record.changed_reply);
+    }
+}
+
+#[test]
+fn a_replayed_reply_gives_no_key_and_closes_the_channel() {
+    for mode in [Mode::Switching, Mode::Exitless] {
+        let output = mode.boot(&[]).run(&mode.script(REPLAY_A_REPLY));
+        mode.expect_passed(REPLAY_A_REPLY, &output);
     }
 }
 
