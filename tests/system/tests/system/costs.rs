@@ -28,7 +28,7 @@ const CALLS: [(&str, u64); 4] = [
     ("ocall_enclu", 1750),
     ("ocall_ioctl", 2500),
 ];
-const MONITOR_INSTRUCTIONS: u64 = 3700;
+const MONITOR_INSTRUCTIONS: u64 = 3800;
 
 /// A figure of one benchmark, such as `switches` or `trace/kernel`.
 #[track_caller]
