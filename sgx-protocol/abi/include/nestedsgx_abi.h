@@ -208,7 +208,7 @@ enum {
 	NESTEDSGX_DETAIL_ENTER_LEAF = 600,
 	/* The asynchronous exit pointer is not canonical. */
 	NESTEDSGX_DETAIL_ENTER_AEP = 601,
-	/* Another thread is using the TCS. */
+	/* Another thread is using the TCS, or it must first be resumed. */
 	NESTEDSGX_DETAIL_TCS_BUSY = 602,
 	/* TCS.OSSA is not page-aligned. */
 	NESTEDSGX_DETAIL_TCS_OSSA = 603,
@@ -1297,7 +1297,7 @@ static inline const char *nestedsgx_detail_text(__u32 code)
 	case NESTEDSGX_DETAIL_ENTER_AEP:
 		return "The asynchronous exit pointer is not canonical";
 	case NESTEDSGX_DETAIL_TCS_BUSY:
-		return "Another thread is using the TCS";
+		return "Another thread is using the TCS, or it must first be resumed";
 	case NESTEDSGX_DETAIL_TCS_OSSA:
 		return "TCS.OSSA is not page-aligned";
 	case NESTEDSGX_DETAIL_TCS_SEGMENT_BASE:

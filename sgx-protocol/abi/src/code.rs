@@ -186,7 +186,7 @@ declare! {
         ENTER_LEAF = 600,
         /// The asynchronous exit pointer is not canonical.
         ENTER_AEP = 601,
-        /// Another thread is using the TCS.
+        /// Another thread is using the TCS, or it must first be resumed.
         TCS_BUSY = 602,
         /// TCS.OSSA is not page-aligned.
         TCS_OSSA = 603,

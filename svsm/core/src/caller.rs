@@ -43,14 +43,17 @@ impl<'a, H: Hardware> Caller<'a, H> {
     /// it and its VMGEXIT (COCONUT-SVSM, kernel/src/vmm/execloop.rs).
     pub(crate) fn take(memory: &'a Memory<H>, vmsa: Gpa, calling_area: Gpa) -> Option<Self> {
         let hardware = &memory.hardware;
+        let pin = memory.frames().pin(vmsa, &[Role::Vmsa])?;
+        let efer: u64 = hardware.load(vmsa + EFER).ok()?;
+        // A VMSA that could not be stopped runs on, so its call must stay pending.
+        (hardware.write(vmsa + EFER, (efer & !EFER_SVME).as_bytes())).ok()?;
         let caller = Self {
-            _pin: memory.frames().pin(vmsa, &[Role::Vmsa])?,
-            efer: hardware.load(vmsa + EFER).ok()?,
             hardware,
             vmsa,
+            efer,
             has_failed: Cell::new(false),
+            _pin: pin,
         };
-        caller.set(EFER, &(caller.efer & !EFER_SVME));
         let is_pending = caller.get::<u64>(field!(exit_code)) == exit::VMGEXIT
             && hardware.load::<u8>(calling_area).ok()? != 0;
         (is_pending && hardware.write(calling_area, &[0]).is_ok()).then_some(caller)

@@ -110,7 +110,7 @@ fn decode(owner: EnclaveHandle, word: u64) -> Option<Entry> {
     })
 }
 
-/// The lock only lets Rust see the pageship, and nobody waits for it: a page is inserted and removed
+/// The lock only lets Rust see the ownership, and nobody waits for it: a page is inserted and removed
 /// under its enclave's lock, while no pin on it can succeed.
 type PageSlot<M> = RwLock<Option<<M as PagePool>::Page>>;
 

@@ -98,6 +98,16 @@ fn a_caller_whose_vmsa_was_gone_for_a_moment_is_not_served_and_never_runs_again(
 }
 
 #[test]
+fn a_caller_that_cannot_be_stopped_keeps_its_call_pending() {
+    let vm = Vm::new();
+    vm.post_call();
+    vm.model.with(VMSA, |page| page.misses_a_write = true);
+    assert!(vm.guest.take_call(0).is_none());
+    assert_eq!(vm.model.page(CALLING_AREA).bytes[0], 1);
+    assert!(vm.guest.take_call(0).is_some());
+}
+
+#[test]
 fn queries_are_answered_and_other_calls_refused() {
     let vm = Vm::new();
     assert_eq!(vm.call(call::QUERY_PROTOCOL, 1), (SUCCESS, 1 << 32 | 1));

@@ -35,6 +35,8 @@ pub struct Page {
     pub permissions: [Permissions; 4],
     /// A TLB of the guest still allows writes.
     pub stale_writer: bool,
+    /// The host takes the page away for the next write alone.
+    pub misses_a_write: bool,
     pub bytes: Vec<u8>,
 }
 
@@ -48,6 +50,7 @@ impl Default for Page {
             running: false,
             permissions,
             stale_writer: false,
+            misses_a_write: false,
             bytes: vec![0xEE; 4096],
         }
     }
@@ -157,6 +160,9 @@ impl Hardware for &Model {
     }
 
     fn write(&self, Gpa(address): Gpa, from: &[u8]) -> Result<(), Gone> {
+        if self.with(address, |page| std::mem::take(&mut page.misses_a_write)) {
+            return Err(Gone);
+        }
         self.bytes(address, from.len(), |bytes| bytes.copy_from_slice(from))?;
         // A write waits for a running VMSA to exit. The host runs it again at once, if it can.
         self.with(address, |page| {
