@@ -26,7 +26,7 @@ $(TEST_MODULES:%=module-%): module-%: setup
 # Programs for the guest
 
 guest-tests: driver-tests sgx-selftests stock-clients bench-tools $(TEST_MODULES:%=module-%) \
-	$(addprefix $(FIXTURES)/,bad-kernel client-cases entry-cases dcap-cases released-ioctls)
+	$(addprefix $(FIXTURES)/,bad-kernel client-cases entry-cases dcap-cases released-ioctls file-writer)
 
 driver-tests: module-backing-store module-shadow-stack \
 		$(addprefix $(FIXTURES)/,driver-cases debuggee enclave_registers.so)
@@ -51,6 +51,9 @@ $(FIXTURES)/bad-kernel: $(wildcard tests/guest/bad-kernel/*.[chS] tests/guest/ba
 # It sees only the first release's header, which lies beside it.
 $(FIXTURES)/released-ioctls: $(wildcard tests/released/ioctls/*)
 	$(COMPILE)
+
+$(FIXTURES)/file-writer: tests/guest/file-writer/file_writer.c
+	$(COMPILE) -pthread
 
 sgx-selftests: setup setup-linux-source
 	@mkdir -p $(FIXTURES)/$@

@@ -20,8 +20,11 @@ const TSM_ENTRY: &str = "/sys/kernel/config/tsm/report/nestedsgx";
 
 /// Files that cannot change from this side are cached for the whole run.
 const READ_ONLY: &str = "trans=virtio,version=9p2000.L,msize=512000,noxattr,cache=loose";
-/// The least caching that still lets a program map a file shared and writable.
-const WRITABLE: &str = "trans=virtio,version=9p2000.L,msize=512000,noxattr,cache=mmap";
+/// `cache=mmap` lets a program map a file shared and writable, and `directio` keeps all other writes
+/// out of the cache. They would not be safe there: each `stat` replaces the file's size with the
+/// host's, and Linux then drops what it has cached beyond that size (`v9fs_vfs_getattr_dotl` in
+/// fs/9p/vfs_inode_dotl.c).
+const WRITABLE: &str = "trans=virtio,version=9p2000.L,msize=512000,noxattr,cache=mmap,directio";
 
 /// Mounts `/dev`. It allows execution, because enclaves are mappings of a device.
 pub fn mount_dev() -> Result<()> {

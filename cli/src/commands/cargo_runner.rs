@@ -61,9 +61,13 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let key = (args.key.clone()).map_or_else(|| state::signing_key(scratch.path()), Ok)?;
     tools.sign(&sgxs, &settings, &key)?;
 
-    // The guest sees a shared folder even where it has a tree of its own, as in /dev/shm.
+    // The guest caches only read-only files, and the runner reads an SGXS file in tiny pieces. So
+    // the folder is made writable only where the guest's own /dev/shm would hide it.
     let mut words = options.to_vec();
-    words.extend(["--write".into(), scratch.path().into(), "--".into()]);
+    if scratch.path().canonicalize()?.starts_with("/dev") {
+        words.extend(["--write".into(), scratch.path().into()]);
+    }
+    words.push("--".into());
     words.extend(tools.run_command(&sgxs, arguments));
     run::execute(Args::from_arg_matches(&parse(&words)?)?.run)
 }

@@ -112,7 +112,7 @@ fn a_timeout_ends_a_boot() {
 #[test]
 fn a_timeout_ends_a_program_and_keeps_its_writes() {
     let folder = scratch();
-    let script = "trap '' INT TERM; exec 3>file; echo kept >&3; echo ready; sleep 1000";
+    let script = r#"trap '' INT TERM; exec "$BUILD/tests/file-writer" mapped file kept"#;
     // The timeout covers the boot, so a slow machine needs a longer one to get to the program.
     for seconds in ["30", "90", "270"] {
         let mut process = Process::start(
@@ -122,7 +122,7 @@ fn a_timeout_ends_a_program_and_keeps_its_writes() {
         let output = process.wait().expect_status(124);
         assert!(!is_running(qemu));
         if output.stdout == b"ready\n" {
-            return assert_eq!(fs::read(folder.path().join("file")).unwrap(), b"kept\n");
+            return assert_eq!(fs::read(folder.path().join("file")).unwrap(), b"kept");
         }
     }
     panic!("the program never started");

@@ -73,6 +73,18 @@ fn the_working_directory_takes_the_usual_operations() {
 }
 
 #[test]
+fn looking_at_a_file_while_it_grows_loses_no_write() {
+    const LINES: u32 = 500;
+    let mut guest = Guest::shared(2);
+    guest.succeed(&format!(
+        r#""$BUILD/tests/file-writer" watched watched {LINES}"#
+    ));
+    let expected: String = (1..=LINES).map(|line| format!("{line}\n")).collect();
+    let written = fs::read_to_string(guest.folder().join("watched")).unwrap();
+    assert_eq!(written, expected);
+}
+
+#[test]
 fn the_guest_has_its_own_kernel_trees() {
     let seen = Guest::shared(2).succeed(
         "stat -f -c %T /proc /sys /dev/shm /dev/pts

@@ -22,8 +22,8 @@ const SCRIPT: &str = r#"
     echo written >"$1/file"
     tee /dev/stderr
     sleep 1000 &
-    { echo unflushed; touch ready; exec sleep 1000; } >open-file &
-    until [ -e ready ]; do sleep 0.1; done
+    "$BUILD/tests/file-writer" mapped mapped-file unflushed >ready &
+    until [ -s ready ]; do kill -0 $! || exit; sleep 0.1; done
     exit 42
 "#;
 
@@ -119,8 +119,8 @@ fn the_program_is_who_it_would_be_on_the_host() {
 }
 
 #[test]
-fn writes_are_flushed_even_to_a_file_that_is_still_open() {
-    assert_eq!(RUN.text("open-file"), "unflushed\n");
+fn writes_are_flushed_even_to_a_file_that_is_still_mapped() {
+    assert_eq!(RUN.text("mapped-file"), "unflushed");
     assert_eq!(fs::read(RUN.other.join("file")).unwrap(), b"written\n");
 }
 
