@@ -36,6 +36,7 @@ pub fn run(data: &[u8]) {
         empty.add_certificates(data),
         empty.add_crl(data),
     );
+    _ = VERIFIER.verify_certificate(data, &POLICY.clone().into(), day(0));
     _ = empty.verify_report(data, 0, &POLICY.platform, day(0));
 
     match VERIFIER.verify_quote(data, &POLICY, day(0)).into_result() {
@@ -56,6 +57,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
         hex::encode(&quote).into(),
         quote,
         GENUINE.signed_report().into(),
+        format!(
+            "{{\"report\": {:?}, \"vcek\": {:?}}}",
+            GENUINE.signed_report(),
+            *VCEK
+        )
+        .into(),
         VCEK.clone(),
         AUTHORITY.ark().into(),
         emulator::policy().into(),

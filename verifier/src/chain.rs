@@ -1,17 +1,28 @@
 //! Finds and checks the certificate path from a trusted root to the VCEK or VLEK of a report.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use snp::report::{Report, Signer};
 
-use crate::endorsement::{Endorsement, KDS, leaf_hint};
+use crate::endorsement::Endorsement;
 use crate::roots::Root;
 use crate::x509::{Certificate, Moment, check_validity};
-use crate::{Link, Reason, Refusal};
+use crate::{Link, Reason, Refusal, kds};
 
-/// The certificates from which a path may be built.
+/// The certificates from which a path may be built. However many of them are useless, each costs
+/// at most one look-up and one signature check for each trusted issuer of its name.
 pub(crate) struct Candidates<'a> {
+    roots: &'a [Root],
     leaves: Vec<&'a Certificate>,
-    /// Each intermediate, with the trusted root that signed it if there is one.
-    intermediates: Vec<(&'a Certificate, Option<&'a Root>)>,
+    /// The intermediates, by their subject's name.
+    intermediates: BTreeMap<String, Namesakes<'a>>,
+}
+
+/// The intermediates that have one name.
+struct Namesakes<'a> {
+    first: &'a Certificate,
+    /// Those that a trusted root has signed, each with that root.
+    rooted: Vec<(&'a Certificate, &'a Root)>,
 }
 
 /// A chain from a trusted root to a leaf. Its signatures are verified, but its dates and profiles
@@ -45,31 +56,37 @@ impl<'a> Candidates<'a> {
                     .values("leaf, intermediate", found.join(", ")),
             );
         }
-        supplied
-            .iter()
-            .try_for_each(|certificate| check_not_impostor(certificate, roots))?;
+        let mut seen = BTreeSet::new();
+        let is_new = |certificate: &&'a Certificate| seen.insert(&certificate.signed);
+        let supplied: Vec<_> = supplied.iter().filter(is_new).collect();
+        (supplied.iter()).try_for_each(|certificate| check_not_impostor(certificate, roots))?;
         let of = |link| {
-            let source = if links.contains(&link) {
-                embedded
-            } else {
-                supplied
+            let mut source = match links.contains(&link) {
+                true => embedded.iter().collect(),
+                false => supplied.clone(),
             };
+            source.retain(|certificate| certificate.link() == link);
             source
-                .iter()
-                .filter(move |certificate| certificate.link() == link)
         };
-        let with_root = |certificate: &'a Certificate| {
-            let mut named = roots
-                .iter()
-                .filter(|root| root.name == certificate.issuer());
-            (
-                certificate,
-                named.find(|root| certificate.signed.is_by(&root.key)),
-            )
-        };
+        let mut intermediates = BTreeMap::new();
+        for certificate in of(Link::Intermediate) {
+            let name = certificate.tbs.subject().to_string();
+            let namesakes = intermediates.entry(name).or_insert(Namesakes {
+                first: certificate,
+                rooted: Vec::new(),
+            });
+            let issuer = certificate.issuer();
+            let is_its_root =
+                |root: &&Root| root.name == issuer && certificate.signed.is_by(&root.key);
+            let root = roots.iter().find(is_its_root);
+            namesakes
+                .rooted
+                .extend(root.map(|root| (certificate, root)));
+        }
         Ok(Self {
-            leaves: of(Link::Leaf).collect(),
-            intermediates: of(Link::Intermediate).map(with_root).collect(),
+            roots,
+            leaves: of(Link::Leaf),
+            intermediates,
         })
     }
 
@@ -93,39 +110,29 @@ impl<'a> Candidates<'a> {
                     format!("none of the {count} certificates is the {name} for this chip and TCB")
                 }
             };
-            return Err(
-                Refusal::new(Reason::CertificateMissing, Link::Leaf, message)
-                    .hint(leaf_hint(report)),
-            );
+            // Nothing in a report shows that it is the emulator's.
+            let mut hint = kds::leaf_hint(report);
+            if self.trusts_a_test_root() {
+                hint += "\n  AMD knows no emulated chip. Its guest has the VCEK in /run/nestedsgx/certs.";
+            }
+            return Err(Refusal::new(Reason::CertificateMissing, Link::Leaf, message).hint(hint));
         }
         Ok(leaves)
     }
 
     /// Returns every correctly signed path from a trusted root to `leaf`, and never an empty list.
-    pub(crate) fn paths(
-        &self,
-        leaf: &'a Certificate,
-        roots: &[Root],
-    ) -> Result<Vec<Path<'a>>, Refusal> {
-        let named = self
-            .intermediates
-            .iter()
-            .filter(|(issuer, _)| issuer.tbs.subject() == leaf.tbs.issuer());
-        let Some((first, _)) = named.clone().next() else {
-            return Err(self.no_intermediate(leaf, roots));
-        };
-        let mut paths: Vec<_> = named
-            .filter_map(|&(intermediate, root)| {
-                Some(Path {
-                    root: root?,
-                    intermediate,
-                    leaf,
-                })
-            })
-            .collect();
-        if paths.is_empty() {
-            return Err(untrusted(first, roots));
+    pub(crate) fn paths(&self, leaf: &'a Certificate) -> Result<Vec<Path<'a>>, Refusal> {
+        let namesakes = self.intermediates.get(&leaf.tbs.issuer().to_string());
+        let Namesakes { first, rooted } = namesakes.ok_or_else(|| self.no_intermediate(leaf))?;
+        if rooted.is_empty() {
+            return Err(untrusted(first, self.roots));
         }
+        let path = |&(intermediate, root): &_| Path {
+            root,
+            intermediate,
+            leaf,
+        };
+        let mut paths: Vec<_> = rooted.iter().map(path).collect();
         paths.retain(|path| {
             path.intermediate
                 .rsa_key()
@@ -142,25 +149,24 @@ impl<'a> Candidates<'a> {
         Ok(paths)
     }
 
-    fn no_intermediate(&self, leaf: &Certificate, roots: &[Root]) -> Refusal {
-        if says_emulated(leaf) && roots.iter().all(|root| root.amd.is_some()) {
-            return untrusted(leaf, roots);
+    fn trusts_a_test_root(&self) -> bool {
+        self.roots.iter().any(|root| root.amd.is_none())
+    }
+
+    fn no_intermediate(&self, leaf: &Certificate) -> Refusal {
+        if leaf.says_emulated() && !self.trusts_a_test_root() {
+            return untrusted(leaf, self.roots);
         }
-        let given = self
-            .intermediates
-            .first()
-            .map_or("none".into(), |(other, _)| other.subject());
+        let other = self.intermediates.values().next();
+        let given = other.map_or("none".into(), |other| other.first.subject());
         let message = format!("the issuer of {} was not given", leaf.subject());
         let refusal = Refusal::new(Reason::CertificateMissing, Link::Intermediate, message)
             .values(leaf.issuer(), given);
         match Endorsement::read(leaf) {
             Ok(Endorsement {
                 signer, product, ..
-            }) if !says_emulated(leaf) => {
-                let (kind, product) = (signer.name().to_lowercase(), product.name());
-                refusal.hint(format!(
-                    "Get the chain from {KDS}/{kind}/v1/{product}/cert_chain"
-                ))
+            }) if !leaf.says_emulated() => {
+                refusal.hint(kds::hint("the chain", &[kds::chain(signer, product)]))
             }
             _ => refusal,
         }
@@ -186,12 +192,6 @@ impl<'a> Path<'a> {
     }
 }
 
-/// Whether the issuer's name is one of the emulator's. Anyone can forge a name, so this only
-/// chooses which refusal to give, and never makes anything trusted.
-fn says_emulated(certificate: &Certificate) -> bool {
-    certificate.issuer().contains("emulated")
-}
-
 fn untrusted(certificate: &Certificate, roots: &[Root]) -> Refusal {
     let issuer = certificate.issuer();
     let names: Vec<_> = roots.iter().map(|root| root.name.as_str()).collect();
@@ -199,7 +199,7 @@ fn untrusted(certificate: &Certificate, roots: &[Root]) -> Refusal {
         true => format!("a signature that is not by the trusted {issuer}"),
         false => issuer,
     };
-    let refusal = if says_emulated(certificate) {
+    let refusal = if certificate.says_emulated() {
         Refusal::new(
             Reason::EmulatedRoot,
             Link::Root,

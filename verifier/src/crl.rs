@@ -3,12 +3,14 @@
 //! AMD's CRLs list only intermediates, since every leaf has serial number 0. To stop accepting the
 //! leaves of old firmware, a relying party sets a minimum TCB version in its policy.
 
+use snp::report::Signer;
 use x509_cert::crl::{CertificateList, TbsCertList};
 use x509_cert::der::Decode;
 
+use crate::chain::Path;
 use crate::roots::Root;
 use crate::x509::{Certificate, Moment, Signed, common_name};
-use crate::{Link, Reason, Refusal};
+use crate::{Link, Reason, Refusal, kds};
 
 /// A parsed revocation list, whose signature has not been verified.
 #[derive(Clone, Debug)]
@@ -32,7 +34,7 @@ impl Crl {
         common_name(&self.tbs.issuer)
     }
 
-    fn check_entries(&self, root: &Root, intermediate: &Certificate) -> Result<(), Refusal> {
+    fn check_valid(&self, root: &Root) -> Result<(), Refusal> {
         let invalid = |message| Err(Refusal::new(Reason::CrlInvalid, Link::Crl, message));
         if !self.signed.is_by(&root.key) {
             return invalid(format!("{} did not sign the CRL", root.name));
@@ -51,6 +53,10 @@ impl Crl {
                 critical.extn_id
             ));
         }
+        Ok(())
+    }
+
+    fn check_not_listed(&self, intermediate: &Certificate) -> Result<(), Refusal> {
         let serial = intermediate.tbs.serial_number();
         let mut entries = self.tbs.revoked_certificates.iter().flatten();
         match entries.find(|entry| entry.serial_number == *serial) {
@@ -77,39 +83,46 @@ impl Crl {
     }
 }
 
-/// Checks that `crls` has a current list from `root`, and that no list from `root`, current or not,
-/// revokes `intermediate`.
-pub(crate) fn check(
-    crls: &[Crl],
-    root: &Root,
-    intermediate: &Certificate,
-    at: Moment,
-) -> Result<(), Refusal> {
-    let own: Vec<_> = crls
-        .iter()
-        .filter(|crl| crl.issuer() == root.name)
-        .collect();
-    own.iter()
-        .try_for_each(|crl| crl.check_entries(root, intermediate))?;
-    if own.iter().any(|crl| crl.is_current(at)) {
-        return Ok(());
+/// The revocation lists that a verifier has.
+pub(crate) struct Lists<'a> {
+    /// Those that the caller has named as CRLs. One in the root's name must be the root's.
+    pub(crate) given: &'a [Crl],
+    /// Those that lay among certificates. One that is not valid under the root is passed over.
+    pub(crate) offered: &'a [Crl],
+    /// Whether the chain is refused without a current list.
+    pub(crate) is_required: bool,
+}
+
+impl Lists<'_> {
+    /// Checks that no list from the path's root, current or not, revokes its intermediate. Returns
+    /// whether one of them is current.
+    pub(crate) fn check(&self, path: &Path, signer: Signer, at: Moment) -> Result<bool, Refusal> {
+        let root = path.root;
+        let is_named = |crl: &&Crl| crl.issuer() == root.name;
+        let mut own: Vec<_> = self.given.iter().filter(is_named).collect();
+        own.iter().try_for_each(|crl| crl.check_valid(root))?;
+        let offered = self.offered.iter().filter(is_named);
+        own.extend(offered.filter(|crl| crl.check_valid(root).is_ok()));
+
+        (own.iter()).try_for_each(|crl| crl.check_not_listed(path.intermediate))?;
+        let is_current = own.iter().any(|crl| crl.is_current(at));
+        if is_current || !self.is_required {
+            return Ok(is_current);
+        }
+        let refusal = match own.last() {
+            Some(crl) => Refusal::new(Reason::CrlNotCurrent, Link::Crl, "the CRL is not current")
+                .values(format!("current at {at}"), crl.period()),
+            None => {
+                let other = self.given.first().map_or("none".into(), Crl::issuer);
+                let message = "no CRL is from the chain's root";
+                Refusal::new(Reason::CrlMissing, Link::Crl, message).values(&root.name, other)
+            }
+        };
+        Err(refusal.hint(match root.amd {
+            Some(product) => kds::hint("it", &[kds::crl(signer, product)]),
+            None => "The emulator's is crl.pem, in the state folder and in the guest's \
+                /run/nestedsgx/certs."
+                .into(),
+        }))
     }
-    let refusal = match own.last() {
-        Some(crl) => Refusal::new(Reason::CrlNotCurrent, Link::Crl, "the CRL is not current")
-            .values(format!("current at {at}"), crl.period()),
-        None => Refusal::new(
-            Reason::CrlMissing,
-            Link::Crl,
-            "no CRL is from the chain's root",
-        )
-        .values(&root.name, crls.first().map_or("none".into(), Crl::issuer)),
-    };
-    Err(match root.amd {
-        Some(product) => refusal.hint(format!(
-            "Get it from {}/vcek/v1/{}/crl",
-            crate::endorsement::KDS,
-            product.name()
-        )),
-        None => refusal,
-    })
 }

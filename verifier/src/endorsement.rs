@@ -8,27 +8,23 @@ use snp::tcb::{Component, Product, TcbVersion};
 use x509_cert::der::Decode;
 use x509_cert::der::asn1::{Ia5StringRef, ObjectIdentifier};
 
+use crate::kds::leaf_hint;
 use crate::x509::{Certificate, Key};
 use crate::{Link, PlatformPolicy, Reason, Refusal};
-
-/// AMD's key distribution service.
-pub(crate) const KDS: &str = "https://kdsintf.amd.com";
 
 const PRODUCT_NAME: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.2");
 const HARDWARE_ID: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.4");
 const PROVIDER: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.4.1.3704.1.5");
 
-/// Returns the OID of the certificate extension for a TCB component, and the component's query
-/// parameter in a URL of AMD's key distribution service.
-fn names(component: Component) -> (ObjectIdentifier, &'static str) {
-    let (oid, parameter) = match component {
-        Component::Bootloader => ("1.3.6.1.4.1.3704.1.3.1", "blSPL"),
-        Component::Tee => ("1.3.6.1.4.1.3704.1.3.2", "teeSPL"),
-        Component::Snp => ("1.3.6.1.4.1.3704.1.3.3", "snpSPL"),
-        Component::Microcode => ("1.3.6.1.4.1.3704.1.3.8", "ucodeSPL"),
-        Component::Fmc => ("1.3.6.1.4.1.3704.1.3.9", "fmcSPL"),
-    };
-    (ObjectIdentifier::new_unwrap(oid), parameter)
+/// The OID of the certificate extension for a TCB component.
+fn extension_for(component: Component) -> ObjectIdentifier {
+    ObjectIdentifier::new_unwrap(match component {
+        Component::Bootloader => "1.3.6.1.4.1.3704.1.3.1",
+        Component::Tee => "1.3.6.1.4.1.3704.1.3.2",
+        Component::Snp => "1.3.6.1.4.1.3704.1.3.3",
+        Component::Microcode => "1.3.6.1.4.1.3704.1.3.8",
+        Component::Fmc => "1.3.6.1.4.1.3704.1.3.9",
+    })
 }
 
 /// The processor generations that a report may come from, judging only by its unverified contents.
@@ -45,29 +41,6 @@ pub fn possible_products(report: &Report) -> Vec<Product> {
         None if short != [0; 8] && rest == [0; 56] => vec![Product::Turin],
         None => vec![Product::Milan, Product::Genoa],
     }
-}
-
-/// Tells the user where to get the leaf for a report.
-pub(crate) fn leaf_hint(report: &Report) -> String {
-    if report.signer() == Some(Signer::Vlek) {
-        return "The VLEK comes from the cloud provider, in the extended report.".into();
-    }
-    if report.chip_id == [0; 64] {
-        return "The host hides the chip ID, so only the host can supply the VCEK.".into();
-    }
-    let url = |product: Product| {
-        let chip = hex::encode(&report.chip_id[..product.chip_id_size()]);
-        let components = report.reported_tcb.components(product);
-        let query =
-            components.map(|(component, version)| format!("{}={version}", names(component).1));
-        format!(
-            "{KDS}/vcek/v1/{}/{chip}?{}",
-            product.name(),
-            query.collect::<Vec<_>>().join("&")
-        )
-    };
-    let urls: Vec<_> = possible_products(report).into_iter().map(url).collect();
-    format!("Get the VCEK from {}", urls.join(" or "))
 }
 
 /// The claims of a leaf certificate.
@@ -106,7 +79,7 @@ impl<'a> Endorsement<'a> {
         let mut tcb = TcbVersion::default();
         for &(component, byte) in product.tcb_layout() {
             let version = certificate
-                .extension(names(component).0)
+                .extension(extension_for(component))
                 .and_then(|der| u8::from_der(der).ok());
             tcb.0[byte] = version.ok_or_else(|| {
                 certificate.off_profile(format!("has no valid {} version", component.name()))

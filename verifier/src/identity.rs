@@ -5,7 +5,10 @@ use std::fmt::Display;
 use nestedsgx_abi::quote::ReportBody;
 use snp::report::Report;
 
-use crate::{EnclaveRule, FamilyId, Hex, Link, MonitorRule, Policy, Reason, Refusal};
+use crate::refusal::alternatives;
+use crate::{
+    EnclaveRule, FamilyId, Hex, Link, MonitorRule, Name, Policy, Reason, Refusal, ReportData,
+};
 
 /// The result of one of a rule's comparisons. All rules of one kind make the same comparisons in
 /// the same order, so [`any_rule`] can tell which rule came closest to matching.
@@ -81,14 +84,13 @@ fn any_rule<const N: usize>(
         .max_by_key(|(step, _)| step)
         .expect("callers pass a rule");
     let closest = failures.iter().filter(|(step, _)| step == furthest);
-    let mut accepted: Vec<_> = closest.map(|(_, test)| test.expected.as_str()).collect();
-    accepted.dedup();
+    let accepted = alternatives(closest.map(|(_, test)| &test.expected));
     Err(Refusal::new(
         test.reason,
         link,
         format!("the policy does not accept this {}", test.field),
     )
-    .values(accepted.join(" or "), &test.found))
+    .values(accepted, &test.found))
 }
 
 impl MonitorRule {
@@ -220,14 +222,53 @@ pub(crate) fn check_enclave(body: &ReportBody, policy: &Policy) -> Result<(), Re
         )
         .hint("Give MRENCLAVE, or MRSIGNER with a product ID and a minimum ISVSVN."));
     }
-    any_rule(Link::Enclave, rules.iter().map(|rule| rule.tests(body)))?;
-    match policy.report_data {
-        Some(expected) if expected.0 != body.report_data => {
-            Err(refuse(Reason::ReportDataMismatch, "the enclave reported other data")
-                .values(Hex(expected.0), Hex(body.report_data)))
+    any_rule(Link::Enclave, rules.iter().map(|rule| rule.tests(body)))
+}
+
+/// `binding` is the report data that a certificate's key calls for. Report data that the policy
+/// gives as well must hold too, so that a demand for freshness is never dropped.
+pub(crate) fn check_report_data(
+    body: &ReportBody,
+    policy: &Policy,
+    binding: Option<ReportData>,
+) -> Result<(), Refusal> {
+    let expect = |expected: Option<ReportData>, reason, message| match expected {
+        Some(ReportData(expected)) if expected != body.report_data => {
+            Err(Refusal::new(reason, Link::Enclave, message)
+                .values(Hex(expected), Hex(body.report_data)))
         }
-        None if !policy.any_report_data => Err(refuse(Reason::NoExpectedReportData, "no report data is expected")
-            .hint("Give the nonce or key digest that makes the quote fresh, or waive it with --any-report-data.")),
         _ => Ok(()),
+    };
+    if binding.or(policy.report_data).is_none() && !policy.any_report_data {
+        let message = "no report data is expected";
+        return Err(Refusal::new(Reason::NoExpectedReportData, Link::Enclave, message)
+            .hint("Give the nonce or key digest that makes the quote fresh, or waive it with --any-report-data."));
     }
+    expect(
+        binding,
+        Reason::KeyNotBound,
+        "the enclave vouches for another key than the certificate's",
+    )?;
+    expect(
+        policy.report_data,
+        Reason::ReportDataMismatch,
+        "the enclave reported other data",
+    )
+}
+
+pub(crate) fn monitor_name(report: &Report, names: &[(Name, MonitorRule)]) -> Option<Name> {
+    first_name(names, |rule| rule.tests(report))
+}
+
+pub(crate) fn enclave_name(body: &ReportBody, names: &[(Name, EnclaveRule)]) -> Option<Name> {
+    first_name(names, |rule| rule.tests(body))
+}
+
+fn first_name<T, const N: usize>(
+    names: &[(Name, T)],
+    tests: impl Fn(&T) -> [Test; N],
+) -> Option<Name> {
+    let is_met = |rule| tests(rule).iter().all(|test| test.holds);
+    let (name, _) = names.iter().find(|(_, rule)| is_met(rule))?;
+    Some(name.clone())
 }

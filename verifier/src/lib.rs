@@ -35,26 +35,34 @@
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
+mod attested;
 mod chain;
 mod crl;
 mod endorsement;
 mod identity;
 pub mod input;
+pub mod json;
+pub mod kds;
 mod platform;
 mod policy;
+mod policy_file;
 mod refusal;
+pub mod request;
 mod requirements;
 mod roots;
 mod services;
 mod values;
+mod verdict;
 mod verifier;
 mod x509;
 
+pub use attested::AttestedKey;
 pub use endorsement::possible_products;
 pub use policy::{EnclaveRule, Minimum, Minimums, MonitorRule, PlatformPolicy, Policy};
 pub use refusal::{Link, Mismatch, Reason, Refusal};
 pub use requirements::Requirements;
 pub use services::{Nonce, Service};
-pub use values::{FamilyId, Hex, ReportData};
-pub use verifier::{Claims, Verdict, Verifier};
+pub use values::{ChipId, FamilyId, Hex, Name, ReportData};
+pub use verdict::{Claims, Verdict};
+pub use verifier::Verifier;
 pub use x509::Certificate;

@@ -88,6 +88,10 @@ impl Minimums {
             Product::Turin => self.turin.as_ref(),
         }
     }
+
+    pub(crate) fn demands_anything_of(&self, product: Product) -> bool {
+        (self.of(product)).is_some_and(|minimum| *minimum != Minimum::default())
+    }
 }
 
 /// The lowest acceptable version of each TCB component. A report's reported, committed and launch

@@ -1,6 +1,12 @@
 //! Refusals, which say which check failed and at which link in the chain of trust.
 
+use std::collections::BTreeSet;
 use std::fmt;
+
+/// The most characters in a message or a value. They can quote the input, which may be any file.
+const MAX_TEXT: usize = 600;
+/// The most values that a refusal lists as acceptable.
+const MAX_ALTERNATIVES: usize = 3;
 
 /// Declares an enum whose variants have stable names.
 macro_rules! named {
@@ -161,6 +167,12 @@ named! {
         ReportDataMismatch = "report_data_mismatch",
         /// The policy asks for a resident launch, and the quote is from an ordinary one.
         NotResident = "not_resident",
+        /// The policy pins chips, and the report is from another or hides its chip ID.
+        ChipNotAccepted = "chip_not_accepted",
+        /// A TLS server's certificate holds no quote.
+        QuoteMissing = "quote_missing",
+        /// The quote in a TLS server's certificate does not vouch for the certificate's key.
+        KeyNotBound = "key_not_bound",
     }
 }
 
@@ -203,7 +215,7 @@ impl Refusal {
         Self {
             reason,
             link,
-            message: message.to_string(),
+            message: presentable(message),
             mismatch: None,
             hint: None,
         }
@@ -216,8 +228,8 @@ impl Refusal {
 
     pub(crate) fn values(self, expected: impl ToString, found: impl ToString) -> Self {
         let mismatch = Mismatch {
-            expected: expected.to_string(),
-            found: found.to_string(),
+            expected: presentable(expected),
+            found: presentable(found),
         };
         Self {
             mismatch: Some(Box::new(mismatch)),
@@ -231,6 +243,31 @@ impl Refusal {
             ..self
         }
     }
+}
+
+/// Drops the middle of a long text, and escapes what could drive a terminal.
+fn presentable(text: impl ToString) -> String {
+    let mut characters: Vec<_> = text.to_string().chars().collect();
+    if characters.len() > MAX_TEXT {
+        characters.splice(MAX_TEXT / 2..characters.len() - MAX_TEXT / 2, ['…']);
+    }
+    let escape = |c: char| match c.is_control() {
+        true => c.escape_debug().to_string(),
+        false => c.to_string(),
+    };
+    characters.into_iter().map(escape).collect()
+}
+
+/// Lists the first few different values, and counts the rest.
+pub(crate) fn alternatives(values: impl IntoIterator<Item: ToString>) -> String {
+    let mut seen = BTreeSet::new();
+    let values = values.into_iter().map(|value| value.to_string());
+    let mut values: Vec<_> = values.filter(|value| seen.insert(value.clone())).collect();
+    if values.len() > MAX_ALTERNATIVES + 1 {
+        let more = values.split_off(MAX_ALTERNATIVES).len();
+        values.push(format!("one of {more} more"));
+    }
+    values.join(" or ")
 }
 
 impl fmt::Display for Refusal {

@@ -1,11 +1,11 @@
-//! [`Requirements`], which is all that a policy file can ask for, and the reading of that file.
+//! [`Requirements`], which is all that a policy file can ask for.
 
 use nestedsgx_abi::quote::ReportBody;
-use serde::Deserialize;
-use snp::tcb::Product;
+use snp::report::Report;
 
+use crate::refusal::alternatives;
 use crate::{
-    EnclaveRule, Link, MonitorRule, PlatformPolicy, Policy, Reason, Refusal, ReportData, input,
+    ChipId, EnclaveRule, Link, MonitorRule, Name, PlatformPolicy, Policy, Reason, Refusal,
 };
 
 /// Everything that a quote must satisfy. A program may list all fields of a [`Policy`], so that
@@ -17,49 +17,26 @@ pub struct Requirements {
     pub policy: Policy,
     /// Accept only a launch whose guest can neither cause nor see the enclave's page faults.
     pub require_resident: bool,
-}
-
-/// The top level of the file. With `#[serde(flatten)]`, an error would lose its line number.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct File {
-    report_data: Option<ReportData>,
-    any_report_data: bool,
-    allow_debug_enclave: bool,
-    require_resident: bool,
-    platform: PlatformPolicy,
-    monitor: Vec<MonitorRule>,
-    enclave: Vec<EnclaveRule>,
-}
-
-fn invalid(message: impl ToString) -> Refusal {
-    Refusal::new(Reason::InvalidPolicy, Link::Input, message)
+    /// Accept only these chips, if this is set.
+    pub chips: Option<Vec<ChipId>>,
+    /// Names for monitors. A verdict shows the first whose rule the monitor meets. These rules
+    /// accept nothing, and a name stays true if the caller changes the rules of `policy`.
+    pub monitor_names: Vec<(Name, MonitorRule)>,
+    /// Names for enclaves, which work as those for monitors do.
+    pub enclave_names: Vec<(Name, EnclaveRule)>,
 }
 
 impl Requirements {
-    /// Parses the contents of a TOML policy file. An unknown key is an error.
-    pub fn from_toml(file: &[u8]) -> Result<Self, Refusal> {
-        input::check_size(file)?;
-        let text = input::text(file).ok_or_else(|| invalid("the policy is not UTF-8 text"))?;
-        let file: File =
-            toml::from_str(&text).map_err(|error| invalid(error.to_string().trim_end()))?;
-        for product in [Product::Milan, Product::Genoa] {
-            if (file.platform.minimum.of(product)).is_some_and(|minimum| minimum.fmc != 0) {
-                let name = product.name();
-                return Err(invalid(format!("{name} has no TCB component fmc")));
-            }
+    /// Fails if these ask for anything that a bare SNP report cannot show, and so would go unchecked.
+    pub fn check_is_for_reports(&self) -> Result<(), Refusal> {
+        let policy = &self.policy;
+        let has_rules = !policy.monitors.is_empty() || !policy.enclaves.is_empty();
+        if has_rules || policy.report_data.is_some() || self.require_resident {
+            let message = "a bare report is checked only against a policy's [platform]; remove the \
+                rest, or verify a quote";
+            return Err(Refusal::new(Reason::InvalidPolicy, Link::Input, message));
         }
-        Ok(Self {
-            policy: Policy {
-                report_data: file.report_data,
-                any_report_data: file.any_report_data,
-                allow_debug_enclave: file.allow_debug_enclave,
-                platform: file.platform,
-                monitors: file.monitor,
-                enclaves: file.enclave,
-            },
-            require_resident: file.require_resident,
-        })
+        Ok(())
     }
 
     pub(crate) fn check_mode(&self, enclave: &ReportBody) -> Result<(), Refusal> {
@@ -69,6 +46,19 @@ impl Requirements {
                 .hint("Whoever runs the VM must start it with --resident."));
         }
         Ok(())
+    }
+
+    pub(crate) fn check_chip(&self, report: &Report) -> Result<(), Refusal> {
+        let found = ChipId::of(report);
+        match &self.chips {
+            Some(chips) if !found.is_some_and(|found| chips.contains(&found)) => {
+                let message = "the policy does not accept this chip";
+                let found = found.map_or("a hidden chip ID".into(), |id| id.to_string());
+                Err(Refusal::new(Reason::ChipNotAccepted, Link::Report, message)
+                    .values(alternatives(chips), found))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -81,18 +71,11 @@ impl From<Policy> for Requirements {
     }
 }
 
-impl Policy {
-    /// Like [`Requirements::from_toml`], but a file that asks for more than a `Policy` can hold is
-    /// an error, so that no requirement goes unchecked.
-    pub fn from_toml(file: &[u8]) -> Result<Self, Refusal> {
-        let Requirements {
-            policy,
-            require_resident,
-        } = Requirements::from_toml(file)?;
-        if require_resident {
-            return Err(invalid("this program cannot check require_resident")
-                .hint("It must read the policy with Requirements::from_toml."));
-        }
-        Ok(policy)
+impl From<PlatformPolicy> for Requirements {
+    fn from(platform: PlatformPolicy) -> Self {
+        Self::from(Policy {
+            platform,
+            ..Policy::default()
+        })
     }
 }

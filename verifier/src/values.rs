@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, de};
+use snp::report::Report;
+use snp::tcb::Product;
 
 use crate::Refusal;
 use crate::input::decode_hex;
@@ -90,6 +92,59 @@ impl fmt::Display for FamilyId {
     }
 }
 
+/// A chip's ID, written in hex: 64 bytes, or the 8 that Turin has before its zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ChipId([u8; 64]);
+
+impl ChipId {
+    /// The ID in a report, unless the host hides it.
+    pub fn of(report: &Report) -> Option<Self> {
+        Self::new(report.chip_id)
+    }
+
+    fn new(id: [u8; 64]) -> Option<Self> {
+        (id != [0; 64]).then_some(Self(id))
+    }
+}
+
+impl FromStr for ChipId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bytes = decode_hex(text).map_err(|error| format!("not hex: {error}"))?;
+        let fits = |product: &Product| product.chip_id_size() == bytes.len();
+        let id = padded(&bytes).filter(|_| Product::ALL.iter().any(fits));
+        let id = id.ok_or_else(|| format!("{} hex digits, not 128 or 16", 2 * bytes.len()))?;
+        Self::new(id).ok_or_else(|| "zeros are a hidden chip ID, which names no chip".into())
+    }
+}
+
+impl fmt::Display for ChipId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Hex(self.0).fmt(f)
+    }
+}
+
+/// What a policy calls one of its entries: 1 to 100 characters on one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name(String);
+
+impl Name {
+    /// The name as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Name {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_fit = (1..=100).contains(&text.chars().count()) && !text.contains(char::is_control);
+        (is_fit.then(|| Self(text.into()))).ok_or("a name is 1 to 100 characters on one line")
+    }
+}
+
 fn padded<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
     let mut array = [0; N];
     array.get_mut(..bytes.len())?.copy_from_slice(bytes);
@@ -109,3 +164,5 @@ macro_rules! deserialize_from_str {
 deserialize_from_str!(Hex<N>, N);
 deserialize_from_str!(ReportData);
 deserialize_from_str!(FamilyId);
+deserialize_from_str!(ChipId);
+deserialize_from_str!(Name);

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use nestedsgx_abi::quote::{Quote, ReportBody, aik_report_data};
+use nestedsgx_abi::quote::{Quote, aik_report_data};
 use p384::ecdsa::VerifyingKey;
 use snp::report::Report;
 use snp::tcb::Product;
@@ -12,88 +12,12 @@ use crate::crl::{self, Crl};
 use crate::endorsement::is_signed;
 use crate::input::{self, Bundle};
 use crate::roots::Root;
-use crate::services::{self, Nonce, Service};
+use crate::services::{self, Nonce};
 use crate::x509::{Certificate, Moment};
-use crate::{Hex, Link, PlatformPolicy, Policy, Reason, Refusal, Requirements, identity, platform};
-
-/// What the evidence says, and how it was checked. Trust it only in a [`Verdict::Trusted`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Claims {
-    /// The SNP report, which describes the platform and the image that the VM was launched from.
-    pub report: Report,
-    /// The enclave's report, if the evidence is a quote.
-    pub enclave: Option<ReportBody>,
-    /// The services that the monitor vouches for, if the evidence has a services manifest.
-    pub services: Option<Vec<Service>>,
-    /// The processor generation that the certificates name. It is `None` until the chain and the
-    /// report's signature have been verified.
-    pub product: Option<Product>,
-    /// Whether the chain's root is the emulator's, or any other that is not AMD's. Such evidence
-    /// says nothing about real hardware.
-    pub emulated: bool,
-    /// Whether a current CRL showed that the chain's intermediate is not revoked.
-    pub revocation_checked: bool,
-}
-
-/// The outcome of all checks.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Verdict {
-    /// Every check passed.
-    Trusted(Claims),
-    /// A check failed, so the evidence must not be trusted.
-    Refused {
-        /// The first check that failed.
-        refusal: Refusal,
-        /// What the evidence claims, if it could be parsed. Use this only for display.
-        unverified: Option<Claims>,
-    },
-}
-
-impl Verdict {
-    /// Returns the claims of a trusted verdict, or the refusal of any other.
-    pub fn into_result(self) -> Result<Claims, Refusal> {
-        match self {
-            Self::Trusted(claims) => Ok(claims),
-            Self::Refused { refusal, .. } => Err(refusal),
-        }
-    }
-
-    fn reach(
-        report: Report,
-        enclave: Option<ReportBody>,
-        checks: impl FnOnce(&mut Claims) -> Result<(), Refusal>,
-    ) -> Self {
-        let mut claims = Claims {
-            report,
-            enclave,
-            services: None,
-            product: None,
-            emulated: false,
-            revocation_checked: false,
-        };
-        match checks(&mut claims) {
-            Ok(()) => Self::Trusted(claims),
-            Err(refusal) => {
-                claims.emulated |= refusal.reason == Reason::EmulatedRoot;
-                Self::Refused {
-                    refusal,
-                    unverified: Some(claims),
-                }
-            }
-        }
-    }
-}
-
-impl From<Refusal> for Verdict {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused {
-            refusal,
-            unverified: None,
-        }
-    }
-}
+use crate::{
+    AttestedKey, Claims, Hex, Link, PlatformPolicy, Policy, Reason, Refusal, ReportData,
+    Requirements, Verdict, identity, platform,
+};
 
 /// Verifies quotes and reports against a set of trusted roots, certificates and revocation lists.
 ///
@@ -104,6 +28,7 @@ pub struct Verifier {
     roots: Vec<Root>,
     certificates: Vec<Certificate>,
     crls: Vec<Crl>,
+    offered_crls: Vec<Crl>,
 }
 
 impl Default for Verifier {
@@ -119,6 +44,7 @@ impl Verifier {
             roots: Root::amd(),
             certificates: Vec::new(),
             crls: Vec::new(),
+            offered_crls: Vec::new(),
         }
     }
 
@@ -148,18 +74,14 @@ impl Verifier {
         if certificates.is_empty() {
             return Err(Refusal::malformed("the file holds no certificate"));
         }
-        for certificate in certificates {
-            if !self.certificates.contains(&certificate) {
-                self.certificates.push(certificate);
-            }
-        }
+        self.certificates.extend(certificates);
         Ok(())
     }
 
     /// Adds revocation lists. Once any has been added, every chain needs a current list from its
     /// root.
     pub fn add_crl(&mut self, file: &[u8]) -> Result<(), Refusal> {
-        let crls = Bundle::read(file)?.crls;
+        let crls = Bundle::read_filled(file)?.crls;
         if crls.is_empty() {
             return Err(Refusal::malformed("the file holds no CRL"));
         }
@@ -167,10 +89,18 @@ impl Verifier {
         Ok(())
     }
 
-    /// Verifies that `file` is a genuine SNP report from `vmpl`, on a platform that meets `policy`.
-    ///
-    /// A trusted verdict does not say which software made the report. The caller must still compare
-    /// the measurement, the ID key and the report data.
+    /// Adds whatever certificates and revocation lists a file holds, and returns their number, which
+    /// may be zero. Such a list counts if the chain's root has signed it, but unlike one from
+    /// [`Self::add_crl`], it does not make a current list necessary.
+    pub fn offer(&mut self, file: &[u8]) -> Result<usize, Refusal> {
+        let Bundle { certificates, crls } = Bundle::read(file)?;
+        let count = certificates.len() + crls.len();
+        self.certificates.extend(certificates);
+        self.offered_crls.extend(crls);
+        Ok(count)
+    }
+
+    /// [`Self::verify_report_with`] for a caller that requires nothing beyond `policy`.
     pub fn verify_report(
         &self,
         file: &[u8],
@@ -178,19 +108,25 @@ impl Verifier {
         policy: &PlatformPolicy,
         at: SystemTime,
     ) -> Verdict {
-        match input::report(file) {
-            Ok(report) => Verdict::reach(report, None, |claims| {
-                self.check_report(claims, &[], vmpl, policy, at.into())
-            }),
-            Err(refusal) => refusal.into(),
-        }
+        self.verify_report_with(file, vmpl, &policy.clone().into(), at)
     }
 
-    /// Verifies that `file` is a genuine report that a monitor made for `nonce` and `manifest`
-    /// through the SVSM attestation protocol. `manifest` must be raw bytes, and not hex or base64.
+    /// Verifies that `file` is a genuine SNP report from `vmpl`, on a platform and a chip that are
+    /// as `required`. Certificates that the file holds are used too.
     ///
-    /// As with [`Self::verify_report`], the caller must still compare the measurement and the ID
-    /// key, to know which monitor made the report.
+    /// A trusted verdict does not say which software made the report. The caller must still compare
+    /// the measurement, the ID key and the report data, whatever `required` says of them.
+    pub fn verify_report_with(
+        &self,
+        file: &[u8],
+        vmpl: u32,
+        required: &Requirements,
+        at: SystemTime,
+    ) -> Verdict {
+        self.judge_report(file, vmpl, required, at, |_| Ok(()))
+    }
+
+    /// [`Self::verify_service_report_with`] for a caller that requires nothing beyond `policy`.
     pub fn verify_service_report(
         &self,
         file: &[u8],
@@ -199,17 +135,29 @@ impl Verifier {
         policy: &PlatformPolicy,
         at: SystemTime,
     ) -> Verdict {
-        match input::report(file) {
-            Ok(report) => Verdict::reach(report, None, |claims| {
-                // The report must be from VMPL0, because Linux can put any hash into a report for
-                // its own VMPL.
-                self.check_report(claims, &[], 0, policy, at.into())?;
-                services::check(&claims.report, nonce, manifest)?;
-                claims.services = services::list(manifest);
-                Ok(())
-            }),
-            Err(refusal) => refusal.into(),
-        }
+        self.verify_service_report_with(file, nonce, manifest, &policy.clone().into(), at)
+    }
+
+    /// Verifies that `file` is a genuine report that a monitor made for `nonce` and `manifest`
+    /// through the SVSM attestation protocol. `manifest` must be raw bytes, and not hex or base64.
+    ///
+    /// As with [`Self::verify_report_with`], the caller must still compare the measurement and the
+    /// ID key, to know which monitor made the report.
+    pub fn verify_service_report_with(
+        &self,
+        file: &[u8],
+        nonce: &Nonce,
+        manifest: &[u8],
+        required: &Requirements,
+        at: SystemTime,
+    ) -> Verdict {
+        // The report must be from VMPL0, because Linux can put any hash into a report for its own
+        // VMPL.
+        self.judge_report(file, 0, required, at, |claims| {
+            services::check(&claims.report, nonce, manifest)?;
+            claims.services = services::list(manifest);
+            Ok(())
+        })
     }
 
     /// [`Self::verify_quote_with`] for a caller that requires nothing beyond `policy`.
@@ -225,25 +173,79 @@ impl Verifier {
         required: &Requirements,
         at: SystemTime,
     ) -> Verdict {
-        let policy = &required.policy;
+        self.judge_quote(file, None, required, at)
+    }
+
+    /// Verifies that `file` is the X.509 certificate of a key which an enclave has vouched for, and
+    /// that this enclave is as `required`. The policy need not give report data, as the key does.
+    ///
+    /// Only the key is vouched for, and not the certificate's names or dates. Anyone can copy a
+    /// certificate, so take it from a finished TLS handshake, in which the peer has used the key.
+    pub fn verify_certificate(
+        &self,
+        file: &[u8],
+        required: &Requirements,
+        at: SystemTime,
+    ) -> Verdict {
+        match AttestedKey::read(file) {
+            Ok(key) => self.judge_quote(&key.quote, Some(key.binding), required, at),
+            Err(refusal) => refusal.into(),
+        }
+    }
+
+    fn judge_report(
+        &self,
+        file: &[u8],
+        vmpl: u32,
+        required: &Requirements,
+        at: SystemTime,
+        more: impl FnOnce(&mut Claims) -> Result<(), Refusal>,
+    ) -> Verdict {
+        let report = match input::report(file) {
+            Ok(report) => report,
+            Err(refusal) => return refusal.into(),
+        };
+        // Damaged certificates beside the report matter only if no others complete the chain.
+        let mut verifier = self.clone();
+        let damage = verifier.offer(file).err();
+        Verdict::reach(report, None, |claims| {
+            let result = verifier.check_report(claims, &[], vmpl, required, at.into());
+            result.map_err(|refusal| match damage {
+                Some(damage) if refusal.reason == Reason::CertificateMissing => damage,
+                _ => refusal,
+            })?;
+            more(claims)
+        })
+    }
+
+    /// `binding` is the report data that a certificate's key calls for.
+    fn judge_quote(
+        &self,
+        file: &[u8],
+        binding: Option<ReportData>,
+        required: &Requirements,
+        at: SystemTime,
+    ) -> Verdict {
         let (quote, embedded) = match input::quote(file) {
             Ok(parts) => parts,
             Err(refusal) => return refusal.into(),
         };
-        Verdict::reach(
-            zerocopy::transmute!(quote.snp_report),
-            Some(quote.body.clone()),
-            |claims| {
-                // The report must be from VMPL0, whatever the policy says. Linux can get reports
-                // for its own VMPL with the monitor's measurement and any data, such as the digest
-                // of a key of its own.
-                self.check_report(claims, &embedded, 0, &policy.platform, at.into())?;
-                check_aik(&quote, &claims.report)?;
-                identity::check_monitor(&claims.report, &policy.monitors)?;
-                required.check_mode(&quote.body)?;
-                identity::check_enclave(&quote.body, policy)
-            },
-        )
+        let (policy, body) = (&required.policy, &quote.body);
+        let report = zerocopy::transmute!(quote.snp_report);
+        Verdict::reach(report, Some(body.clone()), |claims| {
+            // The report must be from VMPL0, whatever the policy says. Linux can get reports for
+            // its own VMPL with the monitor's measurement and any data, such as the digest of a key
+            // of its own.
+            self.check_report(claims, &embedded, 0, required, at.into())?;
+            check_aik(&quote, &claims.report)?;
+            identity::check_monitor(&claims.report, &policy.monitors)?;
+            required.check_mode(body)?;
+            identity::check_enclave(body, policy)?;
+            identity::check_report_data(body, policy, binding)?;
+            claims.monitor_name = identity::monitor_name(&claims.report, &required.monitor_names);
+            claims.enclave_name = identity::enclave_name(body, &required.enclave_names);
+            Ok(())
+        })
     }
 
     fn check_report(
@@ -251,25 +253,23 @@ impl Verifier {
         claims: &mut Claims,
         embedded: &[Certificate],
         vmpl: u32,
-        policy: &PlatformPolicy,
+        required: &Requirements,
         at: Moment,
     ) -> Result<(), Refusal> {
+        let policy = &required.policy.platform;
         platform::check_format(&claims.report, policy)?;
         let candidates = Candidates::new(embedded, &self.certificates, &self.roots)?;
         // Several paths can match, since AMD's key distribution service issues a new certificate
         // for every download. One may have expired while another is valid.
-        let product = first_success(
-            claims,
-            candidates.leaves(&claims.report)?,
-            |claims, leaf| {
-                first_success(
-                    claims,
-                    candidates.paths(leaf, &self.roots)?,
-                    |claims, path| self.check_path(claims, &path, policy, at),
-                )
-            },
-        )?;
-        platform::check(&claims.report, product, vmpl, policy)
+        let leaves = candidates.leaves(&claims.report)?;
+        let product = first_success(claims, leaves, |claims, leaf| {
+            first_success(claims, candidates.paths(leaf)?, |claims, path| {
+                self.check_path(claims, &path, policy, at)
+            })
+        })?;
+        platform::check(&claims.report, product, vmpl, policy)?;
+        claims.minimum_tcb_checked = policy.minimum.demands_anything_of(product);
+        required.check_chip(&claims.report)
     }
 
     fn check_path(
@@ -281,10 +281,12 @@ impl Verifier {
     ) -> Result<Product, Refusal> {
         claims.emulated = path.root.amd.is_none();
         let endorsement = path.check(at)?;
-        if policy.require_crl || !self.crls.is_empty() {
-            crl::check(&self.crls, path.root, path.intermediate, at)?;
-            claims.revocation_checked = true;
-        }
+        let lists = crl::Lists {
+            given: &self.crls,
+            offered: &self.offered_crls,
+            is_required: policy.require_crl || !self.crls.is_empty(),
+        };
+        claims.revocation_checked = lists.check(path, endorsement.signer, at)?;
         endorsement.check_signed(&claims.report, policy)?;
         claims.product = Some(endorsement.product);
         Ok(endorsement.product)

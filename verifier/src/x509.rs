@@ -72,7 +72,7 @@ pub(crate) fn common_name(name: &Name) -> String {
 }
 
 /// The signed bytes of a certificate or a CRL, exactly as they were received, and their signature.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Signed {
     message: Vec<u8>,
     /// `None` if the signed and the unsigned algorithm identifier differ, the algorithm is not
@@ -151,6 +151,12 @@ impl Certificate {
         common_name(self.tbs.issuer())
     }
 
+    /// Whether the issuer's name is one of the emulator's. Anyone can forge a name, so this may only
+    /// choose a message, and never makes anything trusted.
+    pub fn says_emulated(&self) -> bool {
+        self.issuer().contains("emulated")
+    }
+
     /// The start and the end of the certificate's validity period, in RFC 3339 form.
     pub fn period(&self) -> [String; 2] {
         let validity = self.validity();
@@ -163,7 +169,7 @@ impl Certificate {
     }
 
     /// The position that this certificate would have in a chain, judging by its key and its names.
-    pub(crate) fn link(&self) -> Link {
+    pub fn link(&self) -> Link {
         match self.key {
             Key::P384(_) => Link::Leaf,
             Key::Rsa(_) if self.tbs.subject() == self.tbs.issuer() => Link::Root,

@@ -113,10 +113,14 @@ fn every_case_has_its_verdict_and_values_in_every_form() {
 fn the_sev_crate_reads_the_same_fields() {
     for case in cases::all("snp_report") {
         let bytes = read(&case.file("report.bin"));
-        let (ours, theirs) = (
-            input::report(&bytes).unwrap(),
-            sev::firmware::guest::AttestationReport::from_bytes(&bytes).unwrap(),
-        );
+        let ours = input::report(&bytes).unwrap();
+        // That crate cannot tell the TCB's layout in such a report, and refuses it.
+        if ours.version == 2 && ours.chip_id == [0; 64] {
+            continue;
+        }
+        let theirs = sev::firmware::guest::AttestationReport::from_bytes(&bytes).unwrap();
+        let rebuilt = input::report(json!(theirs).to_string().as_bytes());
+        assert_eq!(rebuilt.as_ref(), Ok(&ours), "{}", case.name);
         assert_eq!(
             (ours.family_id, ours.image_id),
             (theirs.family_id, theirs.image_id)
@@ -212,7 +216,7 @@ fn a_missing_certificate_comes_with_its_url() {
     };
     assert_eq!(
         hint("snp-turin-v5", &[]),
-        "Get the VCEK from https://kdsintf.amd.com/vcek/v1/Turin/59790fb1c39f35c1\
+        "`nestedsgx fetch` gets the VCEK from https://kdsintf.amd.com/vcek/v1/Turin/59790fb1c39f35c1\
          ?fmcSPL=1&blSPL=1&teeSPL=1&snpSPL=4&ucodeSPL=81"
     );
     let chip = cases::named("snp-milan-v2").text("chip_id").to_owned();

@@ -283,7 +283,7 @@ fn the_right_leaf_is_picked_from_many() {
         refused(verify_with(&verifier, &quote), CertificateMissing)
             .hint
             .unwrap()
-            .ends_with(&url)
+            .contains(&(url + "\n  AMD knows no emulated chip"))
     );
     verifier
         .add_certificates(&vcek(&CHIP_ID, TCB, -2..-1))

@@ -47,7 +47,7 @@ fn spellings(bytes: &[u8]) -> Vec<Vec<u8>> {
         .collect()
 }
 
-fn table(entries: &[(certs::Guid, &[u8])]) -> Vec<u8> {
+pub fn table(entries: &[(certs::Guid, &[u8])]) -> Vec<u8> {
     let mut pages = vec![0; 0x4000];
     certs::write(entries, &mut pages).unwrap();
     pages
@@ -186,7 +186,7 @@ fn the_wrong_kind_of_file_is_named() {
         input::report(typo.as_bytes())
             .unwrap_err()
             .message
-            .contains("damaged hex")
+            .contains("hex but for 'O', digit 1")
     );
     let mut intel = vec![0; 1456];
     hex::decode_to_slice(

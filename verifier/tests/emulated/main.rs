@@ -3,6 +3,7 @@
 mod chain;
 #[path = "../support/emulator.rs"]
 mod emulator;
+mod forms;
 mod identity;
 mod input;
 #[path = "../support/manifests.rs"]
@@ -10,6 +11,7 @@ mod manifests;
 mod mode;
 mod platform;
 mod quote;
+mod requirements;
 mod services;
 
 use emulator::{AUTHORITY, Evidence, day};
@@ -86,6 +88,7 @@ fn the_manuals_policies_are_valid() {
         .collect();
     assert!(!examples.is_empty());
     for example in examples {
-        Policy::from_toml(example.split("```").next().unwrap().as_bytes()).unwrap();
+        let text = example.split("```").next().unwrap();
+        nestedsgx_verifier::Requirements::from_toml(text.as_bytes()).unwrap();
     }
 }

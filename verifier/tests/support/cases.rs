@@ -1,4 +1,4 @@
-//! Evidence from real processors, in the folder that `NESTEDSGX_TEST_DATA` names.
+//! Evidence from real processors, in the folder that `NESTEDSGX_TEST_DATA` names and in two beside it.
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
@@ -25,16 +25,28 @@ const LEAF_FILES: &[&str] = &[
     "evidence.json",
 ];
 
+/// A second set of cases, and reports as other tools save them.
+const SECOND_SET: &str = "../attestation-data-2";
+pub const FORMS: &str = "../evidence-forms";
+
 /// Runs the tests, or reports them as ignored if there is no data.
 pub fn run(tests: &[(&str, fn())]) -> ExitCode {
+    let is_there = |name| folder().is_some_and(|folder| folder.join(name).is_dir());
+    if folder().is_some() && !is_there(SECOND_SET) {
+        println!("skipped: the cases of {SECOND_SET}, beside NESTEDSGX_TEST_DATA");
+    }
     let trials = tests.iter().map(|&(name, test)| {
         let trial = Trial::test(name, move || {
             test();
             Ok(())
         });
-        match folder() {
-            Some(_) => trial,
-            None => trial
+        match is_there(if name.contains("other_tools") {
+            FORMS
+        } else {
+            "."
+        }) {
+            true => trial,
+            false => trial
                 .with_kind("needs NESTEDSGX_TEST_DATA")
                 .with_ignored_flag(true),
         }
@@ -69,10 +81,15 @@ pub struct Case {
 
 /// The cases of one kind, at least one.
 pub fn all(kind: &str) -> Vec<Case> {
-    let cases: serde_json::Map<_, _> = serde_json::from_slice(&read("expected.json")).unwrap();
-    let cases = cases
-        .into_iter()
-        .map(|(name, expected)| Case { name, expected });
+    let set = |prefix: String| {
+        let json = fs::read(path(&format!("{prefix}expected.json"))).unwrap_or(b"{}".into());
+        let cases: serde_json::Map<_, _> = serde_json::from_slice(&json).unwrap();
+        cases.into_iter().map(move |(name, expected)| Case {
+            name: format!("{prefix}{name}"),
+            expected,
+        })
+    };
+    let cases = set(String::new()).chain(set(format!("{SECOND_SET}/")));
     let cases: Vec<_> = cases.filter(|case| case.expected["kind"] == kind).collect();
     assert!(!cases.is_empty(), "no case of kind {kind}");
     cases

@@ -89,7 +89,7 @@ fn code(reason: Reason) -> Code {
     use Reason::*;
     match reason {
         Malformed | TooLarge | AllZero | IntelQuote | QuoteVersion | ReportVersion
-        | ReportAlgorithm | UnknownProcessor => Code::QuoteFormatUnsupported,
+        | ReportAlgorithm | UnknownProcessor | QuoteMissing => Code::QuoteFormatUnsupported,
         InvalidPolicy | CrlMissing | NoExpectedMonitor | NoExpectedEnclave
         | NoExpectedReportData => Code::UnableToGetCollateral,
         CertificateMissing => Code::QuoteCertificationDataUnsupported,
@@ -99,9 +99,8 @@ fn code(reason: Reason) -> Code {
         CrlInvalid => Code::CrlUnsupportedFormat,
         CrlNotCurrent => Code::SgxCrlExpired,
         Revoked => Code::PckRevoked,
-        ProductMismatch | SignerMismatch | ChipIdMasked | ChipIdMismatch | TcbMismatch => {
-            Code::TcbinfoMismatch
-        }
+        ProductMismatch | SignerMismatch | ChipIdMasked | ChipIdMismatch | ChipNotAccepted
+        | TcbMismatch => Code::TcbinfoMismatch,
         ReportSignature | AikNotBound => Code::QeReportInvalidSignature,
         QuoteSignature => Code::ResultInvalidSignature,
         DebugAllowed | MigrationAgentAllowed | SmtAllowed | AliasCheckMissing | NotResident => {
@@ -114,7 +113,7 @@ fn code(reason: Reason) -> Code {
         GuestSvnTooOld => Code::SgxEnclaveReportIsvsvnOutOfDate,
         DebugEnclave | MrenclaveMismatch | MrsignerMismatch | IsvProdIdMismatch | IsvSvnTooOld
         | KssMismatch => Code::InvalidReport,
-        ReportDataMismatch => Code::ReportDataMismatch,
+        ReportDataMismatch | KeyNotBound => Code::ReportDataMismatch,
         _ => Code::ErrorUnexpected,
     }
 }
