@@ -16,6 +16,7 @@ void find_hidden(void)
 	hidden.realloc = dlsym(RTLD_NEXT, "realloc");
 	hidden.free = dlsym(RTLD_NEXT, "free");
 	hidden.read = dlsym(RTLD_NEXT, "read");
+	hidden.connect = dlsym(RTLD_NEXT, "connect");
 	hidden.sched_getaffinity = dlsym(RTLD_NEXT, "sched_getaffinity");
 }
 

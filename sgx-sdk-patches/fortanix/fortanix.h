@@ -2,6 +2,7 @@
 /*
  * libnestedsgx_fortanix.so is preloaded into Fortanix's unchanged ftxsgx-runner.
  * input.c mends its standard input, and threads.c its number of threads.
+ * services.c leads an enclave to its own quoting and storage services.
  * In any other program, each function here only calls the one that it hides.
  */
 #ifndef NESTEDSGX_FORTANIX_H
@@ -9,6 +10,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -19,6 +21,7 @@ extern struct hidden {
 	__typeof__(&realloc) realloc;
 	__typeof__(&free) free;
 	__typeof__(&read) read;
+	__typeof__(&connect) connect;
 	__typeof__(&sched_getaffinity) sched_getaffinity;
 } hidden;
 

@@ -5,14 +5,15 @@
 use std::env;
 use std::hint::black_box;
 use std::net::{TcpListener, TcpStream};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
-use attested_channel::Channel;
-use nestedsgx_verifier::{EnclaveRule, Hex, Requirements, Verifier};
-use seal::Keypolicy;
+use nestedsgx_enclave::Zeroizing;
+use nestedsgx_enclave::seal::{self, Identity};
+use nestedsgx_enclave::tls::{self, Connection, Incoming, Server};
+use nestedsgx_enclave::verifier::{EnclaveRule, Hex, Requirements, Verifier};
 use sgx_isa::Report;
 use sha2::{Digest, Sha256};
-use zeroize::Zeroizing;
 
 const USAGE: &str = "usage: new | fingerprint BLOB | send BLOB listen|connect ADDRESS \
                      | receive listen|connect ADDRESS";
@@ -36,18 +37,31 @@ fn main() -> Result<()> {
         ["send", blob, how, address] => {
             let key = load(blob)?;
             // A key that Linux could not trace here must not go where it can.
-            let mut peer = attest(how, address, Channel::client, is_resident())?;
+            let mut peer = attest(how, address, as_client, is_resident())?;
             peer.send(&key)?;
             peer.receive().context("the peer did not take the key")?;
         }
         ["receive", how, address] => {
-            let mut peer = attest(how, address, Channel::server, false)?;
+            let mut peer = attest(how, address, as_server, false)?;
             store(&peer.receive().context("the peer sent no key")?)?;
             peer.send(b"sealed")?;
         }
         _ => bail!(USAGE),
     }
     Ok(())
+}
+
+type Channel = Connection<TcpStream>;
+
+fn as_client(socket: TcpStream) -> Result<Channel> {
+    Ok(tls::connect_unverified(socket)?)
+}
+
+fn as_server(socket: TcpStream) -> Result<Channel> {
+    match Server::new("localhost")?.accept(socket)? {
+        Incoming::Client(channel) => Ok(channel),
+        Incoming::Secret(_) => bail!("only a copy of this enclave may send the key"),
+    }
 }
 
 /// A channel whose other end is this same enclave, on a platform that [`TRUST`] accepts.
@@ -73,7 +87,7 @@ fn attest(
         _ => bail!(USAGE),
     })?;
     channel.prove()?;
-    channel.verify(&verifier, required)?;
+    channel.verify(&verifier, &required, SystemTime::now())?;
     Ok(channel)
 }
 
@@ -99,11 +113,14 @@ fn trust() -> Result<(Verifier, Requirements)> {
 
 /// Sealed to MRENCLAVE, the key is out of reach of a copy that trusts other platforms.
 fn store(key: &[u8]) -> Result<()> {
-    println!("{}", hex::encode(seal::seal(Keypolicy::MRENCLAVE, key)?));
+    println!(
+        "{}",
+        hex::encode(seal::seal(Identity::Enclave, "key", key)?)
+    );
     Ok(())
 }
 
 fn load(blob: &str) -> Result<Zeroizing<Vec<u8>>> {
     let blob = hex::decode(blob).context("the blob is not hex")?;
-    seal::open(Keypolicy::MRENCLAVE, &blob)
+    Ok(seal::open(Identity::Enclave, "key", &blob)?)
 }

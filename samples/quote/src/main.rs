@@ -7,6 +7,7 @@ use std::env;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
+use nestedsgx_enclave::quote;
 
 fn main() -> Result<()> {
     let nonce = env::args().nth(1).context("usage: quote NONCE >QUOTE")?;
@@ -15,6 +16,6 @@ fn main() -> Result<()> {
 
     let mut report_data = [0; 64];
     report_data[..nonce.len()].copy_from_slice(&nonce);
-    io::stdout().write_all(&quote_sample::get_quote(&report_data)?)?;
+    io::stdout().write_all(&quote::with_report_data(&report_data)?)?;
     Ok(io::stdout().flush()?)
 }

@@ -6,25 +6,31 @@
 use std::env;
 
 use anyhow::{Context, Result, bail};
-use seal::Keypolicy;
+use nestedsgx_enclave::seal::{self, Identity};
 
 const USAGE: &str = "usage: seal mrenclave|mrsigner TEXT | open mrenclave|mrsigner BLOB";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [action, policy, input] = &arguments[..] else {
+    let [action, identity, input] = &arguments[..] else {
         bail!(USAGE);
     };
-    let policy = match policy.as_str() {
-        "mrenclave" => Keypolicy::MRENCLAVE,
-        "mrsigner" => Keypolicy::MRSIGNER,
+    let identity = match identity.as_str() {
+        "mrenclave" => Identity::Enclave,
+        "mrsigner" => Identity::Signer,
         _ => bail!(USAGE),
     };
     match action.as_str() {
-        "seal" => println!("{}", hex::encode(seal::seal(policy, input.as_bytes())?)),
+        "seal" => println!(
+            "{}",
+            hex::encode(seal::seal(identity, "", input.as_bytes())?)
+        ),
         "open" => {
             let blob = hex::decode(input).context("the blob is not hex")?;
-            println!("{}", String::from_utf8_lossy(&seal::open(policy, &blob)?));
+            println!(
+                "{}",
+                String::from_utf8_lossy(&seal::open(identity, "", &blob)?)
+            );
         }
         _ => bail!(USAGE),
     }

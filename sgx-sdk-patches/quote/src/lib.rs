@@ -1,6 +1,7 @@
 //! `nestedsgx-quote`: the client library as a command and as a service.
 
 mod service;
+mod store;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};

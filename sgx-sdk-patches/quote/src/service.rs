@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::thread;
@@ -15,26 +16,50 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nestedsgx_client::{Device, Report};
 
+use crate::store::Store;
 use crate::{complain, explain};
 
 /// With these two, a client that stalls holds up nobody for long.
 const WORKERS: usize = 4;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Serve quotes on the guest's loopback interface, while a program runs or for ever
+/// Serve quotes, and optionally files, on the guest's loopback interface, while a program runs or for ever
 #[derive(clap::Args)]
 pub struct Args {
     /// The port of 127.0.0.1
     #[arg(long, default_value_t = 7340)]
     port: u16,
+    /// Also keep files for the enclave, in this folder. Only this user's programs can reach them
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// The port for those files
+    #[arg(long, value_name = "PORT", default_value_t = 7341, requires = "store")]
+    store_port: u16,
+    /// Take any free ports, so that several programs can each have their own services
+    #[arg(long, requires = "command", conflicts_with_all = ["port", "store_port"])]
+    free_ports: bool,
     /// The program and its arguments. Its exit status becomes this command's
     #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn execute(device: Device, args: &Args) -> Result<ExitCode> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port))
-        .with_context(|| format!("cannot listen on port {}", args.port))?;
+    // By these variables, the library for Fortanix's runner leads an enclave to the ports.
+    let mut ports = Vec::new();
+    let mut listen = |variable, port| -> Result<_> {
+        let port = if args.free_ports { 0 } else { port };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| {
+            format!("cannot listen on port {port}; if another service has it, give --free-ports")
+        })?;
+        ports.push((variable, listener.local_addr()?.port().to_string()));
+        Ok(listener)
+    };
+    let listener = listen("NESTEDSGX_QUOTE_PORT", args.port)?;
+    if let Some(folder) = &args.store {
+        let store = Store::open(folder)?;
+        let listener = listen("NESTEDSGX_STORE_PORT", args.store_port)?;
+        thread::spawn(move || store.serve(&listener));
+    }
     let shared = Arc::new((device, listener));
     for _ in 0..WORKERS {
         let shared = shared.clone();
@@ -48,6 +73,7 @@ pub fn execute(device: Device, args: &Args) -> Result<ExitCode> {
     };
     let status = Command::new(program)
         .args(arguments)
+        .envs(ports)
         .status()
         .with_context(|| format!("cannot run {program:?}"))?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal));

@@ -4,12 +4,12 @@
 //! One connection lasts for the whole run. On it the server starts each region, and the client
 //! ends it once it has checked every response, so all of the client's work lies inside.
 
-// The cryptography of the attested TLS sample, without its attestation.
-#[path = "../../../../samples/attested-tls/channel/src/config.rs"]
+// The cryptography of the crate nestedsgx-enclave, without its attestation.
 mod config;
-#[path = "../../../../samples/attested-tls/channel/src/identity.rs"]
 mod identity;
-#[path = "../../../../samples/attested-tls/channel/src/provider.rs"]
+#[path = "../../../../enclave/src/tls/key.rs"]
+mod key;
+#[path = "../../../../enclave/src/tls/provider.rs"]
 mod provider;
 
 use std::env;

@@ -3,11 +3,12 @@
 
 use std::io::{self, Read};
 use std::net::TcpStream;
+use std::time::SystemTime;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use attested_channel::{Channel, MAX_MESSAGE};
-use nestedsgx_verifier::{Requirements, Verifier};
+use nestedsgx_enclave::tls::{self, MAX_MESSAGE};
+use nestedsgx_enclave::verifier::{Requirements, Verifier};
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -25,8 +26,8 @@ fn main() -> Result<()> {
     io::stdin().take(limit).read_to_end(&mut secret)?;
 
     let server = TcpStream::connect(address).with_context(|| format!("cannot reach {address}"))?;
-    let mut channel = Channel::client(server)?;
-    let claims = channel.verify(&verifier, policy)?;
+    let mut channel = tls::connect_unverified(server)?;
+    let claims = channel.verify(&verifier, &policy, SystemTime::now())?;
     let enclave = claims.enclave.expect("a quote names an enclave");
     println!("verified enclave {}", hex::encode(enclave.mrenclave));
 

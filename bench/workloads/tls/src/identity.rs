@@ -1,17 +1,17 @@
-//! The server's bare P-384 key: how it signs the handshake, and how the client checks that.
+//! The server's bare P-384 key: how it is made, and how the client checks its signature.
 
 use std::sync::Arc;
 
-use p384::ecdsa::signature::{Signer as _, Verifier as _};
+use p384::ecdsa::signature::Verifier as _;
 use p384::ecdsa::{self, DerSignature, VerifyingKey};
 use p384::elliptic_curve::Generate;
 use p384::pkcs8::{DecodePublicKey, EncodePublicKey};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::sign::{CertifiedKey, Signer, SigningKey};
-use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureAlgorithm, SignatureScheme};
+use rustls::sign::CertifiedKey;
+use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 
-const SCHEME: SignatureScheme = SignatureScheme::ECDSA_NISTP384_SHA384;
+use crate::key::{Key, SCHEME};
 
 pub fn generate() -> anyhow::Result<Arc<CertifiedKey>> {
     let key = ecdsa::SigningKey::generate();
@@ -19,33 +19,7 @@ pub fn generate() -> anyhow::Result<Arc<CertifiedKey>> {
     Ok(CertifiedKey::new(vec![public.into()], Arc::new(Key(key))).into())
 }
 
-#[derive(Clone, Debug)]
-struct Key(ecdsa::SigningKey);
-
-impl SigningKey for Key {
-    fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn Signer>> {
-        offered
-            .contains(&SCHEME)
-            .then(|| Box::new(self.clone()) as _)
-    }
-
-    fn algorithm(&self) -> SignatureAlgorithm {
-        SignatureAlgorithm::ECDSA
-    }
-}
-
-impl Signer for Key {
-    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
-        let signature: DerSignature = self.0.sign(message);
-        Ok(signature.as_bytes().to_vec())
-    }
-
-    fn scheme(&self) -> SignatureScheme {
-        SCHEME
-    }
-}
-
-/// Accepts any key that the server holds. Whose it is, the quote says later.
+/// Accepts any key that the server holds. The workload also runs outside an enclave, with no quote.
 #[derive(Debug)]
 pub struct AnyKey;
 
