@@ -11,10 +11,11 @@ BUILD_PACKAGES=(
     debian-archive-keyring
 )
 # shellcheck disable=SC2034 # Used by scripts/setup.
-LINT_PACKAGES=(shellcheck sparse)
+LINT_PACKAGES=(python3-venv shellcheck sparse)
 # shellcheck disable=SC2034 # Used by scripts/setup.
 TEST_PACKAGES=(
     gdb mount                               # debugging an enclave; swap in the guest
+    python3-venv                            # the verifier's Python package
     mmdebstrap uidmap                       # a new Debian root, for any user
 )
 # shellcheck disable=SC2034 # Used by scripts/setup.
