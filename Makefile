@@ -30,7 +30,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all setup setup-sgx setup-signer setup-linux-source setup-lint setup-dist clean help
 
-all: setup cli bare-metal driver samples sdk-samples manuals notices ## Build everything into build/ (the default)
+all: setup cli verifier template bare-metal driver samples sdk-samples manuals notices ## Build everything into build/ (the default)
 
 setup: ## Install Debian packages and fill the cache; other targets do this as needed
 	@scripts/setup build-packages rust-src $(call cached,$(QEMU) $(OVMF) $(KERNEL))

@@ -5,7 +5,7 @@ FIXTURES := $(BUILD)/tests
 SYSTEM_TEST_FLAGS := --locked $(NATIVE_PACKAGES) --test system
 
 .PHONY: guest-tests driver-tests sgx-selftests sgx-detect stock-clients test-enclave compile-test-enclave
-.PHONY: test-sysroot probe own-guest plain-run
+.PHONY: test-sysroot probe own-guest plain-run python-package
 
 # Linux modules. Each NAME has its NAME_sources, and gives NAME.ko with underscores for hyphens.
 
@@ -110,6 +110,18 @@ STOCK_CLIENTS := --manifest-path sgx-sdk-patches/tests/stock-clients/Cargo.toml
 stock-clients: setup
 	cargo build --locked $(STOCK_CLIENTS)
 	install -C -D -t $(FIXTURES) $(TARGET_DIR)/debug/stock-clients
+
+# Users of the verifier's bindings
+
+$(FIXTURES)/verifier-cases: verifier/c/tests/cases.c verifier/c/include/nestedsgx_verify.h | verifier
+	$(COMPILE) -I$(BUILD)/include -L$(BUILD)/lib -lnestedsgx_verify -Wl,-rpath,'$$ORIGIN/../lib'
+
+VENV := $(FIXTURES)/venv
+
+python-package: setup
+	@scripts/setup test-packages
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check pytest==9.2.0 ./verifier/python
 
 # Enclaves
 

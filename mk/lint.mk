@@ -1,12 +1,12 @@
-# `make lint`: rustfmt, clippy and rustdoc on every target, shellcheck, the modules with W=1 and
-# sparse, and the manual's links.
+# `make lint`: rustfmt, clippy and rustdoc on every target, shellcheck, ruff and mypy, the modules
+# with W=1 and sparse, and the manual's links.
 
-LINTS := lint-format lint-manual lint-native lint-enclaves lint-bare-metal lint-rustdoc lint-driver lint-scripts
+LINTS := lint-format lint-manual lint-python lint-native lint-enclaves lint-bare-metal lint-rustdoc lint-driver lint-scripts
 MODULE_LINTS := $(addprefix lint-module-,driver $(TEST_MODULES))
 
 .PHONY: lint $(LINTS) $(MODULE_LINTS)
 
-lint: $(LINTS) ## Run rustfmt, clippy, rustdoc, shellcheck and sparse, and check the manual's links
+lint: $(LINTS) ## Run rustfmt, clippy, rustdoc, ruff, mypy, shellcheck and sparse, and check the manual's links
 
 $(LINTS) $(MODULE_LINTS): setup setup-lint
 
@@ -17,10 +17,23 @@ lint-format:
 	cargo fmt --manifest-path tests/cargo-workspace/Cargo.toml --all --check
 	cargo fmt --manifest-path tests/enclave/Cargo.toml --check
 	cargo fmt $(STOCK_CLIENTS) --check
+	cargo fmt --manifest-path verifier/python/Cargo.toml --check
+	rustfmt --check --edition 2024 enclave/template/src/main.rs
 	rustfmt --check --edition 2021 samples/teaclave/*.rs
 
 lint-manual:
 	@cargo run --locked --quiet --package manual -- $$(git ls-files --cached --others --exclude-standard)
+
+PYTHON_TOOL := $(CACHE)/python-tools/bin/python -m
+PYTHON_SETTINGS := verifier/python/pyproject.toml
+PYTHON_CLIENT := enclave/template/client.py
+
+lint-python:
+	@scripts/setup python-tools
+	$(PYTHON_TOOL) ruff check --no-cache --config $(PYTHON_SETTINGS) verifier/python $(PYTHON_CLIENT)
+	$(PYTHON_TOOL) ruff format --no-cache --check --config $(PYTHON_SETTINGS) verifier/python $(PYTHON_CLIENT)
+	$(PYTHON_TOOL) mypy --cache-dir $(BUILD)/obj/mypy --config-file $(PYTHON_SETTINGS) \
+		verifier/python/nestedsgx $(PYTHON_CLIENT)
 
 LIST_PACKAGES := cargo tree --locked --depth 0
 
@@ -30,12 +43,14 @@ lint-native:
 		{ echo 'Each crate must be in default-members of Cargo.toml, or in BARE_METAL_PACKAGES' >&2; false; }
 	cargo clippy --locked $(NATIVE_PACKAGES) --all-targets -- -D warnings
 	cargo clippy --locked $(STOCK_CLIENTS) -- -D warnings
+	cargo clippy --locked --manifest-path verifier/python/Cargo.toml -- -D warnings
 	$(call cargo_tls_client,clippy) -- -D warnings
 	$(CC) $(C_FLAGS) -fsyntax-only samples/gramine/visits.c
 
 # The workloads have no conditional compilation, so their native build needs no run of its own.
-lint-enclaves: setup-sgx
+lint-enclaves: setup-sgx template
 	$(call cargo_sgx,clippy,samples) $(ONLY_ENCLAVES) -- -D warnings
+	$(call cargo_sgx,clippy,$(TEMPLATE)),test --all-targets -- -D warnings
 	$(call cargo_sgx,clippy,tests/enclave) -- -D warnings
 	$(SQLITE_ENV) $(call cargo_sgx,clippy,bench/workloads) -- -D warnings
 
@@ -63,7 +78,7 @@ lint-driver: $(MODULE_LINTS)
 $(MODULE_LINTS): lint-module-%:
 	$(call kbuild,lint-$*,$($*_sources),W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error)
 
-SCRIPTS = .ci/run $(shell find scripts -type f ! -name '*.md') $(addprefix packaging/,notices stage install dist) \
+SCRIPTS = .ci/run $(shell find scripts -type f ! -name '*.md') $(addprefix packaging/,notices template stage install dist) \
 	bench/trace/traced-qemu samples/demo samples/key-transfer/configure $(wildcard tests/packages/*) \
 	$(addprefix tests/,module-layers reproducible run-suites guest/with-swap guest/own-guest/init guest/own-guest/make-initrd)
 

@@ -1,6 +1,6 @@
 # What users get: the command, the bare-metal images, the driver and the guest's libraries.
 
-.PHONY: command cli simd image emulator bare-metal driver client
+.PHONY: command cli simd image emulator bare-metal driver client verifier template
 
 # The command
 
@@ -15,6 +15,18 @@ cli: command client ## Build the nestedsgx command and the guest's initramfs
 	scripts/make-initramfs $(TARGET_DIR)/release/nestedsgx-init $(KERNEL_MODULES) $(LIB)/initramfs.cpio
 	ln -sf $(abspath $(KERNEL)) $(LIB)/vmlinuz
 	ln -sf $(abspath $(or $(shell command -v $(QEMU)),$(QEMU))) $(LIB)/qemu-system-x86_64
+
+# For relying parties, and for the authors of enclaves
+
+verifier: command ## Build the verifier's C library
+	install -C -D $(TARGET_DIR)/release/libnestedsgx_verify.so $(BUILD)/lib/libnestedsgx_verify.so.1
+	ln -sf libnestedsgx_verify.so.1 $(BUILD)/lib/libnestedsgx_verify.so
+	install -C -D -m 644 -t $(BUILD)/include verifier/c/include/nestedsgx_verify.h
+
+TEMPLATE := $(BUILD)/share/nestedsgx/template
+
+template:
+	packaging/template $(TEMPLATE)
 
 # The monitor and the emulator
 

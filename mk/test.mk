@@ -8,7 +8,7 @@ export NESTEDSGX_BUILD := $(abspath $(BUILD))
 
 # The parts of `make test` and `make test-slow`. Each is made even if another has failed. The native
 # ones need no VM.
-NATIVE_SUITES := test-crates test-entry-library test-channel
+NATIVE_SUITES := test-crates test-entry-library test-c-verifier test-python
 OTHER_SUITES := test-system test-sdks test-install
 SLOW_SUITES := test-system-slow test-packages test-bare-sources
 RUN_SUITES := tests/run-suites $(BUILD)/tests/logs
@@ -34,15 +34,18 @@ test-crates: setup
 test-entry-library: $(FIXTURES)/entry-image
 	$<
 
-test-channel: setup
-	$(call cargo_tls_client,test) --package attested-channel --lib
+test-c-verifier: $(FIXTURES)/verifier-cases
+	$< tests/released/evidence "$$(base64 --wrap 0 tests/released/state/ark.pem)"
+
+test-python: python-package
+	$(VENV)/bin/python -B -m pytest --quiet -p no:cacheprovider --import-mode importlib verifier/python/tests
 
 # A test that has one of these in its name is a slow one.
 SLOW_TESTS := ::exitless:: ::soak
 # At most times, some test is only waiting for a timeout or for its turn in a guest.
 SYSTEM_TESTS = RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$(($$(nproc) + 1))} cargo test $(SYSTEM_TEST_FLAGS)
 
-system-fixtures: all plain-run test-enclave probe guest-tests own-guest
+system-fixtures: all python-package plain-run test-enclave probe guest-tests own-guest
 	@rm -rf $(BUILD)/tests/scratch
 
 test-system: system-fixtures ## Run the tests that boot VMs; TESTS=WORD selects by name, slow ones too

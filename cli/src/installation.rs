@@ -95,6 +95,21 @@ impl Installation {
         })
     }
 
+    /// The project that `new` copies.
+    pub fn template(&self) -> Result<PathBuf> {
+        let prefix = self
+            .folder
+            .ancestors()
+            .nth(2)
+            .expect("`at` has added two parts");
+        let path = prefix.join("share/nestedsgx/template");
+        ensure!(
+            path.is_dir(),
+            "the template is missing from {path:?}; run `make` to build it, or install nestedsgx-host"
+        );
+        Ok(path)
+    }
+
     fn file(&self, what: &str, name: &str) -> Result<PathBuf> {
         let path = self.folder.join(name);
         ensure!(

@@ -9,6 +9,7 @@ mod deadline;
 mod doctor;
 mod enclave;
 mod evidence;
+mod fetch;
 mod finding;
 pub mod image;
 mod installation;

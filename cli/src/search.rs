@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
 use rustix::fs::Access;
 
 /// Whether this user can run the file.
@@ -18,6 +19,13 @@ pub fn host_program(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .map(|folder| folder.join(name))
         .find(|path| path.is_absolute() && is_executable(path))
+}
+
+/// The program called `name` in the running command's folder, or else in `PATH`.
+pub fn beside_this_command(name: &str) -> Result<Option<PathBuf>> {
+    let command = env::current_exe().context("cannot tell where this command is")?;
+    let beside = Some(command.with_file_name(name)).filter(|path| is_executable(path));
+    Ok(beside.or_else(|| host_program(name)))
 }
 
 /// Whether the program with this name or path is known to be a binary, and so not a script.

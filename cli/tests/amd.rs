@@ -24,6 +24,7 @@ fn main() -> ExitCode {
             "intel_quotes_are_refused_by_name",
             intel_quotes_are_refused_by_name,
         ),
+        ("other_tools_files_are_read", other_tools_files_are_read),
         ("inspect_reads_sigstructs", inspect_reads_sigstructs),
     ])
 }
@@ -164,6 +165,56 @@ fn a_folder_serves_every_case() {
             case.name
         );
     }
+}
+
+fn other_tools_files_are_read() {
+    let run = |case: &str, line: &str, at: &str| {
+        let word = |word: &str| match word.starts_with("--") {
+            true => word.into(),
+            false => path(&format!("{}/{case}/{word}", cases::FORMS)),
+        };
+        let words = Vec::from_iter(line.split(' ').map(word));
+        let words = Vec::from_iter(words.iter().map(String::as_str));
+        Folder::new().json(&[&["verify-report", "--at", at], &words[..]].concat())
+    };
+    for (case, line, at, has_crl) in [
+        (
+            "snpguest-folder",
+            "report.bin --cert certs",
+            "2022-10-30",
+            true,
+        ),
+        (
+            "snpguest-folder",
+            "report.bin --cert certs",
+            "2024-01-01",
+            false,
+        ),
+        (
+            "azure-thim",
+            "report.bin --cert certs.json",
+            "2023-06-01",
+            false,
+        ),
+        ("azure-thim", "report.bin --cert .", "2023-06-01", false),
+        ("go-sev-guest", "extended.bin", "2025-02-15", false),
+        (
+            "trustee",
+            "snp-evidence.json --chain chain.pem",
+            "2026-01-01",
+            false,
+        ),
+    ] {
+        let (status, verdict) = run(case, line, at);
+        let found = json!([status, verdict["emulated"], verdict["revocation_checked"]]);
+        assert_eq!(found, json!([0, false, has_crl]), "{case}: {verdict}");
+    }
+    let (status, verdict) = run("go-sev-guest", "attestation.textproto", "2025-02-15");
+    let text = verdict.to_string();
+    assert!(
+        status == 2 && text.contains("bin or proto") && !text.contains("damaged"),
+        "{text}"
+    );
 }
 
 fn revocation_is_reported() {

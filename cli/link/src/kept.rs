@@ -12,7 +12,7 @@ pub const INIT_ARGUMENT: &str = "nestedsgx-stay-up";
 
 /// A VM may outlast the release that has started it. Raise this with any change to what `exec` says
 /// to a keeper or to an attendant.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 /// A message from the host.
 #[derive(Debug, Serialize, Deserialize)]

@@ -2,20 +2,20 @@
 
 mod keep;
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use clap::{ArgMatches, FromArgMatches};
 
 use super::run;
 use crate::deadline::Deadline;
-use crate::enclave::{Scratch, Settings, Tools};
+use crate::enclave::{Scratch, Settings, Source, Tools, tools};
 use crate::report::report;
-use crate::{seconds, state};
+use crate::{seconds, session, state};
 
 pub const FAILURE: u8 = run::FAILURE;
 
@@ -29,7 +29,8 @@ const COMMAND: &str = "command";
 ///   [target.x86_64-fortanix-unknown-sgx]
 ///   runner = "nestedsgx cargo-runner --keep"
 ///
-/// The enclave's sizes come from [package.metadata.fortanix-sgx] in its Cargo.toml. The other
+/// The enclave can get quotes. Its sizes come from [package.metadata.fortanix-sgx] in its Cargo.toml,
+/// and the folders for its chip and its files from [package.metadata.nestedsgx]. The other
 /// options and the exit status are those of `nestedsgx run`.
 #[derive(clap::Args)]
 #[group(skip)]
@@ -61,13 +62,9 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         "CARGO_MANIFEST_DIR is not set; Cargo runs this command, and names the enclave's package in it",
     )?;
     let settings = Settings::read(&Path::new(&package).join("Cargo.toml"))?;
-    for key in settings.unknown.keys() {
-        report(format_args!(
-            "warning: [package.metadata.fortanix-sgx] has no key {key:?}"
-        ));
-    }
+    settings.warnings().for_each(report);
     let tools = Tools::find(&settings)?;
-    let (threads, cpus) = (settings.threads.get(), args.run.options.cpus());
+    let (threads, cpus) = (settings.threads(), args.run.options.cpus());
     if let Some(loader) = tools.foreign_loader().filter(|_| threads > cpus.into()) {
         report(format_args!(
             "warning: the enclave has {threads} threads, but {loader:?} may run only {cpus} at \
@@ -77,7 +74,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 
     let scratch = Scratch::new()?;
     let sgxs = scratch.path().join("enclave.sgxs");
-    tools.convert(Path::new(elf), &settings, &sgxs)?;
+    tools::convert(Path::new(elf), &settings, &sgxs)?;
     let key = (args.key.clone()).map_or_else(|| state::signing_key(scratch.path()), Ok)?;
     tools.sign(&sgxs, &settings, &key)?;
 
@@ -86,10 +83,23 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     if scratch.path().canonicalize()?.starts_with("/dev") {
         words.extend(["--write".into(), scratch.path().into()]);
     }
+    let folders = &settings.folders;
+    if let Some(state) = (folders.state.as_ref()).filter(|_| args.run.options.host.lacks_state()) {
+        words.extend(["--state".into(), state.into()]);
+    }
+    if let Some(store) = &folders.store {
+        fs::create_dir_all(store).with_context(|| format!("cannot create the store {store:?}"))?;
+        words.extend(["--write".into(), store.into()]);
+    }
+    // A missing runner is named now, and not by the services after the boot.
+    let command = tools.run_command(&sgxs, arguments);
+    session::program(&command, Default::default())?;
     words.push("--".into());
-    words.extend(tools.run_command(&sgxs, arguments));
+    words.extend(tools.services(folders.store.as_deref())?);
+    words.extend(command);
     let matches = parse(&words)?;
-    let run = Args::from_arg_matches(&matches)?.run;
+    let mut run = Args::from_arg_matches(&matches)?.run;
+    run.options.source = Some(Source::new(Path::new(elf), &settings));
     match args.keep {
         true => keep::execute(&matches, &run.options, args.idle, run.command, &deadline),
         false => run::execute_by(&run, &deadline),

@@ -12,6 +12,7 @@ use nestedsgx_link::kept::PROTOCOL;
 
 use super::run;
 use crate::deadline::{Deadline, during};
+use crate::enclave::Source;
 use crate::kept::admission::{self, Answer, Request, Welcome};
 use crate::kept::{self, Found, Name, Registry};
 use crate::session::{self, Entry, Fault};
@@ -47,6 +48,9 @@ pub struct Args {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub(super) command: Vec<OsString>,
+    /// The enclave, if `cargo-runner` runs one.
+    #[arg(skip)]
+    pub(super) source: Option<Source>,
 }
 
 /// Why a VM has not taken a program, if a new VM might.
@@ -117,6 +121,7 @@ pub fn attempt(args: &Args, deadline: &Deadline) -> Result<Result<ExitCode, Abse
             ending,
             args.timeout,
             Size(record.memory_bytes),
+            args.source.as_ref(),
         ))),
         Err(Fault::Other(error)) => Err(error),
         Err(Fault::Vanished) => Err(match vm.await_ending(LAST_BREATH) {
@@ -131,7 +136,7 @@ fn knock(vm: &kept::Entry, writable: Vec<PathBuf>) -> std::io::Result<(UnixStrea
     during("waiting for the VM", || {
         let socket = vm.connect()?;
         let writable = writable.into_iter().map(Into::into).collect();
-        admission::send(&socket, &Request { writable })?;
+        admission::send(&socket, &Request::Run { writable })?;
         let answer = admission::receive(&socket)?;
         Ok((socket, answer))
     })

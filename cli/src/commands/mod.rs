@@ -4,9 +4,14 @@
 mod cargo_runner;
 mod doctor;
 mod exec;
+mod fetch;
+mod help;
 mod inspect;
 mod list;
 mod measure;
+mod new;
+mod policy;
+mod provision;
 mod run;
 mod selftest;
 mod sign;
@@ -18,7 +23,7 @@ mod verify_report;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::report::report;
 
@@ -40,6 +45,10 @@ enum Command {
     List(list::Args),
     Verify(Box<verify::Args>),
     VerifyReport(verify_report::Args),
+    Policy(policy::Args),
+    Fetch(fetch::Args),
+    Provision(provision::Args),
+    New(new::Args),
     Measure(measure::Args),
     Sign(sign::Args),
     Inspect(inspect::Args),
@@ -50,7 +59,8 @@ enum Command {
 
 /// Does what the process's arguments ask for.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let matches = help::grouped(definition()).try_get_matches();
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         // clap's own status, 2, could be taken for the program's.
         Err(error) if error.use_stderr() && runs_a_program() => {
@@ -71,6 +81,10 @@ pub fn main() -> ExitCode {
         Command::List(args) => (list::execute(&args), list::FAILURE),
         Command::Verify(args) => (verify::execute(&args), verify::FAILURE),
         Command::VerifyReport(args) => (verify_report::execute(&args), verify_report::FAILURE),
+        Command::Policy(args) => (policy::execute(&args), policy::FAILURE),
+        Command::Fetch(args) => (fetch::execute(&args), fetch::FAILURE),
+        Command::Provision(args) => (provision::execute(&args), provision::FAILURE),
+        Command::New(args) => (new::execute(&args), new::FAILURE),
         Command::Measure(args) => (measure::execute(args), measure::FAILURE),
         Command::Sign(args) => (sign::execute(&args), sign::FAILURE),
         Command::Inspect(args) => (inspect::execute(&args), inspect::FAILURE),
@@ -99,5 +113,15 @@ mod tests {
     #[test]
     fn the_options_are_consistent() {
         super::definition().debug_assert();
+    }
+
+    #[test]
+    fn the_help_lists_each_subcommand_once() {
+        let command = super::definition();
+        let mut all = Vec::from_iter(command.get_subcommands().map(|it| it.get_name()));
+        let mut listed = super::help::GROUPS.map(|(_, names)| names).concat();
+        all.sort();
+        listed.sort();
+        assert_eq!(listed, all);
     }
 }

@@ -15,6 +15,7 @@ pub use self::host::Host;
 pub use self::options::Options;
 use self::own_guest::OwnGuestArgs;
 use crate::deadline::{self, Deadline, TIMED_OUT};
+use crate::enclave::Source;
 use crate::report::report;
 use crate::session::{self, Ending, Session};
 use crate::vm::Wiring;
@@ -111,10 +112,19 @@ pub fn user(root: bool) -> Result<User> {
 }
 
 /// Tells the user what there is to tell of `ending`, and returns its exit status.
-pub fn status(ending: Ending, timeout: Option<Duration>, memory: Size) -> ExitCode {
+pub fn status(
+    ending: Ending,
+    timeout: Option<Duration>,
+    memory: Size,
+    source: Option<&Source>,
+) -> ExitCode {
     let status = match ending {
         Ending::Exited(exit) => {
-            exit.notices.iter().for_each(report);
+            let notices = match source.filter(|_| exit.status != 0) {
+                Some(source) => source.explain(&exit.notices, &session::last_words()),
+                None => exit.notices,
+            };
+            notices.iter().for_each(report);
             if exit.out_of_memory {
                 report(format_args!(
                     "the guest ran out of memory and killed a process; raise --memory from {memory}"

@@ -1,73 +1,122 @@
 //! `nestedsgx sign`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use nestedsgx_verifier::FamilyId;
-use serde_json::Value;
+use nestedsgx_verifier::{FamilyId, json};
+use serde_json::{Value, json};
 use sgx_isa::{Attributes, AttributesFlags, Sigstruct};
 
-use crate::enclave::{sgxs, sigstruct};
+use crate::enclave::{Scratch, Settings, elf, sgxs, sigstruct, tools};
 use crate::evidence::{self, describe};
 use crate::image::{self, Identity, Image};
+use crate::report::report;
 
 pub const FAILURE: u8 = evidence::UNREADABLE;
 
-/// Sign an image with the owner's ID key, or an SGXS enclave with its author's key
+const X87_AND_SSE: u64 = 3;
+const AVX: u64 = 4;
+
+/// Sign an enclave with its author's key, or the monitor's image with the owner's ID key
+///
+/// An ELF file of Fortanix's target becomes a release enclave, NAME.sgxs with its signature NAME.sig,
+/// in the sizes that its Cargo.toml gives. An SGXS file gets only the signature.
 ///
 /// An image's signature lets sealed data outlive monitor upgrades. Whoever holds the ID key can
 /// read all data sealed under it. Keep it off the hosts.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The IGVM file, in which any ID block is replaced; or the SGXS file
-    image: PathBuf,
+    /// The enclave's ELF or SGXS file; or the IGVM file, in which any ID block is replaced
+    #[arg(value_name = "FILE")]
+    input: PathBuf,
     /// The private key, PEM or DER: P-384 for an image, RSA-3072 with exponent 3 for an enclave
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
     /// The security version. It opens data sealed at this or a lower one
     #[arg(long, value_name = "N")]
     svn: u32,
+    /// Enclaves of one key and product ID share data sealed to their signer [default: 0]
+    #[arg(long, value_name = "N")]
+    isv_prod_id: Option<u16>,
+    /// The Cargo.toml of an ELF file's package [default: the nearest, from the working directory up]
+    #[arg(long, value_name = "FILE")]
+    manifest_path: Option<PathBuf>,
     /// Images of one key and family share sealed data: a name of up to 16 characters, or 32 hex digits
     #[arg(long, value_name = "NAME|HEX", default_value_t = FamilyId::DEFAULT)]
     family_id: FamilyId,
-    /// Write the signed image here, and leave IMAGE as it is; or the enclave's signature [default: IMAGE, with .sig for an enclave]
+    /// Where to write the SGXS file of an ELF file, the signature of an SGXS file, or the signed image
+    /// [default: FILE.sgxs; FILE with .sig; FILE]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Elf,
+    Sgxs,
+    Image,
+}
+
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let is_enclave = sgxs::is_at(&args.image);
-    let output = args.output.clone().unwrap_or_else(|| match is_enclave {
-        true => args.image.with_extension("sig"),
-        false => args.image.clone(),
-    });
-    ensure!(
-        output != Path::new("-"),
-        "name a file for the signed image with --output"
-    );
-    let keep = |input: &Path, what| {
-        let [input, output] = [input, &output].map(|path| fs::canonicalize(path).ok());
+    let input = &args.input;
+    let (kind, default_output) = match () {
+        () if elf::is_at(input) => (Kind::Elf, input.with_added_extension("sgxs")),
+        () if sgxs::is_at(input) => (Kind::Sgxs, input.with_extension("sig")),
+        () => (Kind::Image, input.clone()),
+    };
+    let misfit = [
+        (
+            "--family-id",
+            "an image",
+            args.family_id != FamilyId::DEFAULT && kind != Kind::Image,
+        ),
+        (
+            "--isv-prod-id",
+            "an enclave",
+            args.isv_prod_id.is_some() && kind == Kind::Image,
+        ),
+        (
+            "--manifest-path",
+            "an ELF file",
+            args.manifest_path.is_some() && kind != Kind::Elf,
+        ),
+    ];
+    for (option, purpose, is_misfit) in misfit {
         ensure!(
-            input.is_none() || input != output,
-            "the signature would replace {what}; name another file with --output"
+            !is_misfit,
+            "{option} is for {purpose}, and {input:?} is not one"
         );
-        Ok(())
+    }
+    let output = args.output.clone().unwrap_or(default_output);
+    ensure!(output != Path::new("-"), "name a file with --output");
+    check_harmless(args, kind, &output)?;
+    let description = match kind {
+        Kind::Elf => sign_elf(args, &output)?,
+        Kind::Sgxs => write_signature(&sign_sgxs(args, input, X87_AND_SSE)?, &output)?,
+        Kind::Image => sign_image(args, &output)?,
     };
-    keep(&args.key, "the key")?;
-    let (signed, description) = match is_enclave {
-        true => keep(&args.image, "the enclave").and_then(|()| sign_enclave(args))?,
-        false => sign_image(args)?,
-    };
-    image::write_atomically(&output, &signed)?;
     evidence::print(&describe::table(&description, ""))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn sign_image(args: &Args) -> Result<(Vec<u8>, Value)> {
-    let unsigned = Image::open(&args.image)?;
+/// Only an image is ever replaced by its signed form.
+fn check_harmless(args: &Args, kind: Kind, output: &Path) -> Result<()> {
+    let enclave = (kind != Kind::Image).then_some((&args.input, "the enclave"));
+    for (input, what) in enclave.into_iter().chain([(&args.key, "the key")]) {
+        let [input, output] = [input, output].map(|path| fs::canonicalize(path).ok());
+        ensure!(
+            input.is_none() || input != output,
+            "the signature would replace {what}; name another file with --output"
+        );
+    }
+    Ok(())
+}
+
+fn sign_image(args: &Args, output: &Path) -> Result<Value> {
+    let unsigned = Image::open(&args.input)?;
     let key = image::read_id_key(&args.key)?;
     let identity = Identity {
         family_id: args.family_id,
@@ -75,31 +124,74 @@ fn sign_image(args: &Args) -> Result<(Vec<u8>, Value)> {
     };
     let signed = unsigned.sign(&key, identity)?;
     let description = super::inspect::image(&Image::parse(&signed)?);
-    Ok((signed, description))
+    image::write_atomically(output, &signed).map(|()| description)
+}
+
+/// Lays the enclave out as `cargo-runner` does, but without the switch that makes it print its panics.
+fn sign_elf(args: &Args, output: &Path) -> Result<Value> {
+    let signature_file = output.with_extension("sig");
+    ensure!(
+        signature_file != output,
+        "--output names the enclave, as in NAME.sgxs"
+    );
+    check_harmless(args, Kind::Elf, &signature_file)?;
+    let manifest = args
+        .manifest_path
+        .clone()
+        .map_or_else(nearest_manifest, Ok)?;
+    let mut settings = Settings::read(&manifest)?;
+    settings.debug = false;
+    settings.warnings().for_each(report);
+    if settings.threads.is_none() {
+        report(format_args!(
+            "warning: {manifest:?} does not set `threads`, so MRENCLAVE depends on this machine"
+        ));
+    }
+
+    let scratch = Scratch::new()?;
+    let draft = scratch.path().join("enclave.sgxs");
+    tools::convert(&args.input, &settings, &draft)?;
+    let signature = sign_sgxs(args, &draft, X87_AND_SSE | AVX)?;
+    image::write_atomically(output, &fs::read(draft)?)?;
+    let files = json!({
+        "enclave": output.to_string_lossy(),
+        "signature": signature_file.to_string_lossy(),
+        "sizes_from": manifest.to_string_lossy(),
+    });
+    Ok(json::merge(
+        files,
+        write_signature(&signature, &signature_file)?,
+    ))
+}
+
+fn nearest_manifest() -> Result<PathBuf> {
+    let directory = env::current_dir().context("cannot find the working directory")?;
+    let mut candidates = directory.ancestors().map(|it| it.join("Cargo.toml"));
+    (candidates.find(|path| path.is_file()))
+        .context("no Cargo.toml gives the enclave's sizes; name its package's with --manifest-path")
 }
 
 /// Gives the enclave what `sgxs-sign` does by default: its loader may choose only DEBUG.
-fn sign_enclave(args: &Args) -> Result<(Vec<u8>, Value)> {
-    const X87_AND_SSE: u64 = 3;
-    ensure!(
-        args.family_id == FamilyId::DEFAULT,
-        "--family-id is for an image, and {:?} is an enclave",
-        args.image
-    );
+fn sign_sgxs(args: &Args, enclave: &Path, xfrm: u64) -> Result<Sigstruct> {
     let today = Timestamp::now().strftime("%Y%m%d").to_string();
     let fields = Sigstruct {
         date: u32::from_str_radix(&today, 16)?,
         miscmask: !0,
         attributes: Attributes {
             flags: AttributesFlags::MODE64BIT,
-            xfrm: X87_AND_SSE,
+            xfrm,
         },
         attributemask: [!AttributesFlags::DEBUG.bits(), !X87_AND_SSE],
-        enclavehash: sgxs::measure(&args.image)?,
+        enclavehash: sgxs::measure(enclave)?,
+        isvprodid: args.isv_prod_id.unwrap_or(0),
         isvsvn: (args.svn.try_into().ok()).context("an enclave's --svn is at most 65535")?,
         ..Sigstruct::default()
     };
-    let signed = sigstruct::sign(fields, &sigstruct::read_key(&args.key)?);
-    let bytes: &[u8] = signed.as_ref();
-    Ok((bytes.to_vec(), super::inspect::sigstruct(bytes.try_into()?)))
+    Ok(sigstruct::sign(fields, &sigstruct::read_key(&args.key)?))
+}
+
+fn write_signature(signature: &Sigstruct, output: &Path) -> Result<Value> {
+    let bytes: &[u8] = signature.as_ref();
+    image::write_atomically(output, bytes)?;
+    Ok(super::inspect::sigstruct(bytes.try_into()?))
 }

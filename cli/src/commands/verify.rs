@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use nestedsgx_verifier::{FamilyId, Hex, Refusal, ReportData, Requirements, input};
+use nestedsgx_verifier::{AttestedKey, FamilyId, Hex, Refusal, ReportData, Requirements, input};
 
 use crate::evidence::{self, Options};
 
@@ -16,7 +16,7 @@ pub const FAILURE: u8 = evidence::UNREADABLE;
 /// status is 0 for trusted, 1 for refused and 2 for input that cannot be read.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The quote: raw, hex or base64; - for standard input
+    /// The quote (raw, hex or base64), or an attested TLS server's certificate; - for standard input
     quote: PathBuf,
     #[command(flatten)]
     options: Options,
@@ -69,9 +69,13 @@ struct Enclave {
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let verdict = requirements(args).and_then(|required| {
-        args.options.verify(&args.quote, |verifier, quote, at| {
-            verifier.verify_quote_with(quote, &required, at)
-        })
+        args.options.verify(
+            &args.quote,
+            |verifier, quote, at| match AttestedKey::detect(quote) {
+                Ok(None) => verifier.verify_quote_with(quote, &required, at),
+                _ => verifier.verify_certificate(quote, &required, at),
+            },
+        )
     });
     args.options.conclude(verdict)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use nestedsgx_verifier::{Hex, Nonce, Reason, Refusal, Verdict, input};
+use nestedsgx_verifier::{Hex, Nonce, Refusal, Verdict, input};
 
 use crate::evidence::{self, Options};
 
@@ -16,7 +16,7 @@ pub const FAILURE: u8 = evidence::UNREADABLE;
 /// refused and 2 for input that cannot be read.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The report: raw, hex, base64, or in Azure's wrapper; - for standard input
+    /// The report: raw, hex, base64, or as snpguest, go-sev-guest, Trustee or Azure save it; - for standard input
     report: PathBuf,
     #[command(flatten)]
     options: Options,
@@ -42,19 +42,10 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 
 fn verify(args: &Args) -> Result<Verdict, Refusal> {
     let required = args.options.requirements()?;
-    let policy = &required.policy;
-    let has_rules = !policy.monitors.is_empty() || !policy.enclaves.is_empty();
-    if has_rules || policy.report_data.is_some() || required.require_resident {
-        let message =
-            "verify-report checks only a policy's [platform]; remove the rest, or use verify";
-        return Err(Refusal {
-            reason: Reason::InvalidPolicy,
-            ..Refusal::malformed(message)
-        });
-    }
+    required.check_is_for_reports()?;
     let (Some(nonce), Some(manifest)) = (&args.nonce, &args.manifest) else {
         return args.options.verify(&args.report, |verifier, report, at| {
-            verifier.verify_report(report, args.vmpl, &policy.platform, at)
+            verifier.verify_report_with(report, args.vmpl, &required, at)
         });
     };
     let inputs = [&args.report, nonce, manifest];
@@ -70,7 +61,7 @@ fn verify(args: &Args) -> Result<Verdict, Refusal> {
     let nonce = read_nonce(nonce)?;
     let manifest = evidence::load(manifest, input::manifest)?;
     args.options.verify(&args.report, |verifier, report, at| {
-        verifier.verify_service_report(report, &nonce, &manifest, &policy.platform, at)
+        verifier.verify_service_report_with(report, &nonce, &manifest, &required, at)
     })
 }
 

@@ -14,11 +14,15 @@ const ECREATE: &[u8; 8] = b"ECREATE\0";
 const RECORD: usize = 64;
 const CHUNK: usize = 256;
 
+pub fn is_sgxs(bytes: &[u8]) -> bool {
+    bytes.starts_with(ECREATE)
+}
+
 /// Whether `path` is a regular file that starts like an enclave.
 pub fn is_at(path: &Path) -> bool {
     let mut start = [0; 8];
     let mut read = || File::open(path)?.read_exact(&mut start);
-    path.is_file() && read().is_ok() && start == *ECREATE
+    path.is_file() && read().is_ok() && is_sgxs(&start)
 }
 
 /// The MRENCLAVE of the enclave in a file of any size.
@@ -27,7 +31,8 @@ pub fn measure(path: &Path) -> Result<[u8; 32]> {
     measure().with_context(|| format!("cannot measure {path:?}"))
 }
 
-fn measure_stream(mut stream: impl BufRead) -> Result<[u8; 32]> {
+/// The MRENCLAVE of the enclave that `stream` holds.
+pub fn measure_stream(mut stream: impl BufRead) -> Result<[u8; 32]> {
     let (mut digest, mut bytes, mut offset) = (Sha256::new(), [0; RECORD + CHUNK], 0);
     while !stream.fill_buf()?.is_empty() {
         let cut_short = || format!("it ends within the record at byte {offset}");

@@ -16,6 +16,7 @@ use zeroize::Zeroizing;
 use crate::evidence;
 use crate::state::{SIGNING_EXPONENT, SIGNING_KEY_BITS};
 
+pub const SIZE: usize = Sigstruct::UNPADDED_SIZE;
 pub const KEY_BYTES: usize = SIGNING_KEY_BITS / 8;
 
 /// Reads a private key of the one kind that SGX takes, in PEM or DER.

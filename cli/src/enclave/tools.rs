@@ -17,9 +17,8 @@ const XFRM: &str = "--xfrm=7/0";
 
 const STOCK_RUNNER: &str = "ftxsgx-runner";
 
-/// Where the three tools are.
+/// Where the tools are that sign and run an enclave.
 pub struct Tools {
-    converter: PathBuf,
     signer: PathBuf,
     runner: PathBuf,
 }
@@ -28,26 +27,10 @@ impl Tools {
     /// Looks beside this command, and then in `PATH`. A package's own runner is taken as it is named.
     pub fn find(settings: &Settings) -> Result<Self> {
         let stock_runner = || find(STOCK_RUNNER, "fortanix-sgx-tools");
+        converter()?;
         Ok(Self {
-            converter: find("ftxsgx-elf2sgxs", "fortanix-sgx-tools")?,
             signer: find("sgxs-sign", "sgxs-tools")?,
             runner: settings.runner.clone().map_or_else(stock_runner, Ok)?,
-        })
-    }
-
-    /// Lays the enclave out, in the file `sgxs`.
-    pub fn convert(&self, elf: &Path, settings: &Settings, sgxs: &Path) -> Result<()> {
-        File::open(elf).with_context(|| format!("cannot read {elf:?}"))?;
-        let mut command = Command::new(&self.converter);
-        command
-            .arg(format!("--heap-size={}", settings.heap_size))
-            .arg(format!("--stack-size={}", settings.stack_size))
-            .arg(format!("--threads={}", settings.threads))
-            .arg(format!("--ssaframesize={}", settings.ssaframesize))
-            .args(settings.debug.then_some("--debug"))
-            .args(["--output".as_ref(), sgxs, "--".as_ref(), elf]);
-        run_quietly(&mut command).with_context(|| {
-            format!("cannot convert {elf:?}; is it built for x86_64-fortanix-unknown-sgx?")
         })
     }
 
@@ -71,6 +54,27 @@ impl Tools {
             .then_some(&self.runner)
     }
 
+    /// The start of a command that gives the enclave its quotes and its files, and ends with it.
+    ///
+    /// Several programs can run in one VM, so each gets free ports, to which the library for Fortanix's
+    /// runner leads the enclave. A foreign loader has no such library. It gets the services only if
+    /// the package has a store, and then on their usual ports.
+    pub fn services(&self, store: Option<&Path>) -> Result<Vec<OsString>> {
+        let is_foreign = self.foreign_loader().is_some();
+        if is_foreign && store.is_none() {
+            return Ok(Vec::new());
+        }
+        let service = search::beside_this_command("nestedsgx-quote")?;
+        let service = service.context("nestedsgx-quote is missing; install NestedSGX again")?;
+        let mut words = vec![service.into(), "serve".into()];
+        if let Some(store) = store {
+            words.extend(["--store".into(), store.into()]);
+        }
+        words.extend((!is_foreign).then(|| "--free-ports".into()));
+        words.push("--".into());
+        Ok(words)
+    }
+
     /// The command that runs the enclave, in the form that a package's own runner expects too.
     pub fn run_command(&self, sgxs: &Path, arguments: &[OsString]) -> Vec<OsString> {
         let mut command = vec![self.runner.clone().into(), sgxs.into()];
@@ -80,16 +84,33 @@ impl Tools {
     }
 }
 
+/// Lays the enclave out, in the file `sgxs`.
+pub fn convert(elf: &Path, settings: &Settings, sgxs: &Path) -> Result<()> {
+    File::open(elf).with_context(|| format!("cannot read {elf:?}"))?;
+    let mut command = Command::new(converter()?);
+    command
+        .arg(format!("--heap-size={}", settings.heap_size))
+        .arg(format!("--stack-size={}", settings.stack_size))
+        .arg(format!("--threads={}", settings.threads()))
+        .arg(format!("--ssaframesize={}", settings.ssaframesize))
+        .args(settings.debug.then_some("--debug"))
+        .args(["--output".as_ref(), sgxs, "--".as_ref(), elf]);
+    run_quietly(&mut command).with_context(|| {
+        format!("cannot convert {elf:?}; is it built for x86_64-fortanix-unknown-sgx?")
+    })
+}
+
+fn converter() -> Result<PathBuf> {
+    find("ftxsgx-elf2sgxs", "fortanix-sgx-tools")
+}
+
 fn find(name: &str, package: &str) -> Result<PathBuf> {
     let command = env::current_exe().context("cannot tell where this command is")?;
-    Some(command.with_file_name(name))
-        .filter(|path| search::is_executable(path))
-        .or_else(|| search::host_program(name))
-        .with_context(|| {
-            format!(
-                "{name} is neither beside {command:?} nor in PATH; `cargo install {package}` gives it"
-            )
-        })
+    search::beside_this_command(name)?.with_context(|| {
+        format!(
+            "{name} is neither beside {command:?} nor in PATH; `cargo install {package}` gives it"
+        )
+    })
 }
 
 /// The standard streams are the enclave's, so a tool is heard only if it fails.

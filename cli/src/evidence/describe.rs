@@ -1,14 +1,14 @@
-//! Evidence as JSON, and that JSON as text.
+//! Verdicts and JSON as text for people.
 
-use hex::encode;
 use nestedsgx_abi::quote::ReportBody;
-use nestedsgx_verifier::{Claims, FamilyId, Service, Verdict, possible_products};
-use serde_json::{Map, Value, json};
-use snp::report::{FirmwareVersion, GuestPolicy, Report, Signer};
-use snp::tcb::{Product, TcbVersion};
+use nestedsgx_verifier::{Service, Verdict, json};
+use serde_json::Value;
+use snp::report::GuestPolicy;
 
 /// The fields of a verdict that people see without `--json`.
 const SUMMARY: &[&str] = &[
+    "monitor_name",
+    "enclave_name",
     "product",
     "version",
     "vmpl",
@@ -26,140 +26,13 @@ const SUMMARY: &[&str] = &[
     "report_data",
 ];
 
-/// The fields of one object followed by those of another, which win.
-pub fn merge(mut first: Value, second: Value) -> Value {
-    if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
-        for (key, value) in second {
-            first.shift_remove(&key);
-            first.insert(key, value);
-        }
-    }
-    first
-}
-
-/// `certified` is the product that certificates vouch for, if they were checked.
-pub fn report(report: &Report, certified: Option<Product>) -> Value {
-    let products = certified.map_or_else(|| possible_products(report), |product| vec![product]);
-    // Where two products are possible, they have the same layout.
-    let tcb = |tcb: TcbVersion| {
-        let components = tcb.components(*products.first()?);
-        Some(Map::from_iter(components.map(|(component, version)| {
-            (component.name().into(), version.into())
-        })))
-    };
-    let firmware =
-        |version: FirmwareVersion| format!("{}.{}.{}", version.major, version.minor, version.build);
-    let signed = report.id_key().is_some();
-    json!({
-        "product": if let [product] = products[..] { Some(product.name()) } else { None },
-        "version": report.version,
-        "vmpl": report.vmpl,
-        "signer": report.signer().map(Signer::name),
-        "guest_policy": guest_policy(report.policy),
-        "platform_info": format!("{:#x}", report.platform_info),
-        "cpuid": report.cpuid().map(|cpu| json!({ "family": cpu.family, "model": cpu.model, "stepping": cpu.stepping })),
-        "chip_id": encode(report.chip_id),
-        "firmware": firmware(report.current_firmware),
-        "committed_firmware": firmware(report.committed_firmware),
-        "reported_tcb": tcb(report.reported_tcb),
-        "current_tcb": tcb(report.current_tcb),
-        "committed_tcb": tcb(report.committed_tcb),
-        "launch_tcb": tcb(report.launch_tcb),
-        "mitigations": report.mitigations().map(|[launch, current]| {
-            json!({ "launch": format!("{launch:#x}"), "current": format!("{current:#x}") })
-        }),
-        "measurement": encode(report.measurement),
-        "id_key_digest": report.id_key().map(encode),
-        "author_key_digest": report.author_key().map(encode),
-        "family_id": signed.then(|| FamilyId(report.family_id).to_string()),
-        "image_id": signed.then(|| encode(report.image_id)),
-        "guest_svn": report.guest_svn,
-        "host_data": encode(report.host_data),
-        "report_id": encode(report.report_id),
-        "report_data": encode(report.report_data),
-    })
-}
-
-pub fn guest_policy(policy: u64) -> Value {
-    let flags = GuestPolicy::from_bits_retain(policy);
-    json!({
-        "bits": format!("{policy:#x}"),
-        "debug": flags.contains(GuestPolicy::DEBUG),
-        "migration_agent": flags.contains(GuestPolicy::MIGRATION_AGENT),
-        "smt": flags.contains(GuestPolicy::SMT),
-    })
-}
-
-pub fn enclave(body: &ReportBody) -> Value {
-    json!({
-        "mrenclave": encode(body.mrenclave),
-        "mrsigner": encode(body.mrsigner),
-        "isv_prod_id": body.isv_prod_id.get(),
-        "isv_svn": body.isv_svn.get(),
-        "debug": body.is_debug(),
-        "resident": body.is_resident(),
-        "attributes": attributes(body.flags.get(), body.xfrm.get()),
-        "misc_select": format!("{:#x}", body.misc_select.get()),
-        "cpu_svn": encode(body.cpu_svn),
-        "isv_family_id": encode(body.isv_family_id),
-        "isv_ext_prod_id": encode(body.isv_ext_prod_id),
-        "config_id": encode(body.config_id),
-        "config_svn": body.config_svn.get(),
-        "report_data": encode(body.report_data),
-    })
-}
-
-pub fn attributes(flags: u64, xfrm: u64) -> Value {
-    json!({ "flags": format!("{flags:#x}"), "xfrm": format!("{xfrm:#x}") })
-}
-
-/// For a quote, `report_data` is the enclave's: the SNP report's only names the AIK.
-fn claims(claims: &Claims) -> Value {
-    let chain =
-        json!({ "emulated": claims.emulated, "revocation_checked": claims.revocation_checked });
-    let platform = merge(chain, report(&claims.report, claims.product));
-    let enclave = claims.enclave.as_ref().map_or(Value::Null, enclave);
-    let services = claims.services.as_deref().map_or(Value::Null, services);
-    merge(merge(platform, enclave), services)
-}
-
-fn services(services: &[Service]) -> Value {
-    let entry = |service: &Service| json!({ "guid": service.guid, "name": service.name(), "manifest": encode(&service.manifest) });
-    json!({ "services": Value::from_iter(services.iter().map(entry)) })
-}
-
-pub fn verdict(verdict: &Verdict) -> Value {
-    match verdict {
-        Verdict::Trusted(trusted) => merge(json!({ "trusted": true }), claims(trusted)),
-        Verdict::Refused {
-            refusal,
-            unverified,
-        } => {
-            let outcome = json!({
-                "trusted": false,
-                "reason": refusal.reason.code(),
-                "link": refusal.link.code(),
-                "message": refusal.message,
-                "expected": refusal.mismatch.as_ref().map(|values| &values.expected),
-                "found": refusal.mismatch.as_ref().map(|values| &values.found),
-                "hint": refusal.hint,
-            });
-            let unread = json!({
-                "emulated": false, "revocation_checked": false,
-                "version": null, "vmpl": null, "reported_tcb": null, "measurement": null,
-            });
-            merge(outcome, unverified.as_ref().map_or(unread, claims))
-        }
-    }
-}
-
 /// A verdict for people. Its first word is "trusted" or "refused".
 pub fn summary(verdict: &Verdict) -> String {
     let trusted = match verdict {
         Verdict::Trusted(trusted) => trusted,
         Verdict::Refused { refusal, .. } => return format!("refused: {refusal}\n"),
     };
-    let mut fields = claims(trusted);
+    let mut fields = json::verdict(verdict);
     if let Some(fields) = fields.as_object_mut() {
         fields.retain(|key, _| SUMMARY.contains(&key.as_str()));
     }
@@ -179,8 +52,12 @@ pub fn summary(verdict: &Verdict) -> String {
             "note: debugging is allowed, so nothing in there is secret.\n",
         ),
         (
+            !trusted.minimum_tcb_checked,
+            "note: the policy sets no minimum TCB, so firmware with known flaws is accepted.\n",
+        ),
+        (
             !trusted.revocation_checked,
-            "note: revocation was not checked; --crl does that.\n",
+            "note: revocation was not checked; `nestedsgx fetch` or --crl does that.\n",
         ),
     ];
     let notes: String = notes
@@ -189,6 +66,14 @@ pub fn summary(verdict: &Verdict) -> String {
         .map(|(_, note)| *note)
         .collect();
     format!("trusted\n{}{notes}", table(&fields, "  "))
+}
+
+/// The fields as JSON, or as a table for people.
+pub fn fields(object: &Value, as_json: bool) -> String {
+    match as_json {
+        true => format!("{object:#}\n"),
+        false => table(object, ""),
+    }
 }
 
 /// One line for each field that has a value. Objects of short values take one line too.

@@ -1,5 +1,6 @@
 //! IGVM images: what a host would measure, and the owner's signature on it.
 
+mod budget;
 mod loader;
 mod measure;
 mod sign;
@@ -9,7 +10,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use igvm::{IgvmDirectiveHeader, IgvmFile, IgvmInitializationHeader, IgvmPlatformHeader};
 use igvm_defs::{IGVM_FIXED_HEADER, IGVM_MAGIC_VALUE, IgvmPageDataType, IgvmPlatformType};
 use zerocopy::FromBytes;
@@ -61,10 +62,10 @@ impl Image {
             bytes.len()
         );
         // The igvm crate adds these two unchecked.
-        header
-            .variable_header_offset
-            .checked_add(header.variable_header_size)
-            .ok_or_else(cut_short)?;
+        let start = header.variable_header_offset;
+        let end = (start.checked_add(header.variable_header_size)).ok_or_else(cut_short)?;
+        let headers = bytes.get(start as usize..end as usize);
+        budget::check(headers.ok_or_else(cut_short)?, declared.into())?;
         let file = IgvmFile::new_from_binary(bytes, None).context("the image is damaged")?;
 
         let mask =
@@ -77,14 +78,12 @@ impl Image {
         let mask = mask.context("the image is not for SEV-SNP")?;
         let mut policy = None;
         for header in file.initializations() {
-            let IgvmInitializationHeader::GuestPolicy {
+            if let IgvmInitializationHeader::GuestPolicy {
                 policy: value,
                 compatibility_mask,
             } = header
-            else {
-                bail!("the image has an initialization header that QEMU does not load");
-            };
-            if compatibility_mask & mask != 0 {
+                && compatibility_mask & mask != 0
+            {
                 policy = Some(*value);
             }
         }

@@ -17,9 +17,13 @@ use crate::session::Entry;
 const MAX_LENGTH: u32 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
-pub struct Request {
-    /// The real paths of the folders that the program may change, besides the VM's own.
-    pub writable: Vec<OsString>,
+pub enum Request {
+    Run {
+        /// The real paths of the folders that the program may change, besides the VM's own.
+        writable: Vec<OsString>,
+    },
+    /// The VM is to stop, unless a program runs in it.
+    StopIfIdle,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The keeper's socket, through which programs come into the VM.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -74,6 +75,10 @@ impl Door {
         self.guests().are_let_in = false;
     }
 
+    pub fn is_closed(&self) -> bool {
+        !self.guests().are_let_in
+    }
+
     /// Closes it if no program has run for `patience`, and returns whether it did.
     pub fn close_if_idle(&self, patience: Duration) -> bool {
         let mut guests = self.guests();
@@ -91,11 +96,17 @@ impl Door {
         if peer(&caller)?.uid != geteuid().as_raw() {
             return Ok(());
         }
-        let request = admission::receive(&caller)?;
+        let Request::Run { writable } = admission::receive(&caller)? else {
+            let answer = match self.close_if_idle(Duration::ZERO) {
+                true => Answer::Stopping,
+                false => Answer::Refused("a program still runs in it".into()),
+            };
+            return admission::send(&caller, &answer);
+        };
         if let Err(answer) = self.count_in() {
             return admission::send(&caller, &answer);
         }
-        let result = self.host(caller, request);
+        let result = self.host(caller, writable);
         let mut guests = self.guests();
         (guests.count, guests.last_left) = (guests.count - 1, Instant::now());
         result
@@ -114,9 +125,9 @@ impl Door {
     }
 
     /// Returns when the program is over.
-    fn host(&self, caller: UnixStream, request: Request) -> io::Result<()> {
+    fn host(&self, caller: UnixStream, writable: Vec<OsString>) -> io::Result<()> {
         let mut welcome = self.welcome.clone();
-        let wanted = welcome.system.writable.drain(..).chain(request.writable);
+        let wanted = welcome.system.writable.drain(..).chain(writable);
         let writable = match session::without_overlap(wanted.map(PathBuf::from).collect()) {
             Ok(writable) => writable,
             Err(error) => return admission::send(&caller, &Answer::Refused(error.to_string())),

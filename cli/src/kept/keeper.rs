@@ -74,7 +74,9 @@ impl Keeper {
         ready()?;
 
         let is_idle = || self.idle.is_some_and(|idle| door.close_if_idle(idle));
-        let result = stay_up(&events, || is_idle() || !claim.is_reachable());
+        let result = stay_up(&events, || {
+            is_idle() || door.is_closed() || !claim.is_reachable()
+        });
         door.close();
         claim.set_state(State::Stopping);
         if let Err(fault) = result {

@@ -9,10 +9,12 @@ mod door;
 mod entry;
 mod keeper;
 mod name;
+mod ports;
 mod registry;
 pub mod spawn;
 
 pub use entry::{Entry, Record, State};
 pub use keeper::{Keeper, STOP_TIME};
 pub use name::Name;
+pub use ports::{RUNNERS_PREFIX, reclaim};
 pub use registry::{Claim, Found, Registry};

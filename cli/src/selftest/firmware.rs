@@ -7,7 +7,6 @@ use sgx_isa::{Enclu, Keyname, Keypolicy, Keyrequest};
 use sha2::{Digest, Sha256};
 
 use super::enclave::{Enclave, Operands, SSE};
-use crate::evidence::describe;
 use crate::finding::Finding;
 
 /// What is shown of the SNP report. The rest could tell which chip or which owner this is.
@@ -37,7 +36,7 @@ pub fn launch(measurement: Option<[u8; 48]>) -> Result<Finding> {
         .map_err(|error| anyhow!(explain(error)))?;
     let report: snp::report::Report = zerocopy::transmute!(input::quote(&quote)?.0.snp_report);
 
-    let fields = describe::report(&report, None);
+    let fields = nestedsgx_verifier::json::report(&report, None);
     let facts = String::from_iter(SHOWN.map(|name| {
         let value = fields[name].to_string().replace(['"', '{', '}'], "");
         format!("\n{name} {value}")

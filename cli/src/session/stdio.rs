@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{tcgetpgrp, tcgetwinsize};
 
+use super::last_words::Remembering;
 use super::terminal;
 
 /// The kinds of this process's streams.
@@ -70,12 +71,18 @@ impl Output {
         thread::scope(|scope| {
             if let Some(echo) = self.echo {
                 scope.spawn(|| match terminal::open_for_echo() {
-                    Some(terminal) => copy(echo, terminal.as_fd()),
+                    Some(terminal) => copy(echo, Blocking(terminal.as_fd())),
                     None => echo.copy_to(io::sink()),
                 });
             }
-            let errors = (self.stderr).map(|stream| scope.spawn(|| copy(stream, stderr())));
-            let output = copy(self.stdout, stdout()).context("cannot write to standard output");
+            let sink = |fd, is_stderr| Remembering {
+                sink: Blocking(fd),
+                is_stderr,
+            };
+            let errors =
+                (self.stderr).map(|stream| scope.spawn(move || copy(stream, sink(stderr(), true))));
+            let output =
+                copy(self.stdout, sink(stdout(), false)).context("cannot write to standard output");
             let errors = errors.map_or(Ok(()), |copy| copy.join().expect("it does not panic"));
             output.and(errors.context("cannot write to standard error"))
         })
@@ -83,8 +90,8 @@ impl Output {
 }
 
 /// A closed pipe is the program's to deal with: it finds its own closed in turn.
-fn copy(stream: Receiver, fd: BorrowedFd) -> io::Result<()> {
-    match stream.copy_to(Blocking(fd)) {
+fn copy(stream: Receiver, sink: impl Write) -> io::Result<()> {
+    match stream.copy_to(sink) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }

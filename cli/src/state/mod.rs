@@ -29,6 +29,8 @@ const ID_KEY: &str = "id-key.pem";
 const PUBLIC_ID_KEY: &str = "id-key.pub.pem";
 const AUTHORITY: &str = "authority.pem";
 const ARK: &str = "ark.pem";
+/// Nothing reads this, and a folder of the first release does not have it.
+const CRL: &str = "crl.pem";
 
 /// Starts the chip's file. The number is the version of the firmware's key derivation.
 const CHIP_FORMAT: &str = "nestedsgx-chip-1";
@@ -45,7 +47,7 @@ pub struct State {
 pub struct CertifiedChip {
     /// What the emulator reads.
     pub file: Zeroizing<Vec<u8>>,
-    /// The names and contents of the certificates that quotes embed.
+    /// The names and contents of the certificates that quotes embed, and of the revocation list.
     pub certificates: Vec<(String, Vec<u8>)>,
 }
 
@@ -53,7 +55,7 @@ impl State {
     /// The state in a folder, which is made if the folder has none of its files.
     pub fn open(path: &Path) -> Result<Self> {
         let folder = Folder::create(path)?;
-        folder.fill_once(&[CHIP, ID_KEY, PUBLIC_ID_KEY, AUTHORITY, ARK], || {
+        folder.fill_once(&[CHIP, ID_KEY, PUBLIC_ID_KEY, AUTHORITY, ARK, CRL], || {
             let id_key = p384::SecretKey::from_slice(&*random::<48>()?)?;
             let public = id_key.public_key().to_public_key_pem(LineEnding::LF)?;
             let mut entries = authority_entries()?;
@@ -90,7 +92,7 @@ impl State {
         let usable = cached.as_deref().and_then(|path| {
             let folder = Folder::create(path).ok()?;
             folder
-                .fill_once(&[AUTHORITY, ARK], authority_entries)
+                .fill_once(&[AUTHORITY, ARK, CRL], authority_entries)
                 .ok()?;
             Some((path, folder))
         });
@@ -126,13 +128,15 @@ impl State {
             file: [chip.as_bytes(), table].concat().into(),
             certificates: vec![
                 ("ask.der".to_owned(), authority.ask().to_vec()),
+                (CRL.to_owned(), crl(authority)?.into()),
                 ("vcek.der".to_owned(), vcek),
             ],
         })
     }
 }
 
-fn cache() -> Option<PathBuf> {
+/// The folder of the user's cache that is NestedSGX's.
+pub fn cache() -> Option<PathBuf> {
     let folder = |variable, rest| {
         let value = env::var_os(variable).filter(|value| !value.is_empty())?;
         Some(Path::new(&value).join(rest))
@@ -159,7 +163,13 @@ fn authority_entries() -> Result<Vec<Entry>> {
     Ok(vec![
         (AUTHORITY, authority.to_pem()?),
         (ARK, snp_chip::certificate_pem(authority.ark()).into()),
+        (CRL, crl(&authority)?.into()),
     ])
+}
+
+/// The authority's revocation list, which is empty and as lasting as its certificates.
+fn crl(authority: &Authority) -> Result<String> {
+    Ok(snp_chip::crl_pem(&authority.issue_crl(&[], validity())?))
 }
 
 fn load_authority(folder: &Folder) -> Result<Authority> {

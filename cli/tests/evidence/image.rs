@@ -209,6 +209,23 @@ fn an_image_that_would_not_launch_has_no_measurement() {
 }
 
 #[test]
+fn a_small_image_cannot_ask_for_much_memory() {
+    let error = |pages, data: &[u8]| {
+        let pages = (0..pages).map(|number| page(number, Kind::NORMAL, data));
+        let bytes = image(&Vec::from_iter(pages.chain([vmsa()])));
+        assert!(bytes.len() < 5 << 20);
+        Image::parse(&bytes).err().map(|error| error.to_string())
+    };
+    assert_eq!(error(16_000, b"shared"), None);
+    assert!(
+        error(17_000, b"shared")
+            .unwrap()
+            .contains("the limit for a file of its size")
+    );
+    assert!(error(1 << 17, b"").unwrap().contains("131072 directives"));
+}
+
+#[test]
 fn no_header_causes_a_panic_even_under_a_good_checksum() {
     const CHECKSUM: std::ops::Range<usize> = 20..24;
     let whole = image(&[area(0x1000), insert(), code(1), vmsa()]);

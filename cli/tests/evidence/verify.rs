@@ -173,6 +173,7 @@ fn the_emulator_and_debugging_need_consent_and_are_pointed_out() {
     for note in [
         "note: emulated",
         "note: debugging",
+        "note: the policy sets no minimum TCB",
         "note: revocation was not checked",
     ] {
         assert!(output.stdout.contains(note), "{}", output.stdout);
@@ -240,6 +241,30 @@ fn certificates_come_from_a_folder() {
 }
 
 #[test]
+fn files_that_add_nothing_are_named_only_if_the_rest_do_not_suffice() {
+    let folder = folder(|_| {});
+    folder.write("empty", "");
+    folder.write("certs/auxblob", [0; 4096]);
+    folder.write(
+        "certs/key.pem",
+        "-----BEGIN KEY-----\nAAAA\n-----END KEY-----\n",
+    );
+    let line = "verify-report report --cert empty --cert certs";
+    let (status, verdict) = folder.json(&words(line));
+    assert_eq!(
+        json!([status, verdict["reason"]]),
+        json!([1, "certificate_missing"])
+    );
+    for name in ["empty", "auxblob", "key.pem"] {
+        assert!(
+            verdict["hint"].as_str().unwrap().contains(name),
+            "{verdict}"
+        );
+    }
+    assert_eq!(outcome(&folder, &format!("{line} --cert quote")), "trusted");
+}
+
+#[test]
 fn a_quote_can_come_on_standard_input() {
     let folder = folder(|_| {});
     let quote = File::open(folder.path("quote")).unwrap();
@@ -262,7 +287,11 @@ fn unreadable_input_exits_with_2() {
         ("verify short", "malformed", "1000 bytes"),
         ("verify /dev/zero", "too_large", "1048576"),
         ("verify-report zeros", "all_zero", "zeros"),
-        ("verify-report report --cert quote", "malformed", "quote"),
+        (
+            "verify-report report --cert policy.toml",
+            "malformed",
+            "policy.toml",
+        ),
         (
             "verify quote --id-key ark.pem",
             "malformed",

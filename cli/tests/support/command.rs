@@ -40,6 +40,8 @@ impl Folder {
         let output = command
             .args(arguments)
             .current_dir(&self.0)
+            .env("NESTEDSGX_CACHE", self.path("cache"))
+            .env("NO_PROXY", "*")
             .stdin(input)
             .output()
             .unwrap();

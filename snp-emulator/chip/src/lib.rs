@@ -200,6 +200,11 @@ pub fn certificate_pem(der: &[u8]) -> String {
     encode_pem("CERTIFICATE", der)
 }
 
+/// A DER revocation list as PEM.
+pub fn crl_pem(der: &[u8]) -> String {
+    encode_pem("X509 CRL", der)
+}
+
 fn encode_pem(label: &str, der: &[u8]) -> String {
     let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
     pem::encode_config(&Pem::new(label, der), config)

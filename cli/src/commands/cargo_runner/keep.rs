@@ -16,7 +16,7 @@ use crate::Installation;
 use crate::commands::exec::{self, Absence};
 use crate::commands::run::Options;
 use crate::deadline::{Deadline, during};
-use crate::kept::{Name, STOP_TIME, spawn};
+use crate::kept::{Name, RUNNERS_PREFIX, STOP_TIME, spawn};
 use crate::report::report;
 use crate::state::State;
 
@@ -45,6 +45,7 @@ pub fn execute(
         root: options.root,
         timeout: options.timeout,
         command,
+        source: options.source.clone(),
     };
     for _ in 0..MAX_ATTEMPTS {
         match exec::attempt(&args, deadline)? {
@@ -123,7 +124,7 @@ fn name(words: &[OsString], options: &Options) -> Result<Name> {
     {
         hash.update(format!("{:?}", version(&file)));
     }
-    let name = format!("cargo-{}", hex::encode(&hash.finalize()[..6]));
+    let name = format!("{RUNNERS_PREFIX}{}", hex::encode(&hash.finalize()[..6]));
     Ok(name
         .parse()
         .expect("it has only letters, digits and a hyphen"))

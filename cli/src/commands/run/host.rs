@@ -70,6 +70,11 @@ pub struct HostArgs {
 type Chain = Vec<(String, Blob)>;
 
 impl HostArgs {
+    /// Whether the chip is emulated, and no folder has been named to keep it in.
+    pub fn lacks_state(&self) -> bool {
+        self.host == Host::Emulator && self.state.is_none()
+    }
+
     /// Refuses what only the other host can do, before anything is read.
     pub fn check(&self) -> Result<()> {
         const SIGN: &str = ": a real chip keeps its own secret. Sign the image elsewhere with \

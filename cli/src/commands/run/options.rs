@@ -9,10 +9,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::host::{self, HostArgs};
+use crate::enclave::Source;
 use crate::report::report;
 use crate::session::{Ending, Entry, Forward, Listener, Outcome};
 use crate::vm::{Blob, KernelArg, Linux, Machine, Wiring};
-use crate::{Installation, Size, seconds};
+use crate::{Installation, Size, kept, seconds};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -61,6 +62,9 @@ pub struct Options {
     pub print_command: bool,
     #[command(flatten)]
     pub host: HostArgs,
+    /// The enclave, if `cargo-runner` runs one.
+    #[arg(skip)]
+    pub source: Option<Source>,
 }
 
 impl Options {
@@ -86,7 +90,14 @@ impl Options {
 
     /// Takes the forwarded ports.
     pub fn listen(&self) -> Result<Vec<Listener>> {
-        self.forward.iter().map(Forward::listen).collect()
+        let listen = |forward: &Forward| {
+            forward.listen().or_else(|_| {
+                // Whatever keeps this from working, the user needs to hear of the port.
+                let _ = kept::reclaim(forward.host);
+                forward.listen()
+            })
+        };
+        self.forward.iter().map(listen).collect()
     }
 
     /// Describes the VM with our own Linux in it.
@@ -151,7 +162,12 @@ impl Options {
         if let Ending::Exited(_) = ending {
             stats_result?;
         }
-        Ok(super::status(ending, self.timeout, memory))
+        Ok(super::status(
+            ending,
+            self.timeout,
+            memory,
+            self.source.as_ref(),
+        ))
     }
 }
 
