@@ -7,6 +7,7 @@ mod child;
 pub mod commands;
 mod deadline;
 mod doctor;
+mod draft;
 mod enclave;
 mod evidence;
 mod fetch;

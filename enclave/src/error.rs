@@ -59,6 +59,13 @@ pub enum Error {
     Internal(String),
 }
 
+/// Makes one short line of text that a peer or the guest has chosen. A service may well pass an error
+/// on to its client, who must not take any of it for a further answer.
+pub(crate) fn printable(text: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&text[..text.len().min(300)]);
+    start.replace(char::is_control, " ")
+}
+
 impl From<rustls::Error> for Error {
     fn from(error: rustls::Error) -> Self {
         io::Error::new(io::ErrorKind::InvalidData, error).into()

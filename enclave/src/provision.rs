@@ -120,10 +120,9 @@ impl<S: Read + Write> Recipient<S> {
         self.0.send(secret)?;
         match &self.0.receive()?[..] {
             [0] => Ok(()),
-            answer => {
-                let reason = String::from_utf8_lossy(answer.get(1..).unwrap_or_default());
-                Err(Error::Declined(reason.replace(char::is_control, " ")))
-            }
+            answer => Err(Error::Declined(crate::error::printable(
+                answer.get(1..).unwrap_or_default(),
+            ))),
         }
     }
 }

@@ -52,6 +52,9 @@ pub fn seal(identity: Identity, label: &str, data: &[u8]) -> Result<Vec<u8>> {
 /// seal. A blob of format 0, from the first release's `seal` sample, has the empty label.
 pub fn open(identity: Identity, label: &str, blob: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
     let (header, inputs, sealed) = split(blob)?;
+    if header.is_empty() && !label.is_empty() {
+        return Err(Error::NotABlob);
+    }
     let payload = Payload {
         msg: sealed,
         aad: &[header, label.as_bytes()].concat(),
@@ -103,6 +106,10 @@ mod tests {
         assert_eq!(split(&new).unwrap(), (&new[..59], &[7; 50], &b"data"[..]));
         let later = [b"NSGXSEAL\x02", &old[..]].concat();
         assert!(matches!(split(&later), Err(Error::UnknownFormat(2))));
+        assert!(matches!(
+            open(Identity::Signer, "label", &old),
+            Err(Error::NotABlob)
+        ));
         for length in 0..59 {
             assert!(matches!(split(&new[..length]), Err(Error::NotABlob)));
         }

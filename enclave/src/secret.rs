@@ -34,8 +34,8 @@ impl Secret {
         Ok(Self(bytes.to_vec().into()))
     }
 
-    /// HMAC-SHA256 of `label` under the secret: a key, a token or an opaque name, which tells nothing
-    /// of the secret or of what another label gives.
+    /// A key, a token or an opaque name, which tells nothing of the secret or of what another label
+    /// gives. It is `HMAC(HMAC("NSGXDERIVE", secret), label)`, with SHA-256.
     pub fn derive(&self, label: &str) -> Zeroizing<[u8; 32]> {
         Zeroizing::new(self.mac(label).finalize().into_bytes().into())
     }
@@ -46,8 +46,10 @@ impl Secret {
     }
 
     fn mac(&self, label: &str) -> Hmac<Sha256> {
-        let mac = Hmac::new_from_slice(&self.0).expect("any length will do");
-        mac.chain_update(label)
+        let keyed = |key: &[u8]| Hmac::<Sha256>::new_from_slice(key).expect("any length will do");
+        // As HMAC's key, a long secret would be the same as its digest, and a short one as its padding.
+        let root = keyed(b"NSGXDERIVE").chain_update(&*self.0).finalize();
+        keyed(root.as_bytes()).chain_update(label)
     }
 
     /// Encrypts `data`. As in sealing, the `label` says what the data is for, and is not stored.
@@ -80,9 +82,8 @@ impl Secret {
 
     fn cipher(&self, salt: &[u8; SALT_SIZE]) -> Aes256Gcm {
         let mut key = Zeroizing::new([0; 32]);
-        let hkdf = Hkdf::<Sha256>::new(Some(salt), &self.0);
-        (hkdf.expand_multi_info(&[MAGIC, &[FORMAT]], &mut *key))
-            .expect("one block is not too long");
+        let hkdf = Hkdf::<Sha256>::new(Some(&[MAGIC, &[FORMAT], salt].concat()), &self.0);
+        (hkdf.expand(&[], &mut *key)).expect("one block is not too long");
         Aes256Gcm::new((&*key).into())
     }
 }
@@ -100,11 +101,11 @@ mod tests {
     fn the_formats_stay() {
         let blob = hex::decode(
             "4e53475844415441010202020202020202020202020202020202020202020202020202020202020202\
-             304a54d6b557a924493cce7a3d90cbc43754f70b",
+             d1d0359c9d1e9506b5788b94d6ce96fe50160c43",
         )
         .unwrap();
         assert_eq!(*secret(1).decrypt("label", &blob).unwrap(), b"data");
-        let token = "01b782e5e898015cf71022c7883443631c13f7b7a6b841c46a41490d4066daea";
+        let token = "3995afb58050b247b451f68cb3bbe9e495d1c203785a1458fd6225f282878767";
         assert_eq!(hex::encode(*secret(1).derive("label")), token);
         let token = hex::decode(token).unwrap();
         assert!(secret(1).is_derived("label", &token));
@@ -128,6 +129,14 @@ mod tests {
             assert!(secret(1).decrypt("label", &changed).is_err());
             assert!(secret(1).decrypt("label", &blob[..index]).is_err());
         }
+    }
+
+    #[test]
+    fn secrets_that_hmac_would_take_for_one_key_differ() {
+        use sha2::Digest;
+        let token = |bytes: &[u8]| *Secret::new(bytes).unwrap().derive("label");
+        assert_ne!(token(&[1; 65]), token(&Sha256::digest([1; 65])));
+        assert_ne!(token(&[1; 32]), token(&[&[1; 32][..], &[0]].concat()));
     }
 
     #[test]

@@ -6,6 +6,7 @@
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 
+use crate::error::printable;
 use crate::{Error, Result};
 
 /// The most bytes in a file.
@@ -39,7 +40,9 @@ impl Store {
 
     /// Replaces a file whole or not at all, and returns when it is on the disk.
     pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
-        self.ask(b'W', name, contents).map(drop)
+        let done = self.ask(b'W', name, contents)?;
+        done.map(drop)
+            .ok_or_else(|| failure("it has lost the file".into()))
     }
 
     /// Removes a file, if there is one.
@@ -52,10 +55,7 @@ impl Store {
             let problem = format!("a file has a short name and at most {MAX_SIZE} bytes");
             return Err(Error::Invalid(problem));
         }
-        let failure = |problem| Error::Service {
-            name: "storage",
-            problem,
-        };
+
         let service = TcpStream::connect(self.0).map_err(|error| {
             failure(format!(
                 "{error}; set `store` in [package.metadata.nestedsgx], or run the enclave under \
@@ -67,9 +67,16 @@ impl Store {
         match exchange(service, &header, contents) {
             Ok((DONE, contents)) => Ok(Some(contents)),
             Ok((ABSENT, _)) => Ok(None),
-            Ok((_, reason)) => Err(failure(String::from_utf8_lossy(&reason).into())),
+            Ok((_, reason)) => Err(failure(printable(&reason))),
             Err(error) => Err(failure(error.to_string())),
         }
+    }
+}
+
+fn failure(problem: String) -> Error {
+    Error::Service {
+        name: "storage",
+        problem,
     }
 }
 
@@ -88,4 +95,36 @@ fn exchange(mut service: TcpStream, header: &[u8], contents: &[u8]) -> io::Resul
     body.resize(size, 0);
     service.read_exact(&mut body)?;
     Ok((status, body))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::thread;
+
+    use super::*;
+
+    /// The error of a write, when the guest gives this answer.
+    fn error_after(answer: Vec<u8>) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let store = Store::at(listener.local_addr().unwrap());
+        thread::spawn(move || {
+            let (mut client, _) = listener.accept()?;
+            client.read_exact(&mut [0; 7])?;
+            client.write_all(&answer)
+        });
+        store.write("a", b"").unwrap_err().to_string()
+    }
+
+    #[test]
+    fn the_guest_can_put_no_line_into_an_error_and_ask_for_no_more_memory_than_a_file() {
+        let text = format!("x\nOK forged{}", "x".repeat(0xFFF5));
+        let error = error_after([b"\x02\0\x01\0\0", text.as_bytes()].concat());
+        assert!(
+            error.contains("x OK forged") && error.len() < 400,
+            "{error}"
+        );
+        assert!(error_after(b"\0\xFF\xFF\xFF\xFF".into()).contains("no room"));
+        assert!(error_after(b"\x01\0\0\0\0".into()).contains("lost"));
+    }
 }

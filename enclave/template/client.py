@@ -9,6 +9,7 @@ from pathlib import Path
 import nestedsgx
 
 ADDRESS = ("127.0.0.1", 8443)
+MAX_LINE = 64 << 10
 
 
 class ServiceError(Exception):
@@ -18,16 +19,20 @@ class ServiceError(Exception):
 def ask(request: str, policy: str, secret: bytes, roots: list[bytes]) -> str:
     """Sends one request to the enclave, and returns the value in its answer."""
     # Give other clients only this token, and keep the secret to yourself.
-    token = hmac.digest(secret, b"client token", "sha256")
+    token = hmac.digest(hmac.digest(b"NSGXDERIVE", secret, "sha256"), b"client token", "sha256")
     with nestedsgx.tls_context().wrap_socket(socket.create_connection(ADDRESS, 120)) as connection:
         nestedsgx.verify_peer(connection, policy, trust_roots=roots)
         with connection.makefile("rb") as answers:
             # The request is sent only once the token has shown that the enclave has our secret.
             for line in [f"AUTH {token.hex()}", request]:
                 connection.sendall(f"{line}\n".encode())
-                status, _, value = answers.readline().decode().removesuffix("\n").partition(" ")
+                answer = answers.readline(MAX_LINE)
+                # Anyone on the way can cut the connection, so only a whole line counts.
+                if not answer.endswith(b"\n"):
+                    raise ServiceError("the answer is cut short")
+                status, _, value = answer[:-1].decode().partition(" ")
                 if status != "OK":
-                    raise ServiceError(value or "the service has closed the connection")
+                    raise ServiceError(value)
     return value
 
 

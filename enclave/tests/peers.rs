@@ -105,6 +105,7 @@ fn a_client_checks_the_certificate_and_then_talks() {
         let mut connection = client(incoming);
         let message = connection.receive().unwrap();
         connection.write_all(&message).unwrap();
+        connection.close().unwrap();
     };
     let ((), (claims, echoed)) = meet(&genuine(), echo, |socket| {
         let (mut connection, claims) =

@@ -2,8 +2,8 @@
 /*
  * libnestedsgx_fortanix.so is preloaded into Fortanix's unchanged ftxsgx-runner.
  * input.c mends its standard input, and threads.c its number of threads.
+ * In any other program, their functions only call the ones that they hide.
  * services.c leads an enclave to its own quoting and storage services.
- * In any other program, each function here only calls the one that it hides.
  */
 #ifndef NESTEDSGX_FORTANIX_H
 #define NESTEDSGX_FORTANIX_H

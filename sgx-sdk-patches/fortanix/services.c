@@ -3,6 +3,7 @@
  * An enclave has no environment, so it looks for the services of
  * `nestedsgx-quote serve` on their usual ports. If the command that started
  * the runner has taken other ports, the enclave's connections are led there.
+ * That holds for any loader, since only that command sets the variables.
  */
 #include <arpa/inet.h>
 #include <netinet/in.h>
@@ -36,7 +37,7 @@ EXPORT int connect(int socket, __CONST_SOCKADDR_ARG address, socklen_t size)
 {
 	struct sockaddr_in target;
 
-	if (!runner_arguments || size != sizeof(target))
+	if (size != sizeof(target))
 		return NEXT(connect)(socket, address, size);
 	memcpy(&target, address.__sockaddr__, size);
 	if (target.sin_family == AF_INET && target.sin_addr.s_addr == htonl(INADDR_LOOPBACK))

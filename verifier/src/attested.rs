@@ -44,10 +44,12 @@ impl AttestedKey {
         })
     }
 
-    /// Like [`Self::read`], but gives `None` for a file that is no certificate, such as a quote.
+    /// Like [`Self::read`], but gives `None` for a file in the form of no certificate, such as a quote.
     pub fn detect(file: &[u8]) -> Result<Option<Self>, Refusal> {
         match Self::read(file) {
-            Err(refusal) if refusal.reason.is_unreadable() => Ok(None),
+            Err(refusal) if refusal.reason.is_unreadable() && !input::is_pem_or_der(file) => {
+                Ok(None)
+            }
             result => result.map(Some),
         }
     }

@@ -3,6 +3,9 @@
 //! AMD's CRLs list only intermediates, since every leaf has serial number 0. To stop accepting the
 //! leaves of old firmware, a relying party sets a minimum TCB version in its policy.
 
+use std::collections::BTreeSet;
+use std::ptr;
+
 use snp::report::Signer;
 use x509_cert::crl::{CertificateList, TbsCertList};
 use x509_cert::der::Decode;
@@ -10,7 +13,7 @@ use x509_cert::der::Decode;
 use crate::chain::Path;
 use crate::roots::Root;
 use crate::x509::{Certificate, Moment, Signed, common_name};
-use crate::{Link, Reason, Refusal, kds};
+use crate::{Link, PlatformPolicy, Reason, Refusal, kds};
 
 /// A parsed revocation list, whose signature has not been verified.
 #[derive(Clone, Debug)]
@@ -83,27 +86,53 @@ impl Crl {
     }
 }
 
-/// The revocation lists that a verifier has.
+/// A verifier's revocation lists, with each signature checked once, however many paths are tried.
 pub(crate) struct Lists<'a> {
-    /// Those that the caller has named as CRLs. One in the root's name must be the root's.
-    pub(crate) given: &'a [Crl],
-    /// Those that lay among certificates. One that is not valid under the root is passed over.
-    pub(crate) offered: &'a [Crl],
-    /// Whether the chain is refused without a current list.
-    pub(crate) is_required: bool,
+    /// For each root its lists, or what is wrong with one that the caller has given in its name.
+    by_root: Vec<(&'a Root, Result<Vec<&'a Crl>, Refusal>)>,
+    given: &'a [Crl],
+    /// Whether a chain is refused without a current list.
+    is_required: bool,
 }
 
-impl Lists<'_> {
+impl<'a> Lists<'a> {
+    /// The caller has named the `given` lists as such. The `offered` ones lay among certificates, and
+    /// are passed over unless they are valid.
+    pub(crate) fn new(
+        given: &'a [Crl],
+        offered: &'a [Crl],
+        roots: &'a [Root],
+        policy: &PlatformPolicy,
+    ) -> Self {
+        let lists_of = |root: &Root| {
+            let mut seen = BTreeSet::new();
+            let mut counts = |crl: &&'a Crl| crl.issuer() == root.name && seen.insert(&crl.signed);
+            let mut own: Vec<_> = given.iter().filter(&mut counts).collect();
+            own.iter().try_for_each(|crl| crl.check_valid(root))?;
+            own.extend(
+                offered
+                    .iter()
+                    .filter(counts)
+                    .filter(|crl| crl.check_valid(root).is_ok()),
+            );
+            Ok(own)
+        };
+        Self {
+            by_root: roots.iter().map(|root| (root, lists_of(root))).collect(),
+            given,
+            is_required: policy.require_crl || !given.is_empty(),
+        }
+    }
+
     /// Checks that no list from the path's root, current or not, revokes its intermediate. Returns
     /// whether one of them is current.
     pub(crate) fn check(&self, path: &Path, signer: Signer, at: Moment) -> Result<bool, Refusal> {
-        let root = path.root;
-        let is_named = |crl: &&Crl| crl.issuer() == root.name;
-        let mut own: Vec<_> = self.given.iter().filter(is_named).collect();
-        own.iter().try_for_each(|crl| crl.check_valid(root))?;
-        let offered = self.offered.iter().filter(is_named);
-        own.extend(offered.filter(|crl| crl.check_valid(root).is_ok()));
-
+        let entry = self
+            .by_root
+            .iter()
+            .find(|(root, _)| ptr::eq(*root, path.root));
+        let (root, own) = entry.expect("a path starts at one of the verifier's roots");
+        let own = own.as_ref().map_err(Refusal::clone)?;
         (own.iter()).try_for_each(|crl| crl.check_not_listed(path.intermediate))?;
         let is_current = own.iter().any(|crl| crl.is_current(at));
         if is_current || !self.is_required {

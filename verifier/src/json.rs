@@ -103,6 +103,7 @@ fn claims(claims: &Claims) -> Value {
         "emulated": claims.emulated,
         "revocation_checked": claims.revocation_checked,
         "minimum_tcb_checked": claims.minimum_tcb_checked,
+        "key_digest": claims.key_digest.map(encode),
         "monitor_name": claims.monitor_name.as_ref().map(Name::as_str),
         "enclave_name": claims.enclave_name.as_ref().map(Name::as_str),
     });

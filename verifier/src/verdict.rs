@@ -26,6 +26,8 @@ pub struct Claims {
     pub revocation_checked: bool,
     /// Whether the firmware met a minimum TCB of the policy. If not, it may have known flaws.
     pub minimum_tcb_checked: bool,
+    /// The SHA-256 of the key that the enclave vouches for, if the evidence is a certificate.
+    pub key_digest: Option<[u8; 32]>,
     /// The name that the policy gives the monitor, if any.
     pub monitor_name: Option<Name>,
     /// The name that the policy gives the enclave, if any.
@@ -69,6 +71,7 @@ impl Verdict {
             emulated: false,
             revocation_checked: false,
             minimum_tcb_checked: false,
+            key_digest: None,
             monitor_name: None,
             enclave_name: None,
         };

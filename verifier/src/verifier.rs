@@ -8,7 +8,7 @@ use snp::report::Report;
 use snp::tcb::Product;
 
 use crate::chain::{Candidates, Path};
-use crate::crl::{self, Crl};
+use crate::crl::{Crl, Lists};
 use crate::endorsement::is_signed;
 use crate::input::{self, Bundle};
 use crate::roots::Root;
@@ -81,7 +81,7 @@ impl Verifier {
     /// Adds revocation lists. Once any has been added, every chain needs a current list from its
     /// root.
     pub fn add_crl(&mut self, file: &[u8]) -> Result<(), Refusal> {
-        let crls = Bundle::read_filled(file)?.crls;
+        let crls = Bundle::read_strictly(file)?.crls;
         if crls.is_empty() {
             return Err(Refusal::malformed("the file holds no CRL"));
         }
@@ -91,13 +91,18 @@ impl Verifier {
 
     /// Adds whatever certificates and revocation lists a file holds, and returns their number, which
     /// may be zero. Such a list counts if the chain's root has signed it, but unlike one from
-    /// [`Self::add_crl`], it does not make a current list necessary.
+    /// [`Self::add_crl`], it does not make a current list necessary. Other objects, such as keys,
+    /// are an error only in a file that has nothing else.
     pub fn offer(&mut self, file: &[u8]) -> Result<usize, Refusal> {
-        let Bundle { certificates, crls } = Bundle::read(file)?;
+        let Bundle {
+            certificates,
+            crls,
+            foreign,
+        } = Bundle::read(file)?;
         let count = certificates.len() + crls.len();
         self.certificates.extend(certificates);
         self.offered_crls.extend(crls);
-        Ok(count)
+        foreign.filter(|_| count == 0).map_or(Ok(count), Err)
     }
 
     /// [`Self::verify_report_with`] for a caller that requires nothing beyond `policy`.
@@ -208,10 +213,16 @@ impl Verifier {
         // Damaged certificates beside the report matter only if no others complete the chain.
         let mut verifier = self.clone();
         let damage = verifier.offer(file).err();
+        // A root among them could never become trusted, so it is not worth a refusal either.
+        let beside = verifier.certificates.split_off(self.certificates.len());
+        (verifier.certificates).extend(beside.into_iter().filter(|it| it.link() != Link::Root));
         Verdict::reach(report, None, |claims| {
             let result = verifier.check_report(claims, &[], vmpl, required, at.into());
             result.map_err(|refusal| match damage {
-                Some(damage) if refusal.reason == Reason::CertificateMissing => damage,
+                Some(damage) if refusal.reason == Reason::CertificateMissing => Refusal {
+                    message: format!("the certificates beside the report: {}", damage.message),
+                    ..damage
+                },
                 _ => refusal,
             })?;
             more(claims)
@@ -242,6 +253,7 @@ impl Verifier {
             required.check_mode(body)?;
             identity::check_enclave(body, policy)?;
             identity::check_report_data(body, policy, binding)?;
+            claims.key_digest = binding.and_then(|it| it.0.first_chunk().copied());
             claims.monitor_name = identity::monitor_name(&claims.report, &required.monitor_names);
             claims.enclave_name = identity::enclave_name(body, &required.enclave_names);
             Ok(())
@@ -259,38 +271,34 @@ impl Verifier {
         let policy = &required.policy.platform;
         platform::check_format(&claims.report, policy)?;
         let candidates = Candidates::new(embedded, &self.certificates, &self.roots)?;
+        let lists = Lists::new(&self.crls, &self.offered_crls, &self.roots, policy);
         // Several paths can match, since AMD's key distribution service issues a new certificate
         // for every download. One may have expired while another is valid.
         let leaves = candidates.leaves(&claims.report)?;
         let product = first_success(claims, leaves, |claims, leaf| {
             first_success(claims, candidates.paths(leaf)?, |claims, path| {
-                self.check_path(claims, &path, policy, at)
+                check_path(claims, &path, &lists, policy, at)
             })
         })?;
         platform::check(&claims.report, product, vmpl, policy)?;
         claims.minimum_tcb_checked = policy.minimum.demands_anything_of(product);
         required.check_chip(&claims.report)
     }
+}
 
-    fn check_path(
-        &self,
-        claims: &mut Claims,
-        path: &Path,
-        policy: &PlatformPolicy,
-        at: Moment,
-    ) -> Result<Product, Refusal> {
-        claims.emulated = path.root.amd.is_none();
-        let endorsement = path.check(at)?;
-        let lists = crl::Lists {
-            given: &self.crls,
-            offered: &self.offered_crls,
-            is_required: policy.require_crl || !self.crls.is_empty(),
-        };
-        claims.revocation_checked = lists.check(path, endorsement.signer, at)?;
-        endorsement.check_signed(&claims.report, policy)?;
-        claims.product = Some(endorsement.product);
-        Ok(endorsement.product)
-    }
+fn check_path(
+    claims: &mut Claims,
+    path: &Path,
+    lists: &Lists,
+    policy: &PlatformPolicy,
+    at: Moment,
+) -> Result<Product, Refusal> {
+    claims.emulated = path.root.amd.is_none();
+    let endorsement = path.check(at)?;
+    claims.revocation_checked = lists.check(path, endorsement.signer, at)?;
+    endorsement.check_signed(&claims.report, policy)?;
+    claims.product = Some(endorsement.product);
+    Ok(endorsement.product)
 }
 
 /// Tries each option in turn, and returns the first success, or the first failure if all fail. Only

@@ -2,11 +2,13 @@
 
 mod keep;
 
+use std::env;
 use std::ffi::OsString;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use clap::{ArgMatches, FromArgMatches};
@@ -88,7 +90,8 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         words.extend(["--state".into(), state.into()]);
     }
     if let Some(store) = &folders.store {
-        fs::create_dir_all(store).with_context(|| format!("cannot create the store {store:?}"))?;
+        (DirBuilder::new().recursive(true).mode(0o700).create(store))
+            .with_context(|| format!("cannot create the store {store:?}"))?;
         words.extend(["--write".into(), store.into()]);
     }
     // A missing runner is named now, and not by the services after the boot.

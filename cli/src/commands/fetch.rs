@@ -9,7 +9,7 @@ use nestedsgx_verifier::{Refusal, input, kds};
 use serde_json::{Value, json};
 
 use crate::evidence::{self, Trust, describe};
-use crate::fetch::{Address, Fetch, Service};
+use crate::fetch::{Address, Fetch, Service, objects_in};
 use crate::report::report;
 use crate::seconds;
 
@@ -71,8 +71,8 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 
 fn fetch(args: &Args) -> Result<Value> {
     let (report, own) = evidence::load(&args.evidence, |file| {
-        let own = input::endorsements(&evidence::quote_in(file)?);
-        Ok((evidence::report_in(file)?, own.unwrap_or_default()))
+        let own = objects_in(&evidence::quote_in(file)?);
+        Ok((evidence::report_in(file)?, own))
     })?;
     let certificates = input::certificates(&own.concat()).unwrap_or_default();
     let is_emulated =
@@ -93,6 +93,7 @@ fn fetch(args: &Args) -> Result<Value> {
     };
 
     let chain = fetch.chain()?;
+    fetch.check_not_revoked(&chain)?;
     let crl = (!args.no_crl).then(|| fetch.crl(&chain)).transpose();
     let crl =
         crl.context("the certificates are in the cache, but no revocation list clears them")?;

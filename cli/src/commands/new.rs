@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::num::NonZeroU16;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
@@ -15,6 +14,8 @@ pub const FAILURE: u8 = 2;
 /// The template is a working project, with this name and this port.
 const TEMPLATE_NAME: &str = "attested-service";
 const TEMPLATE_PORT: &str = "8443";
+/// Those of `nestedsgx-quote serve`.
+const SERVICE_PORTS: [u16; 2] = [7340, 7341];
 /// Its copy of our crates, which is taken as it is.
 const VENDOR: &str = "vendor";
 
@@ -57,18 +58,27 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     ensure!(is_free, "{path:?} exists, and is not an empty folder");
     let template = Installation::of_this_command()?.template()?;
     let port = args.port.to_string();
+    ensure!(
+        !SERVICE_PORTS.contains(&args.port.get()),
+        "port {port} is that of a service in the guest"
+    );
     let adapt = |text: &str| (text.replace(TEMPLATE_PORT, &port)).replace(TEMPLATE_NAME, &name);
 
-    // The project appears whole or not at all.
+    // A failure leaves no part of a project. A folder that exists is filled, as a shell may be in it.
     let write = || -> Result<()> {
         let path = path::absolute(path)?;
-        let parent = path.parent().expect("the path has a name");
-        fs::create_dir_all(parent)?;
-        let mut draft = tempfile::Builder::new();
-        draft.permissions(fs::Permissions::from_mode(0o777));
-        let draft = draft.tempdir_in(parent)?;
+        let place = match path.is_dir() {
+            true => &path,
+            false => path.parent().expect("the path has a name"),
+        };
+        fs::create_dir_all(place)?;
+        let draft = tempfile::tempdir_in(place)?;
         copy(&template, draft.path(), Some(&adapt))?;
-        Ok(fs::rename(draft.path(), path)?)
+        fs::create_dir_all(&path)?;
+        for entry in fs::read_dir(draft.path())?.collect::<Result<Vec<_>, _>>()? {
+            fs::rename(entry.path(), path.join(entry.file_name()))?;
+        }
+        Ok(())
     };
     write().with_context(|| format!("cannot write {path:?}"))?;
     evidence::print(&format!(
@@ -79,6 +89,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
 }
 
 fn package_name(path: &Path) -> Result<String> {
+    let path = path::absolute(path)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
     ensure!(

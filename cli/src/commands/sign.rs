@@ -1,6 +1,6 @@
 //! `nestedsgx sign`.
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
@@ -10,6 +10,7 @@ use nestedsgx_verifier::{FamilyId, json};
 use serde_json::{Value, json};
 use sgx_isa::{Attributes, AttributesFlags, Sigstruct};
 
+use crate::draft::{Draft, write_atomically};
 use crate::enclave::{Scratch, Settings, elf, sgxs, sigstruct, tools};
 use crate::evidence::{self, describe};
 use crate::image::{self, Identity, Image};
@@ -41,7 +42,7 @@ pub struct Args {
     /// Enclaves of one key and product ID share data sealed to their signer [default: 0]
     #[arg(long, value_name = "N")]
     isv_prod_id: Option<u16>,
-    /// The Cargo.toml of an ELF file's package [default: the nearest, from the working directory up]
+    /// The Cargo.toml of an ELF file's package [default: that of the package with the file's name]
     #[arg(long, value_name = "FILE")]
     manifest_path: Option<PathBuf>,
     /// Images of one key and family share sealed data: a name of up to 16 characters, or 32 hex digits
@@ -124,21 +125,23 @@ fn sign_image(args: &Args, output: &Path) -> Result<Value> {
     };
     let signed = unsigned.sign(&key, identity)?;
     let description = super::inspect::image(&Image::parse(&signed)?);
-    image::write_atomically(output, &signed).map(|()| description)
+    write_atomically(output, &signed).map(|()| description)
 }
 
 /// Lays the enclave out as `cargo-runner` does, but without the switch that makes it print its panics.
 fn sign_elf(args: &Args, output: &Path) -> Result<Value> {
     let signature_file = output.with_extension("sig");
     ensure!(
-        signature_file != output,
+        output
+            .extension()
+            .is_some_and(|extension| extension == "sgxs"),
         "--output names the enclave, as in NAME.sgxs"
     );
     check_harmless(args, Kind::Elf, &signature_file)?;
     let manifest = args
         .manifest_path
         .clone()
-        .map_or_else(nearest_manifest, Ok)?;
+        .map_or_else(|| manifest_of(&args.input), Ok)?;
     let mut settings = Settings::read(&manifest)?;
     settings.debug = false;
     settings.warnings().for_each(report);
@@ -152,23 +155,29 @@ fn sign_elf(args: &Args, output: &Path) -> Result<Value> {
     let draft = scratch.path().join("enclave.sgxs");
     tools::convert(&args.input, &settings, &draft)?;
     let signature = sign_sgxs(args, &draft, X87_AND_SSE | AVX)?;
-    image::write_atomically(output, &fs::read(draft)?)?;
+    // Neither file is replaced unless both can be written.
+    let enclave = Draft::new(output, &fs::read(draft)?)?;
+    let description = write_signature(&signature, &signature_file)?;
+    enclave.commit()?;
     let files = json!({
         "enclave": output.to_string_lossy(),
         "signature": signature_file.to_string_lossy(),
         "sizes_from": manifest.to_string_lossy(),
     });
-    Ok(json::merge(
-        files,
-        write_signature(&signature, &signature_file)?,
-    ))
+    Ok(json::merge(files, description))
 }
 
-fn nearest_manifest() -> Result<PathBuf> {
-    let directory = env::current_dir().context("cannot find the working directory")?;
-    let mut candidates = directory.ancestors().map(|it| it.join("Cargo.toml"));
-    (candidates.find(|path| path.is_file()))
-        .context("no Cargo.toml gives the enclave's sizes; name its package's with --manifest-path")
+/// Looks upwards from the working directory and from the ELF file, for a package of the file's name.
+fn manifest_of(elf: &Path) -> Result<PathBuf> {
+    let name = elf.file_name().unwrap_or_default().to_string_lossy();
+    let starts = [env::current_dir()?, path::absolute(elf)?];
+    let folders = starts.iter().flat_map(|start| start.ancestors());
+    let is_its = |path: &PathBuf| Settings::package_name(path).is_some_and(|it| it == name);
+    (folders.map(|it| it.join("Cargo.toml")).find(is_its)).with_context(|| {
+        format!(
+            "no package named {name:?} is at hand to give the enclave's sizes; use --manifest-path"
+        )
+    })
 }
 
 /// Gives the enclave what `sgxs-sign` does by default: its loader may choose only DEBUG.
@@ -192,6 +201,19 @@ fn sign_sgxs(args: &Args, enclave: &Path, xfrm: u64) -> Result<Sigstruct> {
 
 fn write_signature(signature: &Sigstruct, output: &Path) -> Result<Value> {
     let bytes: &[u8] = signature.as_ref();
-    image::write_atomically(output, bytes)?;
+    let earlier = (output
+        .is_file()
+        .then(|| evidence::read(output, sigstruct::SIZE)))
+    .and_then(Result::ok);
+    let terms = |it: &Sigstruct| (it.isvprodid, it.attributes.xfrm);
+    if let Some(earlier) = earlier.and_then(|bytes| Sigstruct::try_copy_from(&bytes))
+        && terms(&earlier) != terms(signature)
+    {
+        let (product, xfrm) = terms(&earlier);
+        report(format_args!(
+            "warning: unlike the new signature, the old one had ISVPRODID {product} and XFRM {xfrm:#x}"
+        ));
+    }
+    write_atomically(output, bytes)?;
     Ok(super::inspect::sigstruct(bytes.try_into()?))
 }

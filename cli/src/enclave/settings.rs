@@ -95,6 +95,21 @@ impl Settings {
         read().with_context(|| format!("cannot use {manifest:?}"))
     }
 
+    /// The name of the package that a file is the manifest of, if it is one.
+    pub fn package_name(manifest: &Path) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Named {
+            package: Name,
+        }
+        #[derive(Deserialize)]
+        struct Name {
+            name: String,
+        }
+
+        let file = evidence::read(manifest, MAX_MANIFEST_SIZE).ok()?;
+        Some(toml::from_slice::<Named>(&file).ok()?.package.name)
+    }
+
     /// The most threads at once, which by default is the number of this machine's processors.
     pub fn threads(&self) -> u32 {
         let processors = || thread::available_parallelism().map_or(1, |count| count.get() as u32);

@@ -7,6 +7,7 @@ use snp::report::GuestPolicy;
 
 /// The fields of a verdict that people see without `--json`.
 const SUMMARY: &[&str] = &[
+    "key_digest",
     "monitor_name",
     "enclave_name",
     "product",
@@ -50,6 +51,10 @@ pub fn summary(verdict: &Verdict) -> String {
         (
             debug,
             "note: debugging is allowed, so nothing in there is secret.\n",
+        ),
+        (
+            trusted.key_digest.is_some(),
+            "note: a certificate shows neither when it was made nor who has sent it.\n",
         ),
         (
             !trusted.minimum_tcb_checked,

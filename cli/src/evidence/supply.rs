@@ -9,10 +9,13 @@ use snp::report::Report;
 
 use super::cache::Cache;
 use super::{load, unreadable};
+use crate::report::report;
 
-/// The files of a folder that may hold certificates or CRLs, besides configfs-tsm's `auxblob`.
+/// The files of a folder that may hold certificates or CRLs.
 const EXTENSIONS: [&str; 8] = ["cer", "cert", "crl", "crt", "der", "json", "pem", "table"];
-/// The most files that a refusal names as useless.
+/// Those that configfs-tsm and Azure's confidential containers name without an extension.
+const NAMES: [&str; 2] = ["auxblob", "host-amd-cert-base64"];
+/// The most files that are named as useless.
 const MAX_NAMED: usize = 3;
 
 /// A verifier, and what has been of no use to it.
@@ -38,10 +41,14 @@ impl Supply {
         if !path.is_dir() {
             return self.add_file(path);
         }
-        for file in candidates(path).map_err(|error| unreadable(&error))? {
-            if let Err(refusal) = self.add_file(&file) {
-                self.useless.push(refusal.message);
-            }
+        let files = candidates(path).map_err(|error| unreadable(&error))?;
+        let skipped = Vec::from_iter(files.iter().filter_map(|file| self.add_file(file).err()));
+        // Such a file may have been a revocation list, so the user hears of it under any verdict.
+        for refusal in skipped.iter().take(MAX_NAMED) {
+            report(format_args!("warning: skipped {}", refusal.message));
+        }
+        if let more @ 1.. = skipped.len().saturating_sub(MAX_NAMED) {
+            report(format_args!("warning: skipped {more} more files"));
         }
         Ok(())
     }
@@ -90,7 +97,8 @@ fn candidates(folder: &Path) -> Result<Vec<PathBuf>> {
     files.retain(|file| {
         let extension = file.extension().unwrap_or_default();
         let is_known = |known| extension.eq_ignore_ascii_case(known);
-        (EXTENSIONS.iter().any(is_known) || file.ends_with("auxblob")) && file.is_file()
+        (EXTENSIONS.iter().any(is_known) || NAMES.iter().any(|name| file.ends_with(name)))
+            && file.is_file()
     });
     files.sort();
     Ok(files)

@@ -16,8 +16,8 @@ use zerocopy::IntoBytes;
 
 use self::service::Absent;
 pub use self::service::{Address, Service};
+use crate::draft::write_atomically;
 use crate::evidence::{self, cache::Cache};
-use crate::image::write_atomically;
 
 /// One report's download. A [`Refusal`] among its errors means that what came has failed a check.
 pub struct Fetch {
@@ -115,7 +115,7 @@ impl Fetch {
     }
 
     fn download(&self, path: &str, link: Link) -> Result<Vec<u8>> {
-        let objects = input::endorsements(&self.service.get(path)?).unwrap_or_default();
+        let objects = objects_in(&self.service.get(path)?);
         let (url, kind) = (self.service.url(path), link.code());
         the_one(&objects, link)
             .with_context(|| format!("{url} does not hold one {kind} certificate"))
@@ -127,29 +127,41 @@ impl Fetch {
         files.try_for_each(|(path, der)| write(&path, der))
     }
 
+    /// Fails if the cached list revokes the intermediate. Such a list is never replaced, so that
+    /// `verify` refuses the chain from then on, even if a mirror goes back to an earlier list.
+    pub fn check_not_revoked(&self, chain: &Chain) -> Result<(), Refusal> {
+        let cached = read(&self.cache.crl_for(&chain.certificates[1]));
+        let refusal = self.check(&chain.certificates, Some(&cached)).err();
+        refusal.filter(is_revocation).map_or(Ok(()), Err)
+    }
+
     /// Gets the current revocation list, and returns its file.
-    ///
-    /// A list that revokes the intermediate is kept and never replaced, so that `verify` refuses the
-    /// chain from then on, even if a mirror goes back to an earlier list.
     pub fn crl(&self, chain: &Chain) -> Result<PathBuf> {
         let file = self.cache.crl_for(&chain.certificates[1]);
-        let check = |crl: &[u8]| self.check(&chain.certificates, Some(crl));
-        let is_revocation = |refusal: &Refusal| refusal.reason == Reason::Revoked;
-        if let Some(refusal) = check(&read(&file)).err().filter(is_revocation) {
-            return Err(refusal.into());
-        }
         let path = kds::crl(self.signer(), chain.product);
         let url = self.service.url(&path);
-        let objects = input::endorsements(&self.service.get(&path)?).unwrap_or_default();
+        let objects = objects_in(&self.service.get(&path)?);
         let [crl] = &objects[..] else {
             bail!("{url} does not hold one revocation list");
         };
-        let outcome = check(crl);
+        let outcome = self.check(&chain.certificates, Some(crl));
         if outcome.as_ref().err().is_none_or(is_revocation) {
             write(&file, crl)?;
         }
         outcome.with_context(|| url).map(|_| file)
     }
+}
+
+fn is_revocation(refusal: &Refusal) -> bool {
+    refusal.reason == Reason::Revoked
+}
+
+/// The DER objects in a file. What could be read as more than itself is left out, so that no byte is
+/// stored that a signature does not cover.
+pub fn objects_in(file: &[u8]) -> Vec<Vec<u8>> {
+    let mut objects = input::endorsements(file).unwrap_or_default();
+    objects.retain(|der| input::endorsements(der).is_ok_and(|inner| inner == [&der[..]]));
+    objects
 }
 
 /// The only certificate among `objects` that has this place in a chain.

@@ -5,9 +5,6 @@ mod loader;
 mod measure;
 mod sign;
 
-use std::fs;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -17,6 +14,8 @@ use zerocopy::FromBytes;
 
 pub use loader::VmsaPlace;
 pub use sign::{Identity, Signing, parse_id_key, read_id_key};
+
+pub use crate::draft::write_atomically;
 
 /// The largest image that is read.
 pub const MAX_SIZE: usize = 256 << 20;
@@ -142,29 +141,4 @@ fn applies(directive: &IgvmDirectiveHeader, mask: u32) -> bool {
     directive
         .compatibility_mask()
         .is_none_or(|own| own & mask != 0)
-}
-
-/// Writes an image so that a crash leaves the old file or the new one, never a part.
-pub fn write_atomically(path: &Path, image: &[u8]) -> Result<()> {
-    let write = || {
-        // Replace what a link points at, not the link.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let existing = fs::metadata(&path).ok();
-        ensure!(
-            existing.as_ref().is_none_or(fs::Metadata::is_file),
-            "not a regular file"
-        );
-        let folder = path.parent().context("not a file")?;
-        let mut file = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        if let Some(existing) = existing {
-            file.as_file().set_permissions(existing.permissions())?;
-        }
-        file.write_all(image)?;
-        file.as_file().sync_all()?;
-        file.persist(&path)?;
-        Ok(fs::File::open(folder)?.sync_all()?)
-    };
-    write().with_context(|| format!("cannot write {path:?}"))
 }

@@ -38,10 +38,10 @@ pub fn use_libraries(environment: &mut Environment, command: &[OsString], entry:
 /// but is not for every command: some, such as those with AddressSanitizer, refuse any preloading.
 fn may_start_fortanixs_runner(command: &[OsString]) -> bool {
     let words = || command.iter().map(|word| word.to_string_lossy());
-    let is_service = |word: &OsString| Path::new(word).ends_with("nestedsgx-quote");
-    let is_wrapper = is_service(&command[0]) || !search::is_binary(command[0].as_ref());
     words().any(|word| word.contains("ftxsgx-runner"))
-        || words().any(|word| word.ends_with(".sgxs")) && is_wrapper
+        || Path::new(&command[0]).ends_with("nestedsgx-quote")
+            && words().any(|word| word == "--free-ports")
+        || words().any(|word| word.ends_with(".sgxs")) && !search::is_binary(command[0].as_ref())
 }
 
 fn prepend(environment: &mut Environment, variable: &str, item: &str) {
@@ -88,7 +88,13 @@ mod tests {
         for command in [
             &["/bin/ftxsgx-runner", "enclave"][..],
             &["nestedsgx-quote", "serve", "ftxsgx-runner", "enclave"],
-            &["/bin/nestedsgx-quote", "serve", "./script", "enclave.sgxs"],
+            &[
+                "/bin/nestedsgx-quote",
+                "serve",
+                "--free-ports",
+                "./script",
+                "enclave.sgxs",
+            ],
             &["sh", "-c", "ftxsgx-runner enclave <input"],
             &["./own runner", "enclave.sgxs", "--", "argument"],
         ] {

@@ -172,6 +172,11 @@ fn nothing_is_stored_that_fails_a_check() {
         ),
         (found(&VCEK)[..500].into(), 2, "cannot get"),
         (found(&vec![0x30; 1 << 20]), 2, "limit of 262144 bytes"),
+        (
+            found(certificate_pem(&[&VCEK[..], AUTHORITY.ark()].concat()).as_bytes()),
+            2,
+            "does not hold one leaf",
+        ),
         (status("404 Not Found"), 2, "404"),
         (status("403 Forbidden"), 2, "403"),
         (
@@ -224,10 +229,21 @@ fn a_revocation_stays_and_a_bad_list_replaces_no_good_one() {
         mirror.fails(&folder, "quote", 1, cause);
         assert!(is_checked());
     }
-    for _ in 0..2 {
-        mirror.fails(&folder, "quote", 1, "revoked");
+    for line in ["quote", "quote", "quote --no-crl"] {
+        mirror.fails(&folder, line, 1, "revoked");
         assert_eq!(outcome(&folder, VERIFY), "revoked");
     }
+}
+
+#[test]
+fn a_list_brings_nothing_else_into_the_cache() {
+    let (mirror, list) = (
+        Mirror::new(),
+        AUTHORITY.issue_crl(&[], days(-1..1)).unwrap(),
+    );
+    let with_stowaway = snp_chip::crl_pem(&[&list, AUTHORITY.ark()].concat());
+    mirror.set(CRL, [found(with_stowaway.as_bytes())]);
+    mirror.fails(&bare(), "quote", 2, "does not hold one revocation list");
 }
 
 #[test]

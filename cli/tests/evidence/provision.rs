@@ -230,6 +230,26 @@ fn openssl_connects_and_each_command_takes_the_certificate() {
         outcome(&folder, "verify server.pem --policy made.toml"),
         "trusted"
     );
+    let digest = openssl::sha::sha256(
+        &certificate
+            .public_key()
+            .unwrap()
+            .public_key_to_der()
+            .unwrap(),
+    );
+    assert_eq!(
+        folder
+            .json(&words("verify server.pem --policy made.toml"))
+            .1["key_digest"],
+        hex::encode(digest)
+    );
+    folder.write("two.pem", folder.read("server.pem").repeat(2));
+    assert!(
+        folder
+            .run(&words("verify two.pem"))
+            .stderr
+            .contains("one certificate, not 2")
+    );
     let fresh = "verify server.pem --policy made.toml --report-data 01";
     assert_eq!(outcome(&folder, fresh), "report_data_mismatch");
     assert_eq!(

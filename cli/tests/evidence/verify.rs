@@ -255,13 +255,18 @@ fn files_that_add_nothing_are_named_only_if_the_rest_do_not_suffice() {
         json!([status, verdict["reason"]]),
         json!([1, "certificate_missing"])
     );
-    for name in ["empty", "auxblob", "key.pem"] {
+    for name in ["empty", "auxblob"] {
         assert!(
             verdict["hint"].as_str().unwrap().contains(name),
             "{verdict}"
         );
     }
-    assert_eq!(outcome(&folder, &format!("{line} --cert quote")), "trusted");
+    let output = folder.run(&words(&format!("{line} --cert quote")));
+    assert!(
+        output.status == 0 && output.stderr.contains("skipped \"certs/key.pem\""),
+        "{}",
+        output.stderr
+    );
 }
 
 #[test]

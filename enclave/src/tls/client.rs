@@ -16,6 +16,7 @@ use rustls::{
 use x509_cert::Certificate;
 use x509_cert::der::{Decode, referenced::OwnedToRef};
 
+use super::connection::shake_hands;
 use super::{Connection, key, provider};
 use crate::{Error, Result, quote};
 
@@ -41,7 +42,7 @@ pub fn connect_unverified<S: Read + Write>(socket: S) -> Result<Connection<S>> {
 }
 
 impl<S: Read + Write> Connection<S> {
-    pub(crate) fn open(socket: S, protocol: Option<&[u8]>) -> Result<Self> {
+    pub(crate) fn open(mut socket: S, protocol: Option<&[u8]>) -> Result<Self> {
         let mut config = ClientConfig::builder_with_provider(provider::new())
             .with_safe_default_protocol_versions()?
             .dangerous()
@@ -51,8 +52,16 @@ impl<S: Read + Write> Connection<S> {
         config.enable_sni = false;
         config.alpn_protocols.extend(protocol.map(Vec::from));
         let name = ServerName::try_from("enclave.invalid").expect("it is a DNS name");
-        let tls = ClientConnection::new(config.into(), name)?;
-        Self::shake_hands(tls.into(), socket, Arc::new(quote::with_report_data))
+        let mut tls = ClientConnection::new(config.into(), name)?.into();
+        shake_hands(&mut tls, &mut socket)?;
+        let shown = tls.peer_certificates().and_then(<[_]>::first);
+        let shown = shown.ok_or(rustls::Error::NoCertificatesPresented)?[..].into();
+        Ok(Self::new(
+            tls,
+            socket,
+            shown,
+            Arc::new(quote::with_report_data),
+        ))
     }
 
     pub(crate) fn protocol(&self) -> Option<&[u8]> {

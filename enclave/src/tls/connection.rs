@@ -20,29 +20,32 @@ pub struct Connection<S: Read + Write> {
     quoter: Quoter,
 }
 
-impl<S: Read + Write> Connection<S> {
-    pub(super) fn shake_hands(
-        mut tls: rustls::Connection,
-        mut socket: S,
-        quoter: Quoter,
-    ) -> Result<Self> {
-        while tls.is_handshaking() || tls.wants_write() {
-            if tls.complete_io(&mut socket)? == (0, 0) {
-                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-            }
+pub(super) fn shake_hands(
+    tls: &mut rustls::Connection,
+    socket: &mut (impl Read + Write),
+) -> Result<()> {
+    while tls.is_handshaking() || tls.wants_write() {
+        if tls.complete_io(socket)? == (0, 0) {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
-        let shown = tls.peer_certificates().and_then(<[_]>::first);
-        Ok(Self {
-            server_certificate: shown.map_or(&[][..], |der| der).into(),
+    }
+    Ok(())
+}
+
+impl<S: Read + Write> Connection<S> {
+    /// Takes over after [`shake_hands`].
+    pub(super) fn new(
+        tls: rustls::Connection,
+        socket: S,
+        server_certificate: Arc<[u8]>,
+        quoter: Quoter,
+    ) -> Self {
+        Self {
             tls,
             socket,
+            server_certificate,
             quoter,
-        })
-    }
-
-    pub(super) fn with_server_certificate(mut self, certificate: Arc<[u8]>) -> Self {
-        self.server_certificate = certificate;
-        self
+        }
     }
 
     /// The server's certificate in DER, at whichever end this is.
@@ -92,6 +95,13 @@ impl<S: Read + Write> Connection<S> {
         Ok(message)
     }
 
+    /// Tells the peer that it has had everything. If the connection is only dropped, as after an error,
+    /// the peer sees the stream as cut short.
+    pub fn close(mut self) -> Result<()> {
+        self.tls.send_close_notify();
+        Ok(self.flush()?)
+    }
+
     fn with_stream<T>(&mut self, action: impl FnOnce(&mut dyn Duplex) -> T) -> T {
         match &mut self.tls {
             rustls::Connection::Client(tls) => action(&mut Stream::new(tls, &mut self.socket)),
@@ -116,13 +126,5 @@ impl<S: Read + Write> Write for Connection<S> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.with_stream(|stream| stream.flush())
-    }
-}
-
-/// Without TLS's closing alert, the peer must take the end of the stream for an attack.
-impl<S: Read + Write> Drop for Connection<S> {
-    fn drop(&mut self) {
-        self.tls.send_close_notify();
-        let _ = self.tls.write_tls(&mut self.socket);
     }
 }

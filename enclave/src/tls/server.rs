@@ -9,10 +9,15 @@ use rustls::ServerConfig;
 use rustls::server::{Acceptor, NoServerSessionStorage};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
+use super::connection::shake_hands;
 use super::key::Key;
 use super::{Connection, Quoter, certificate, provider};
 use crate::provision::{ALPN, Offer};
 use crate::{Result, quote};
+
+/// The most that a client may send before its handshake has finished. rustls would take a hello of
+/// 64 KiB, whose parsed form can fill megabytes of a small heap. Two with post-quantum keys fit.
+const MAX_HANDSHAKE: usize = 8 << 10;
 
 /// A TLS server's key and its attested certificate. Threads can share it.
 pub struct Server {
@@ -73,7 +78,11 @@ impl Server {
 
     /// Shakes hands with a peer. Fortanix's target has no timeouts on sockets, so a silent peer
     /// keeps the calling thread for as long as it stays connected.
-    pub fn accept<S: Read + Write>(&self, mut socket: S) -> Result<Incoming<S>> {
+    pub fn accept<S: Read + Write>(&self, mut stream: S) -> Result<Incoming<S>> {
+        let mut socket = Rationed {
+            socket: &mut stream,
+            left: MAX_HANDSHAKE,
+        };
         let mut acceptor = Acceptor::default();
         let hello = loop {
             if acceptor.read_tls(&mut socket)? == 0 {
@@ -91,12 +100,41 @@ impl Server {
             false => self.for_clients.clone(),
         };
         let tls = (hello.into_connection(config)).map_err(|it| refuse(it, &mut socket))?;
-        let connection = Connection::shake_hands(tls.into(), socket, self.quoter.clone())?;
-        let connection = connection.with_server_certificate(self.certificate.clone());
+        let mut tls = tls.into();
+        shake_hands(&mut tls, &mut socket)?;
+        let connection =
+            Connection::new(tls, stream, self.certificate.clone(), self.quoter.clone());
         Ok(match is_owner {
             true => Incoming::Secret(Offer(connection)),
             false => Incoming::Client(connection),
         })
+    }
+}
+
+/// A socket from which only so many bytes can be read.
+struct Rationed<S> {
+    socket: S,
+    left: usize,
+}
+
+impl<S: Read> Read for Rationed<S> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.left == 0 {
+            return Err(io::Error::other("the client's handshake is too long"));
+        }
+        let size = (&mut self.socket).take(self.left as u64).read(buffer)?;
+        self.left -= size;
+        Ok(size)
+    }
+}
+
+impl<S: Write> Write for Rationed<S> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.socket.flush()
     }
 }
 
@@ -115,6 +153,15 @@ mod tests {
     use std::thread;
 
     use super::*;
+
+    #[test]
+    fn a_long_hello_is_not_read_to_its_end() {
+        let server = Server::with_quoter("localhost", |_| Ok(Vec::new())).unwrap();
+        let mut hello = b"\x16\x03\x01\x40\x00\x01\x00\x3F\xFC".to_vec();
+        hello.resize(5 + 0x4000, 0);
+        let error = server.accept(io::Cursor::new(hello)).err().unwrap();
+        assert!(error.to_string().contains("too long"), "{error}");
+    }
 
     #[test]
     fn a_copied_certificate_is_of_no_use_without_its_key() {

@@ -33,7 +33,7 @@ pub fn serve<F: Files>(connection: impl Read + Write, vault: &Vault<F>) -> Resul
         let answer = match answer(request, vault, &mut access) {
             Ok(None) => "OK\n".into(),
             Ok(Some(value)) => format!("OK {value}\n"),
-            Err(error) => format!("ERROR {error:#}\n"),
+            Err(error) => format!("ERROR {error:#}").replace('\n', " ") + "\n",
         };
         connection.get_mut().write_all(answer.as_bytes())?;
         connection.get_mut().flush()?;

@@ -10,11 +10,15 @@ use nestedsgx_enclave::seal::{self, Identity};
 use nestedsgx_enclave::secret::Secret;
 use nestedsgx_enclave::store::Store;
 
+/// Who can unseal the secret: each later build with our signing key and ISVPRODID, so that an upgrade
+/// needs no provisioning. With `Identity::Enclave`, only a build that the owner has verified could.
+const HEIRS: Identity = Identity::Signer;
+
 /// The file with the sealed secret.
 const SEALED_SECRET: &str = "secret.sealed";
 /// The file that tells whether a secret is that of the stored data.
 const CHECK: &str = "check";
-/// A client's token is the HMAC-SHA256 of this text under the secret.
+/// The label under which a client's token is derived from the secret.
 const TOKEN: &str = "client token";
 
 /// Where the encrypted files are kept. The tests keep them in memory.
@@ -42,18 +46,19 @@ pub struct Vault<F> {
 impl<F: Files> Vault<F> {
     /// Unseals the secret, if an earlier run on this chip has sealed it.
     pub fn open(files: F) -> Result<Self> {
-        let mut secret = OnceLock::new();
-        if let Some(blob) = files.read(SEALED_SECRET)? {
-            match seal::open(Identity::Signer, SEALED_SECRET, &blob) {
-                Ok(bytes) => secret = Secret::new(&bytes)?.into(),
-                Err(error) => eprintln!("the sealed secret does not open here: {error}"),
-            }
-        }
-        Ok(Self {
+        let blob = files.read(SEALED_SECRET)?;
+        let vault = Self {
             files,
-            secret,
+            secret: OnceLock::new(),
             provisioning: Mutex::default(),
-        })
+        };
+        match blob.map(|blob| seal::open(HEIRS, SEALED_SECRET, &blob)) {
+            // This seals it again, so that after an upgrade the file is of no use to the old version.
+            Some(Ok(bytes)) => vault.provision(&bytes)?,
+            Some(Err(error)) => eprintln!("the sealed secret does not open here: {error}"),
+            None => {}
+        }
+        Ok(vault)
     }
 
     pub fn has_secret(&self) -> bool {
@@ -69,9 +74,12 @@ impl<F: Files> Vault<F> {
             None => self.files.read(CHECK)?,
         };
         let is_right = known.is_none_or(|check| secret.is_derived(CHECK, &check));
-        ensure!(is_right, "the stored data is under another secret");
+        ensure!(
+            is_right,
+            "the store has another secret; to start anew, restart with an empty one"
+        );
         self.files.write(CHECK, &*secret.derive(CHECK))?;
-        let sealed = seal::seal(Identity::Signer, SEALED_SECRET, bytes)?;
+        let sealed = seal::seal(HEIRS, SEALED_SECRET, bytes)?;
         self.files.write(SEALED_SECRET, &sealed)?;
         self.secret.get_or_init(|| secret);
         Ok(())

@@ -8,13 +8,16 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nestedsgx_client::{Device, Report};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::store::Store;
 use crate::{complain, explain};
@@ -71,13 +74,24 @@ pub fn execute(device: Device, args: &Args) -> Result<ExitCode> {
             thread::park();
         }
     };
-    let status = Command::new(program)
-        .args(arguments)
-        .envs(ports)
-        .status()
-        .with_context(|| format!("cannot run {program:?}"))?;
+    let child = Command::new(program).args(arguments).envs(ports).spawn();
+    let status = wait(child.with_context(|| format!("cannot run {program:?}"))?)?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.map_or(ExitCode::FAILURE, |code| (code as u8).into()))
+}
+
+/// Leaves it to the program when to end. SIGTERM is passed on. SIGINT is not, as a terminal sends it
+/// to the program too.
+fn wait(mut program: Child) -> Result<ExitStatus> {
+    let mut signals = Signals::new([SIGCHLD, SIGINT, SIGTERM])?;
+    loop {
+        if let Some(status) = program.try_wait()? {
+            return Ok(status);
+        }
+        if signals.wait().any(|signal| signal == SIGTERM) {
+            kill_process(Pid::from_child(&program), Signal::TERM)?;
+        }
+    }
 }
 
 fn work(device: &Device, listener: &TcpListener) {

@@ -85,7 +85,11 @@ impl Store {
         };
         match result {
             // A folder that has gone must not pass for an empty one.
-            Err(error) if error.kind() == ErrorKind::NotFound && self.0.is_dir() => Ok(None),
+            Err(error)
+                if error.kind() == ErrorKind::NotFound && action != b'W' && self.0.is_dir() =>
+            {
+                Ok(None)
+            }
             result => result.map(Some).with_context(|| format!("{path:?}")),
         }
     }

@@ -6,7 +6,7 @@ use std::{panic, slice};
 
 use nestedsgx_verifier::request::{Kind, Request};
 use nestedsgx_verifier::{Refusal, ReportData, Verdict, json};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 const TRUSTED: c_int = 0;
 const REFUSED: c_int = 1;
@@ -15,11 +15,17 @@ const UNREADABLE: c_int = 2;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object")]
 struct Options {
+    #[serde(deserialize_with = "not_null")]
     report_data: Option<ReportData>,
     trust_roots: Option<Vec<String>>,
     certificates: Option<Vec<String>>,
     crls: Option<Vec<String>>,
     at: Option<u64>,
+}
+
+/// A nonce that the caller has forgotten to set must not leave the report data to the policy.
+fn not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ReportData>, D::Error> {
+    ReportData::deserialize(deserializer).map(Some)
 }
 
 fn verify(

@@ -72,6 +72,7 @@ int main(int argc, char **argv)
 	EXPECT(NESTEDSGX_UNREADABLE, "is NULL", NESTEDSGX_QUOTE, NULL, 1, FILE_(policy), NULL);
 	EXPECT(NESTEDSGX_UNREADABLE, "no kind", 0, FILE_(quote), FILE_(policy), NULL);
 	EXPECT(NESTEDSGX_UNREADABLE, "unknown field `nonce`", NESTEDSGX_QUOTE, FILE_(quote), FILE_(policy), "{\"nonce\": 1}");
+	EXPECT(NESTEDSGX_UNREADABLE, "invalid type: null", NESTEDSGX_QUOTE, FILE_(quote), FILE_(policy), "{\"report_data\": null}");
 	EXPECT(NESTEDSGX_UNREADABLE, "crls[0]", NESTEDSGX_QUOTE, FILE_(quote), FILE_(policy), "{\"crls\": [\"x\"]}");
 
 	count(nestedsgx_verify(NESTEDSGX_QUOTE, FILE_(quote), FILE_(policy), trusting, NULL) == NESTEDSGX_TRUSTED,

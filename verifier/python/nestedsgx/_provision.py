@@ -61,7 +61,8 @@ def provision(
         _send(connection, secret)
         answer = _receive(connection)
     if answer != b"\0":
-        raise Declined(answer[1:].decode(errors="replace"))
+        reason = answer[1:300].decode(errors="replace")
+        raise Declined("".join(each if each.isprintable() else " " for each in reason))
     return claims
 
 

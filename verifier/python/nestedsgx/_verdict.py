@@ -12,6 +12,7 @@ class Claims(dict[str, Any]):
     emulated: bool
     revocation_checked: bool
     minimum_tcb_checked: bool
+    key_digest: str | None
     monitor_name: str | None
     enclave_name: str | None
     product: str

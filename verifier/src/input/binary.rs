@@ -9,14 +9,14 @@ use super::{der_objects, protobuf};
 use crate::Refusal;
 
 /// Azure's paravisor puts a header of 32 bytes before the report, and claims after it.
-const HCL_MAGIC: &[u8] = b"HCLA";
+pub(super) const HCL_MAGIC: &[u8] = b"HCLA";
 const HCL_HEADER_SIZE: usize = 32;
 
 /// The table's entry for a revocation list, by the `sev` crate's `CertType`.
 const CRL: certs::Guid = 0x92f81bc3_5811_4d3d_97ff_d19f88dc67ea_u128.to_be_bytes();
 
 /// The tag of a SEQUENCE, with which every certificate, CRL and key starts.
-const DER_START: u8 = 0x30;
+pub(super) const DER_START: u8 = 0x30;
 
 /// Whether the first field is a small number, as a report's version is. No other form starts so.
 pub(super) fn starts_like_a_report(bytes: &[u8]) -> bool {
@@ -56,11 +56,7 @@ pub(super) fn objects(bytes: &[u8]) -> Result<Option<Vec<Vec<u8>>>, Refusal> {
         if bytes.get(..size_of::<certs::Guid>()).is_some_and(is_known) {
             return Err(Refusal::malformed("the certificate table is cut short"));
         }
-        let is_pem_or_der = match super::text(bytes) {
-            Some(text) => super::text::is_pem(&text),
-            None => bytes[0] == DER_START,
-        };
-        return is_pem_or_der.then(|| der_objects(bytes)).transpose();
+        return (super::is_pem_or_der(bytes).then(|| der_objects(bytes))).transpose();
     };
     // A host may add entries with other GUIDs anywhere in the table. Those are skipped.
     let known = entries.filter(|(guid, _)| is_known(guid));

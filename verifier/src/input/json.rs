@@ -4,21 +4,24 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::fields::SevReport;
-use super::{Layer, peel};
+use super::{Layer, binary, peel};
 use crate::Refusal;
 
-/// The keys that hold a report, or more JSON with a report in it. The first that is present counts.
-const REPORT_KEYS: [&str; 6] = [
-    "outblob",            // configfs-tsm
-    "hcl_report",         // Trustee's evidence from an Azure vTPM
-    "attestation_report", // Trustee's evidence from SNP
-    "SnpReport",          // a request to Azure Attestation
+/// The keys that hold a report, or more JSON with a report in it. The first that has one counts.
+const REPORT_KEYS: [&str; 9] = [
+    "outblob",    // configfs-tsm
+    "hcl_report", // Trustee's evidence from an Azure vTPM
     "evidence",
+    "attestation_report",    // Trustee's evidence from SNP
+    "verification_requests", // a request to Trustee's attestation service
+    "tee-evidence",          // this and the next: a request to Trustee's key broker
+    "primary_evidence",
+    "SnpReport", // a request to Azure Attestation
     "report",
 ];
 
 /// The keys that hold certificates. All that are present count.
-const CERTIFICATE_KEYS: [&str; 7] = [
+const CERTIFICATE_KEYS: [&str; 8] = [
     "auxblob",
     "cert_chain",
     "vcek",
@@ -26,74 +29,102 @@ const CERTIFICATE_KEYS: [&str; 7] = [
     "vcekCert", // this and the next: Azure's metadata service
     "certificateChain",
     "VcekCertChain",
+    "endorsements", // Azure's sidecar for confidential containers
 ];
 
 /// The entries of a `cert_chain` that the `sev` crate has a name for. The rest are the host's own.
 const CERTIFICATE_TYPES: [&str; 5] = ["ARK", "ASK", "VCEK", "VLEK", "CRL"];
 
-/// How many keys may lead to a report or a certificate.
-const MAX_DEPTH: usize = 4;
+/// How many objects and lists may lie around a report or a certificate.
+const MAX_DEPTH: usize = 8;
 
-pub(super) fn parse(text: &str) -> Result<Value, Refusal> {
-    serde_json::from_str(text).map_err(|error| Refusal::malformed(format!("damaged JSON: {error}")))
+pub(super) fn parse(text: &str) -> Result<Layer, Refusal> {
+    let damaged = |error| Refusal::malformed(format!("damaged JSON: {error}"));
+    layer(serde_json::from_str(text).map_err(damaged)?)
 }
 
-/// Takes the value of `key` out of an object, and undoes its encoding.
-fn take(json: &mut Value, key: &str) -> Option<Result<Layer, Refusal>> {
-    let layer = match json.get_mut(key)?.take() {
-        Value::Null => return None,
+/// Undoes the encoding of a value. Bytes may be a string or a list of numbers.
+fn layer(value: Value) -> Result<Layer, Refusal> {
+    match value {
         Value::String(text) => peel(text.as_bytes()),
         other => Ok(Vec::deserialize(&other).map_or(Layer::Json(other), Layer::Bytes)),
-    };
-    Some(layer.map_err(|refusal| Refusal::malformed(format!("{key}: {}", refusal.message))))
-}
-
-/// The bytes of the report, if there is one.
-pub(super) fn report(mut json: Value) -> Result<Option<Vec<u8>>, Refusal> {
-    for _ in 0..MAX_DEPTH {
-        match REPORT_KEYS.iter().find_map(|key| take(&mut json, key)) {
-            Some(layer) => match layer? {
-                Layer::Bytes(bytes) => return Ok(Some(bytes)),
-                Layer::Json(inner) => json = inner,
-            },
-            None => break,
-        }
     }
-    let has_fields = json.get("signature").is_some() && json.get("measurement").is_some();
-    (has_fields.then(|| SevReport::deserialize(json)).transpose())
-        .map(|fields| fields.map(SevReport::into_bytes))
-        .map_err(|error| Refusal::malformed(format!("a field of the report is wrong: {error}")))
 }
 
-/// Each value that holds certificates, as PEM, DER or a table.
-pub(super) fn certificates(json: Value) -> Result<Vec<Vec<u8>>, Refusal> {
-    let mut found = Vec::new();
-    collect(json, MAX_DEPTH, &mut found).map(|()| found)
-}
-
-fn collect(mut json: Value, depth: usize, found: &mut Vec<Vec<u8>>) -> Result<(), Refusal> {
-    let Some(depth) = depth.checked_sub(1) else {
-        return Ok(());
+/// Takes the values of these keys out of an object.
+fn take(json: &mut Value, keys: &[&str]) -> Vec<Result<Layer, Refusal>> {
+    let take = |key: &&str| {
+        let value = Some(json.get_mut(key)?.take()).filter(|value| !value.is_null())?;
+        let in_key = |refusal: Refusal| Refusal::malformed(format!("{key}: {}", refusal.message));
+        Some(layer(value).map_err(in_key))
     };
-    let layers: Vec<_> = match &mut json {
-        Value::Array(table) => (table.iter_mut())
-            .filter(|entry| CERTIFICATE_TYPES.iter().any(|it| entry["cert_type"] == *it))
-            .filter_map(|entry| take(entry, "data"))
-            .collect(),
-        object => (CERTIFICATE_KEYS.iter())
-            .filter_map(|key| take(object, key))
-            .collect(),
+    keys.iter().filter_map(take).collect()
+}
+
+/// The bytes of the report. If no key has a whole one, this is what the first key has.
+pub(super) fn report(json: Value) -> Result<Option<Vec<u8>>, Refusal> {
+    let mut found = Vec::new();
+    collect_reports(json, MAX_DEPTH, &mut found);
+    let is_whole = |it: &Result<Vec<u8>, _>| it.as_ref().is_ok_and(|it| binary::open(it).is_some());
+    let best = found.iter().position(is_whole).unwrap_or(0);
+    found.into_iter().nth(best).transpose()
+}
+
+fn collect_reports(mut json: Value, depth: usize, found: &mut Vec<Result<Vec<u8>, Refusal>>) {
+    let Some(depth) = depth.checked_sub(1) else {
+        return;
+    };
+    let layers = match &mut json {
+        // Of several requests, none is the one that the user means.
+        Value::Array(list) if list.len() == 1 => vec![layer(list.remove(0))],
+        object => take(object, &REPORT_KEYS),
     };
     for layer in layers {
-        match layer? {
-            Layer::Bytes(bytes) => found.push(bytes),
-            Layer::Json(inner) => collect(inner, depth, found)?,
+        match layer {
+            Ok(Layer::Json(inner)) => collect_reports(inner, depth, found),
+            Ok(Layer::Bytes(bytes)) => found.push(Ok(bytes)),
+            Err(refusal) => found.push(Err(refusal)),
         }
     }
-    for key in REPORT_KEYS {
-        if let Some(Ok(Layer::Json(inner))) = take(&mut json, key) {
-            collect(inner, depth, found)?;
+    if json.get("signature").is_some() && json.get("measurement").is_some() {
+        let wrong = |error| Refusal::malformed(format!("a field of the report is wrong: {error}"));
+        let fields = SevReport::deserialize(json).map_err(wrong);
+        found.push(fields.map(SevReport::into_bytes));
+    }
+}
+
+/// Each value that should hold certificates, as PEM, DER or a table.
+pub(super) fn certificates(json: Value) -> Vec<Result<Vec<u8>, Refusal>> {
+    let mut found = Vec::new();
+    collect_certificates(json, MAX_DEPTH, &mut found);
+    found
+}
+
+fn collect_certificates(mut json: Value, depth: usize, found: &mut Vec<Result<Vec<u8>, Refusal>>) {
+    let Some(depth) = depth.checked_sub(1) else {
+        return;
+    };
+    let layers = match &mut json {
+        Value::Array(list) => list.drain(..).map(layer).collect(),
+        entry if CERTIFICATE_TYPES.iter().any(|it| entry["cert_type"] == *it) => {
+            take(entry, &["data"])
+        }
+        object => take(object, &CERTIFICATE_KEYS),
+    };
+    for layer in layers {
+        match layer {
+            Ok(Layer::Json(inner)) => collect_certificates(inner, depth, found),
+            Ok(Layer::Bytes(bytes)) => found.push(Ok(bytes)),
+            Err(refusal) => found.push(Err(refusal)),
         }
     }
-    Ok(())
+    for layer in take(&mut json, &REPORT_KEYS).into_iter().flatten() {
+        match layer {
+            Layer::Json(inner) => collect_certificates(inner, depth, found),
+            Layer::Bytes(bytes) => {
+                let (_, parts) = binary::open(&bytes).unwrap_or_default();
+                found.extend(parts.into_iter().map(Ok));
+            }
+        }
+    }
 }

@@ -19,7 +19,7 @@ use zerocopy::FromBytes;
 
 pub(crate) use self::text::{decode_hex, text};
 use crate::crl::Crl;
-use crate::{Certificate, Link, Nonce, Reason, Refusal};
+use crate::{AttestedKey, Certificate, Link, Nonce, Reason, Refusal};
 
 /// The size in bytes of the largest input that is accepted, before any decoding.
 pub const MAX_SIZE: usize = 1 << 20;
@@ -45,10 +45,14 @@ enum Layer {
 
 fn peel(file: &[u8]) -> Result<Layer, Refusal> {
     check_size(file)?;
-    let decoded = text(file).and_then(|text| text::decode(&text));
+    // PEM's dashes are letters of URL-safe base64.
+    let encoded = text(file).filter(|text| !text::is_pem(text));
+    let decoded = encoded.and_then(|text| text::decode(&text));
     let bytes = decoded.as_deref().unwrap_or(file);
+    // PEM may follow any heading, such as one in square brackets.
+    let is_list = |text: &str| text.starts_with('[') && text.ends_with(']');
     match text(bytes) {
-        Some(text) if text.trim_start().starts_with('{') => json::parse(&text).map(Layer::Json),
+        Some(text) if text.trim().starts_with('{') || is_list(text.trim()) => json::parse(&text),
         _ => Ok(Layer::Bytes(bytes.into())),
     }
 }
@@ -148,6 +152,13 @@ pub fn report(file: &[u8]) -> Result<Report, Refusal> {
             Report::SIZE,
             bytes.len()
         )),
+        false if bytes.starts_with(binary::HCL_MAGIC) => {
+            Refusal::malformed("Azure's HCLA wrapper is cut short")
+        }
+        false if AttestedKey::read(file).is_ok() => {
+            Refusal::malformed("this is an attested certificate, not a bare SNP report")
+                .hint("Use `nestedsgx verify`.")
+        }
         false => unknown(),
     })
 }
@@ -176,7 +187,7 @@ pub fn quote(file: &[u8]) -> Result<(Quote, Vec<Certificate>), Refusal> {
 
 /// Parses the certificates in a file without verifying them, and skips any revocation lists.
 pub fn certificates(file: &[u8]) -> Result<Vec<Certificate>, Refusal> {
-    Ok(Bundle::read_filled(file)?.certificates)
+    Ok(Bundle::read_strictly(file)?.certificates)
 }
 
 /// Reads an ID key's public key from PEM or DER, and returns the digest by which reports name it.
@@ -214,18 +225,37 @@ pub(crate) fn plain_objects(file: &[u8]) -> Result<Vec<Vec<u8>>, Refusal> {
     }
 }
 
-/// The DER bytes of each certificate and CRL in a file, which may be evidence that has none.
-pub fn endorsements(file: &[u8]) -> Result<Vec<Vec<u8>>, Refusal> {
-    let unknown = || unknown_form(file, "certificate or CRL", CERTIFICATE_FORMS);
-    let parts = match peel(file)? {
-        Layer::Json(json) => json::certificates(json)?,
-        Layer::Bytes(bytes) => binary::open(&bytes).map_or(vec![bytes], |(_, parts)| parts),
-    };
-    let mut objects = Vec::new();
-    for part in parts {
-        objects.extend(binary::objects(&part)?.ok_or_else(unknown)?);
+/// Whether the file is PEM, or starts as DER does.
+pub(crate) fn is_pem_or_der(file: &[u8]) -> bool {
+    match text(file) {
+        Some(text) => text::is_pem(&text),
+        None => file.starts_with(&[binary::DER_START]),
     }
-    Ok(objects)
+}
+
+/// The DER bytes of each certificate and CRL in a file, which may be evidence that has none. Of a
+/// container's several parts, one that cannot be read is an error only if the others hold nothing.
+pub fn endorsements(file: &[u8]) -> Result<Vec<Vec<u8>>, Refusal> {
+    let parts = match peel(file)? {
+        Layer::Json(json) => json::certificates(json),
+        Layer::Bytes(bytes) => {
+            let parts = binary::open(&bytes).map_or(vec![bytes], |(_, parts)| parts);
+            parts.into_iter().map(Ok).collect()
+        }
+    };
+    let (mut objects, mut damage) = (Vec::new(), None);
+    for part in parts {
+        match part.and_then(|part| binary::objects(&part)) {
+            Ok(Some(more)) => objects.extend(more),
+            Ok(None) if damage.is_none() => {
+                damage = Some(unknown_form(file, "certificate or CRL", CERTIFICATE_FORMS));
+            }
+            other => damage = damage.or(other.err()),
+        }
+    }
+    damage
+        .filter(|_| objects.is_empty())
+        .map_or(Ok(objects), Err)
 }
 
 /// The certificates and revocation lists of one file.
@@ -233,25 +263,29 @@ pub fn endorsements(file: &[u8]) -> Result<Vec<Vec<u8>>, Refusal> {
 pub(crate) struct Bundle {
     pub(crate) certificates: Vec<Certificate>,
     pub(crate) crls: Vec<Crl>,
+    /// What is wrong with the first object that is neither.
+    pub(crate) foreign: Option<Refusal>,
 }
 
 impl Bundle {
     pub(crate) fn read(file: &[u8]) -> Result<Self, Refusal> {
         let mut bundle = Self::default();
         for der in endorsements(file)? {
-            match Crl::from_der(&der) {
-                Some(crl) => bundle.crls.push(crl),
-                None => bundle.certificates.push(Certificate::from_der(&der)?),
+            match Crl::from_der(&der).ok_or_else(|| Certificate::from_der(&der)) {
+                Ok(crl) => bundle.crls.push(crl),
+                Err(Ok(certificate)) => bundle.certificates.push(certificate),
+                Err(Err(refusal)) => _ = bundle.foreign.get_or_insert(refusal),
             }
         }
         Ok(bundle)
     }
 
-    /// Like [`Self::read`], but a file that is empty or all zeros is named as such.
-    pub(crate) fn read_filled(file: &[u8]) -> Result<Self, Refusal> {
+    /// Like [`Self::read`], but a foreign object and a file that is empty or all zeros are errors.
+    pub(crate) fn read_strictly(file: &[u8]) -> Result<Self, Refusal> {
         if let Layer::Bytes(bytes) = peel(file)? {
             check_filled(&bytes)?;
         }
-        Self::read(file)
+        let mut bundle = Self::read(file)?;
+        bundle.foreign.take().map_or(Ok(bundle), Err)
     }
 }

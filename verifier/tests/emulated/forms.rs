@@ -120,6 +120,11 @@ fn whole_forms(report: &[u8]) -> Vec<Vec<u8>> {
         json!({ "outblob": STANDARD.encode(report), "auxblob": STANDARD.encode(chain_table()) }),
         json!({ "attestation_report": old_sev_json(report), "cert_chain": entries }),
         json!({ "evidence": URL_SAFE.encode(trustee.to_string()) }),
+        json!({ "verification_requests": [{ "evidence": URL_SAFE.encode(trustee.to_string()) }] }),
+        json!({ "tee-evidence": { "primary_evidence": trustee } }),
+        json!({ "evidence": STANDARD.encode(report), "endorsements": STANDARD.encode(&pem) }),
+        json!({ "report": hex::encode([report, &chain_table()].concat()) }),
+        json!({ "evidence": "n/a", "report": report, "cert_chain": [certificate_pem(vcek), "n/a", certificate_pem(ask)] }),
         trustee,
         json!({ "quote": { "pcrs": [] }, "report": wrapped, "vcek": pem }),
         json!({ "report": URL_SAFE.encode(azure.to_string()) }),
@@ -238,6 +243,44 @@ fn a_list_among_the_certificates_counts_only_if_it_is_the_roots() {
         refused(with(&useless, demand), reason);
     }
     refused(with(&crl(&[AUTHORITY.ask()], -9..-8), ""), Revoked);
+}
+
+#[test]
+fn a_foreign_object_hides_no_revocation_and_a_false_root_beside_a_report_does_no_harm() {
+    let list = AUTHORITY
+        .issue_crl(&[AUTHORITY.ask()], days(-1..1))
+        .unwrap();
+    let (mut revoking, foreign) = (verifier(), [0x30, 0]);
+    assert_eq!(revoking.offer(&foreign).unwrap_err().reason, Malformed);
+    assert_eq!(revoking.offer(&[&foreign, &list[..]].concat()), Ok(1));
+    refused(verify_with(&revoking, &changed(|_| {})), Revoked);
+
+    let name = b"ARK-Milan-emulated";
+    let mut root = AUTHORITY.ark().to_vec();
+    while let Some(at) = root.windows(name.len()).position(|it| it == name) {
+        // The common name ends after "ARK-Milan", and an attribute of the same size follows it.
+        root[at - 1] = 9;
+        root[at - 8] -= 9;
+        root[at + 9..][..9].copy_from_slice(b"\x30\x07\x06\x03\x55\x04\x0b\x0c\x00");
+    }
+    let entries = [
+        (certs::VCEK, &VCEK[..]),
+        (certs::ASK, AUTHORITY.ask()),
+        (certs::ARK, &root),
+    ];
+    let extended = [&varied().signed_report()[..], &table(&entries)].concat();
+    check(&verifier(), &extended).unwrap();
+    let mut told = verifier();
+    told.add_certificates(&root).unwrap();
+    refused(check(&told, &extended), UntrustedRoot);
+}
+
+#[test]
+fn pem_is_never_taken_for_base64() {
+    for heading in ["", "a\n", "ab\n", "abc\n", "[keys]\n"] {
+        let pem = format!("{heading}-----BEGIN A-----\nMAEA\n-----END A-----\n");
+        assert_eq!(input::endorsements(pem.as_bytes()).unwrap(), [[0x30, 1, 0]]);
+    }
 }
 
 #[test]
