@@ -9,7 +9,8 @@ use std::{env, iter};
 use rustix::process::Pid;
 use serde_json::{Value, json};
 use system_tests::{
-    NO_STALL_NOTICE, Output, Process, Signal, Vms, build, checkout, eventually, is_running, scratch,
+    NO_STALL_NOTICE, Output, Process, Signal, Vms, build, checkout, eventually, free_port,
+    is_running, scratch,
 };
 use tempfile::TempDir;
 
@@ -147,6 +148,30 @@ fn cargo_runs_and_tests_a_workspace_in_its_own_target_folder() {
         let text = process.finish().expect_status(0).text();
         assert!(text.contains(&format!("{greeting}, again")), "{text}");
     }
+
+    // A failure is explained by its line, or by the key to change.
+    let source = user.path("project/crasher/src/main.rs");
+    let line = |number| format!("at {}:{number}\n", source.display());
+    for (way, words) in [
+        ("stack", format!("  in crasher::descend, {}", line(6))),
+        (
+            "stack",
+            "is likely: raise `stack-size` from 0x10000, in [package".into(),
+        ),
+        (
+            "pointer",
+            format!("  inlined into crasher::main, {}", line(15)),
+        ),
+        ("heap", "raise `heap-size` from 0x100000,".into()),
+        ("threads", "raise `threads` from 1,".into()),
+    ] {
+        let mut command = cargo(&["run", "--quiet", "--package=crasher", "--", way]);
+        let errors = finish(&mut command).expect_status(255).errors();
+        assert!(
+            errors.contains(&words) && !errors.contains("--stack-size"),
+            "{errors}"
+        );
+    }
     assert_eq!(user.vms.keeper(), keeper);
 
     assert_eq!(user.litter(), [""; 0]);
@@ -184,6 +209,29 @@ fn one_vcpu_serves_all_threads_and_the_input_arrives_whole() {
     let output = process.finish().expect_status(0);
     assert!(output.text() == input);
     assert_eq!(output.errors(), "");
+
+    // The services around a package's script let it end in its own time.
+    let text = "#!/bin/sh\ntrap 'sleep 1; exit 9' TERM; echo up; sleep 600 & wait\n";
+    fs::write(&script, text).unwrap();
+    let mut process = start("runner = './script'", &[]);
+    assert_eq!(process.line(), "up");
+    process.signal(Signal::TERM);
+    process.finish().expect_status(9);
+
+    // Without debug information or the DEBUG attribute, the runner says how to see more.
+    for (settings, words) in [
+        (
+            "",
+            "  in exerciser::recurse; for its line, set `debug = true`",
+        ),
+        ("debug = false", "only a debug enclave shows where"),
+    ] {
+        let errors = start(settings, &["overflow"]).finish().errors();
+        assert!(
+            errors.contains(words) && errors.contains("raise `stack-size`"),
+            "{errors}"
+        );
+    }
 
     // The library leaves any other loader alone, so its user is warned.
     for (threads, is_warned) in [(1, false), (2, true)] {
@@ -303,6 +351,116 @@ fn a_new_state_folder_gets_a_new_vm() {
         name
     });
     assert!(names[0] == names[1] && names[1] != names[2], "{names:?}");
+}
+
+#[test]
+fn a_forwarded_port_is_taken_from_another_runners_vm_only_if_that_is_idle() {
+    let (user, forward) = (User::new(), format!("--forward={}", free_port()));
+    let start = |options: &[&str], action| {
+        let mut runner = user.own_runner("heap-size = 0x100000");
+        runner.args(["--keep", "--cpus=1", &forward]).args(options);
+        Process::start(runner.arg(build("tests/exerciser.elf")).arg(action))
+    };
+    let mut first = start(&[], "copy");
+    first.send("up\n");
+    assert_eq!(first.line(), "up");
+    let keeper = user.vms.keeper();
+    (start(&["--epc=64M"], "copy").finish()).expect_failure("cannot listen on");
+    first.finish().expect_status(0);
+    // The keeper learns of the program's end a moment after the runner does.
+    eventually("the port", || {
+        (start(&["--epc=64M"], "copy").finish().status == Some(0)).then_some(())
+    });
+    assert_ne!(user.vms.keeper(), keeper);
+}
+
+#[test]
+fn sign_lays_a_release_out_as_the_manifest_says() {
+    let user = User::new();
+    let sign = |settings: &str, more: &[&str]| {
+        let manifest =
+            format!("[package]\nname = 'seal'\n[package.metadata.fortanix-sgx]\n{settings}\n");
+        fs::write(user.path("project/Cargo.toml"), manifest).unwrap();
+        let mut command = user.command("nestedsgx");
+        command.current_dir(user.path("project/below"));
+        command.args(["sign", "seal", "--svn=3", "--key"]);
+        finish(command.arg(build("samples/signing-key.pem")).args(more))
+    };
+    fs::create_dir(user.path("project/below")).unwrap();
+    fs::copy(build("tests/seal.elf"), user.path("project/below/seal")).unwrap();
+    let sizes = "heap-size = 0x100000\nstack-size = 0x10000\nthreads = 8\ndebug = true";
+    let output = sign(sizes, &["--isv-prod-id=7"]).expect_status(0);
+    assert_eq!(output.errors(), "");
+    // The sample has the same sizes, and is no debug enclave.
+    let expected = &inspect(&build("samples/seal.sig"))["mrenclave"];
+    let [enclave, signature] =
+        ["sgxs", "sig"].map(|it| inspect(&user.path("project/below/seal").with_extension(it)));
+    assert_eq!(
+        [&enclave["mrenclave"], &signature["mrenclave"]],
+        [expected; 2]
+    );
+    assert_eq!(
+        json!([
+            signature["isv_prod_id"],
+            signature["isv_svn"],
+            signature["attributes"]
+        ]),
+        json!([7, 3, { "flags": "0x4", "xfrm": "0x7" }])
+    );
+
+    let warnings = sign("heap-size = 0x10000", &[]).errors();
+    assert!(
+        warnings.contains("does not set `threads`") && warnings.contains("had ISVPRODID 7"),
+        "{warnings}"
+    );
+    for (more, words) in [
+        ("--output=seal", "would replace the enclave"),
+        ("--output=seal-1.2", "as in NAME.sgxs"),
+        ("--manifest-path=none", "none"),
+        ("--family-id=other", "is for an image"),
+    ] {
+        assert!(
+            sign(sizes, &[more])
+                .expect_status(2)
+                .errors()
+                .contains(words),
+            "{more}"
+        );
+    }
+    assert_eq!(
+        names_in(&user.path("project/below")),
+        ["seal", "seal.sgxs", "seal.sig"]
+    );
+    assert_eq!(user.litter(), [""; 0]);
+}
+
+#[test]
+fn new_writes_a_whole_project_or_nothing() {
+    let user = User::new();
+    let new = |words: &[&str]| finish(user.command("nestedsgx").arg("new").args(words));
+    fs::create_dir_all(user.path("project/a b/empty")).unwrap();
+    new(&["a b/empty", "--port=1234"]).expect_status(0);
+    let read = |name| fs::read_to_string(user.path("project/a b/empty").join(name)).unwrap();
+    assert!(read("Cargo.toml").contains("name = \"empty\""));
+    for name in [".cargo/config.toml", "src/main.rs", "client.py"] {
+        assert!(
+            read(name).contains("1234") && !read(name).contains("8443"),
+            "{name}"
+        );
+    }
+    for (name, words) in [
+        ("a b/empty", "not an empty folder"),
+        ("a\"b", "cannot name a package"),
+        ("1st", "cannot name a package"),
+        ("test", "is taken"),
+    ] {
+        assert!(
+            new(&[name]).expect_status(2).errors().contains(words),
+            "{name}"
+        );
+    }
+    assert_eq!(names_in(&user.path("project")), ["a b"]);
+    assert_eq!(names_in(&user.path("project/a b")), ["empty"]);
 }
 
 #[test]

@@ -59,6 +59,19 @@ fn cargo() {
     follow("cargo", &format!("{}{target}", shell_set_up()));
 }
 
+/// The reader has an installation and no checkout. Their Rust has no switch for unstable features.
+#[test]
+fn service() {
+    let preparation = r#"make install PREFIX=~/.local >/dev/null
+        export PATH=~/.local/bin:$PATH
+        export CARGO_TARGET_X86_64_FORTANIX_UNKNOWN_SGX_RUSTFLAGS=--sysroot=$(realpath build/tests/sysroot)
+        # pip reuses the crates that the package's own tests have compiled.
+        export MATURIN_PEP517_ARGS="--target-dir ${CARGO_TARGET_DIR:-$REAL_CHECKOUT/target}"
+        rm build samples
+        unset CARGO_TARGET_DIR NESTEDSGX_BUILD RUSTC_BOOTSTRAP"#;
+    follow("service", preparation);
+}
+
 #[test]
 fn sealing() {
     follow("sealing", &shell_set_up());

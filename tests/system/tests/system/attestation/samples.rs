@@ -1,10 +1,10 @@
-//! The samples that speak attested TLS.
+//! The samples that speak attested TLS, and the services beneath them.
 
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::{io, thread};
 
 use sha2::{Digest, Sha256};
-use system_tests::eventually;
+use system_tests::{eventually, report_skipped};
 
 use super::*;
 
@@ -34,6 +34,12 @@ impl Listener {
 
     fn read(&self, extension: &str) -> Vec<u8> {
         fs::read(self.files.with_extension(extension)).unwrap_or_default()
+    }
+
+    fn kill(self, vm: &mut Vm) {
+        let pid = String::from_utf8(self.read("pid")).unwrap();
+        vm.guest.succeed(&format!("kill -KILL {pid}"));
+        self.wait();
     }
 
     fn wait(self) -> Output {
@@ -73,9 +79,7 @@ fn the_tls_client_sends_its_secret_to_the_expected_enclave_only() {
         let log = String::from_utf8(server.read("out")).unwrap();
         (log.matches('\n').count() == 4).then_some(log)
     });
-    let pid = String::from_utf8(server.read("pid")).unwrap();
-    vm.guest.succeed(&format!("kill -KILL {pid}"));
-    server.wait();
+    server.kill(vm);
 
     expect_refusal(other_enclave, "mrenclave_mismatch");
     expect_refusal(other_root, "refused the peer");
@@ -95,6 +99,58 @@ fn the_tls_client_sends_its_secret_to_the_expected_enclave_only() {
         events[1..],
         ["lost a client", "lost a client", "received a secret"]
     );
+}
+
+/// The program in the manual, compiled against the C library.
+fn go_client() -> PathBuf {
+    let page = fs::read_to_string(checkout("docs/reference/bindings.md")).unwrap();
+    let (_, rest) = page.split_once("```go\n").unwrap();
+    let source = new_file("main.go", rest.split_once("```").unwrap().0);
+    let (program, library) = (new_path("go-client"), build("lib").display().to_string());
+    let script = r#"test -z "$(gofmt -l "$0")" && go vet "$0" && go build -o "$1" "$0""#;
+    let mut command = Command::new("sh");
+    (command.args(["-c", script]).args([&source, &program]))
+        .env("GOTOOLCHAIN", "local")
+        .env("CGO_CFLAGS", format!("-I{}", build("include").display()))
+        .env("CGO_LDFLAGS", format!("-L{library} -Wl,-rpath,{library}"));
+    Process::start(&mut command).finish().expect_status(0);
+    program
+}
+
+#[test]
+fn the_manuals_go_client_connects_to_the_expected_enclave_only() {
+    if Command::new("go").arg("version").output().is_err() {
+        return report_skipped("the manual's Go client", "go");
+    }
+    let (client, vm) = (go_client(), &mut home());
+    let server = Listener::start(vm, &build("samples/attested-tls.sgxs"), "");
+    let (address, root) = (format!("127.0.0.1:{}", vm.port), CHIP.join("ark.pem"));
+    let [accepted, other] = ["attested-tls", "hello"]
+        .map(|sample| host(&client, &[&address, &policy(Some(sample)), &root], b""));
+    server.kill(vm);
+    assert!(line(accepted).ends_with(&mrenclave("attested-tls")));
+    expect_refusal(other, "mrenclave_mismatch");
+}
+
+#[test]
+fn each_program_has_its_own_store_which_no_other_user_reaches() {
+    let output = home().guest.run(
+        r#"cat >ask <<'END'
+           exec 3<>/dev/tcp/127.0.0.1/$NESTEDSGX_STORE_PORT
+           printf "W\1\0\0\0\1$1x" >&3 && od -An -tu1 <&3
+END
+           serve="nestedsgx-quote serve --free-ports --store"
+           $serve outer sh -c "$serve inner bash ask a; bash ask b
+               setpriv --reuid 54321 bash -c \"\$(cat ask)\" - c 2>/dev/null"
+           echo inner/* outer/*"#,
+    );
+    let done = "   0   0   0   0   0\n";
+    assert_eq!(
+        output.text(),
+        format!("{done}{done}inner/a outer/b\n"),
+        "{output:?}"
+    );
+    assert!(output.errors().contains("another user's"), "{output:?}");
 }
 
 /// The `key-transfer` enclave for [`IMAGE`] on these chips.

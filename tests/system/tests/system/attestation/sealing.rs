@@ -87,9 +87,21 @@ fn changed_image(change: impl FnOnce(&mut [IgvmInitializationHeader])) -> PathBu
 }
 
 #[test]
-fn the_stored_blob_opens() {
-    let blob = fs::read_to_string(stored("blob")).unwrap();
-    FIRST.opens(&mut home(), "mrsigner", blob.trim_end());
+fn the_stored_blobs_open() {
+    for name in ["blob", "blob-1"] {
+        let blob = fs::read_to_string(stored(name)).unwrap();
+        FIRST.opens(&mut home(), "mrsigner", blob.trim_end());
+    }
+}
+
+#[test]
+fn a_blob_cannot_be_passed_off_as_one_of_another_format() {
+    const START: &str = "4e5347585345414c01";
+    let old = fs::read_to_string(stored("blob")).unwrap();
+    let stripped = BLOBS[1].strip_prefix(START).unwrap();
+    for blob in [stripped, &format!("{START}{}", old.trim_end())] {
+        FIRST.is_refused(&mut home(), "mrsigner", blob, MAC_MISMATCH);
+    }
 }
 
 #[test]
@@ -134,7 +146,7 @@ fn no_other_signer_product_or_debug_enclave_opens_it() {
 
 #[test]
 fn a_tcb_out_of_range_gives_an_error_and_no_key() {
-    const MICROCODE: usize = 2 + 7;
+    const MICROCODE: usize = 11 + 7;
     let mut blob = hex::decode(&BLOBS[1]).unwrap();
     for (version, words) in [(255, "SGX_INVALID_CPUSVN"), (0, MAC_MISMATCH)] {
         blob[MICROCODE] = version;
