@@ -96,6 +96,7 @@ fn cargo_runs_and_tests_a_workspace_in_its_own_target_folder() {
         let mut command = user.command("cargo");
         let sysroot = format!("--sysroot={}", build("tests/sysroot").display());
         command.env("RUSTFLAGS", sysroot);
+        command.env_remove("CARGO_PROFILE_DEV_DEBUG");
         (command.env("CARGO_TARGET_DIR", user.path("target folder"))).args(arguments);
         command
     };

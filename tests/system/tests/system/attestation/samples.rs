@@ -141,7 +141,7 @@ fn each_program_has_its_own_store_which_no_other_user_reaches() {
 END
            serve="nestedsgx-quote serve --free-ports --store"
            $serve outer sh -c "$serve inner bash ask a; bash ask b
-               setpriv --reuid 54321 bash -c \"\$(cat ask)\" - c 2>/dev/null"
+               setpriv --reuid 54321 bash -c \"\$(cat ask)\" - c 2>/dev/null || true"
            echo inner/* outer/*"#,
     );
     let done = "   0   0   0   0   0\n";
