@@ -53,7 +53,7 @@ impl<S: Read + Write> Offer<S> {
             other => other,
         })?;
         match keep(&secret) {
-            Ok(()) => connection.send(&[0]),
+            Ok(()) => connection.send(&[0]).and_then(|()| connection.close()),
             Err(reason) => {
                 connection.send(format!("\x01{reason}").as_bytes())?;
                 Err(Error::Declined(reason.to_string()))

@@ -64,5 +64,5 @@ pub use requirements::Requirements;
 pub use services::{Nonce, Service};
 pub use values::{ChipId, FamilyId, Hex, Name, ReportData};
 pub use verdict::{Claims, Verdict};
-pub use verifier::Verifier;
+pub use verifier::{Offered, Verifier};
 pub use x509::Certificate;

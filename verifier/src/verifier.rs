@@ -31,6 +31,16 @@ pub struct Verifier {
     offered_crls: Vec<Crl>,
 }
 
+/// What [`Verifier::offer`] has found in a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Offered {
+    /// The number of certificates and revocation lists.
+    pub count: usize,
+    /// What is wrong with the first thing that was left out. It may have been a revocation list.
+    pub skipped: Option<Refusal>,
+}
+
 impl Default for Verifier {
     fn default() -> Self {
         Self::new()
@@ -81,7 +91,8 @@ impl Verifier {
     /// Adds revocation lists. Once any has been added, every chain needs a current list from its
     /// root.
     pub fn add_crl(&mut self, file: &[u8]) -> Result<(), Refusal> {
-        let crls = Bundle::read_strictly(file)?.crls;
+        let Bundle { crls, damage, .. } = Bundle::read_strictly(file)?;
+        damage.map_or(Ok(()), Err)?;
         if crls.is_empty() {
             return Err(Refusal::malformed("the file holds no CRL"));
         }
@@ -89,20 +100,18 @@ impl Verifier {
         Ok(())
     }
 
-    /// Adds whatever certificates and revocation lists a file holds, and returns their number, which
-    /// may be zero. Such a list counts if the chain's root has signed it, but unlike one from
-    /// [`Self::add_crl`], it does not make a current list necessary. Other objects, such as keys,
-    /// are an error only in a file that has nothing else.
-    pub fn offer(&mut self, file: &[u8]) -> Result<usize, Refusal> {
-        let Bundle {
-            certificates,
-            crls,
-            foreign,
-        } = Bundle::read(file)?;
-        let count = certificates.len() + crls.len();
-        self.certificates.extend(certificates);
-        self.offered_crls.extend(crls);
-        foreign.filter(|_| count == 0).map_or(Ok(count), Err)
+    /// Adds whatever certificates and revocation lists a file holds, which may be none. Such a list
+    /// counts if the chain's root has signed it, but unlike one from [`Self::add_crl`], it does not make
+    /// a current list necessary. Other or damaged objects are an error only if there is nothing else.
+    pub fn offer(&mut self, file: &[u8]) -> Result<Offered, Refusal> {
+        let bundle = Bundle::read(file)?;
+        let count = bundle.certificates.len() + bundle.crls.len();
+        self.certificates.extend(bundle.certificates);
+        self.offered_crls.extend(bundle.crls);
+        match bundle.foreign.or(bundle.damage) {
+            Some(refusal) if count == 0 => Err(refusal),
+            skipped => Ok(Offered { count, skipped }),
+        }
     }
 
     /// [`Self::verify_report_with`] for a caller that requires nothing beyond `policy`.

@@ -38,12 +38,15 @@ impl Supply {
     /// Adds a file or a folder. A file that the user has named must be readable, but may hold
     /// nothing. In a folder, anything may lie beside the certificates.
     pub(super) fn add(&mut self, path: &Path) -> Result<(), Refusal> {
-        if !path.is_dir() {
-            return self.add_file(path);
+        let mut skipped = Vec::new();
+        if path.is_dir() {
+            for file in candidates(path).map_err(|error| unreadable(&error))? {
+                skipped.extend(self.add_file(&file).unwrap_or_else(Some));
+            }
+        } else {
+            skipped.extend(self.add_file(path)?);
         }
-        let files = candidates(path).map_err(|error| unreadable(&error))?;
-        let skipped = Vec::from_iter(files.iter().filter_map(|file| self.add_file(file).err()));
-        // Such a file may have been a revocation list, so the user hears of it under any verdict.
+        // Each may have been a revocation list, so the user hears of it under any verdict.
         for refusal in skipped.iter().take(MAX_NAMED) {
             report(format_args!("warning: skipped {}", refusal.message));
         }
@@ -53,11 +56,16 @@ impl Supply {
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path) -> Result<(), Refusal> {
-        if load(path, |file| self.verifier.offer(file))? == 0 {
+    /// Returns what is wrong with a part of the file, if others are of use.
+    fn add_file(&mut self, path: &Path) -> Result<Option<Refusal>, Refusal> {
+        let offered = load(path, |file| self.verifier.offer(file))?;
+        if offered.count == 0 {
             self.useless.push(format!("{path:?} holds no certificate"));
         }
-        Ok(())
+        Ok(offered.skipped.map(|refusal| Refusal {
+            message: format!("a part of {path:?}: {}", refusal.message),
+            ..refusal
+        }))
     }
 
     /// Calls `verify` with all that there is for `report`. If a certificate is missing, the verdict
@@ -67,10 +75,15 @@ impl Supply {
         report: Option<&Report>,
         verify: impl FnOnce(&Verifier) -> Verdict,
     ) -> Verdict {
-        if let Some((cache, report)) = self.cache.take().zip(report) {
-            for folder in [cache.folder_for(report), cache.crls()] {
-                // Most of the time nothing has been fetched, and the folder is not there.
-                let _ = folder.is_dir().then(|| self.add(&folder));
+        // The lists count even if `report` is missing, so that no form of evidence can hide them.
+        if let Some(cache) = self.cache.take() {
+            let own = report.map(|report| cache.folder_for(report));
+            for folder in own.into_iter().chain([cache.crls()]) {
+                if folder.is_dir()
+                    && let Err(refusal) = self.add(&folder)
+                {
+                    return refusal.into();
+                }
             }
         }
         let mut verdict = verify(&self.verifier);

@@ -233,6 +233,20 @@ fn a_revocation_stays_and_a_bad_list_replaces_no_good_one() {
         mirror.fails(&folder, line, 1, "revoked");
         assert_eq!(outcome(&folder, VERIFY), "revoked");
     }
+    // No form of the evidence gets past the cache, and each command reads each.
+    for (name, line) in [
+        ("quote", "verify --policy policy.toml"),
+        ("report", "verify-report"),
+    ] {
+        let json =
+            json!({ "outblob": hex::encode(folder.read(name)), "vcek": certificate_pem(&VCEK) });
+        folder.write("evidence.json", json.to_string());
+        assert_eq!(
+            outcome(&folder, &format!("{line} evidence.json")),
+            "revoked"
+        );
+        mirror.fails(&folder, "evidence.json", 1, "revoked");
+    }
 }
 
 #[test]

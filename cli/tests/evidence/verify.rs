@@ -270,6 +270,17 @@ fn files_that_add_nothing_are_named_only_if_the_rest_do_not_suffice() {
 }
 
 #[test]
+fn a_damaged_list_beside_good_certificates_is_pointed_out() {
+    let folder = folder(|_| {});
+    folder.write(
+        "mixed.der",
+        [&VCEK[..], AUTHORITY.ask(), &[0x30, 0]].concat(),
+    );
+    let output = folder.run(&words("verify-report report --cert mixed.der"));
+    assert!(output.status == 0 && output.stderr.contains("skipped a part of \"mixed.der\""));
+}
+
+#[test]
 fn a_quote_can_come_on_standard_input() {
     let folder = folder(|_| {});
     let quote = File::open(folder.path("quote")).unwrap();

@@ -53,8 +53,14 @@ impl<F: Files> Vault<F> {
             provisioning: Mutex::default(),
         };
         match blob.map(|blob| seal::open(HEIRS, SEALED_SECRET, &blob)) {
-            // This seals it again, so that after an upgrade the file is of no use to the old version.
-            Some(Ok(bytes)) => vault.provision(&bytes)?,
+            Some(Ok(bytes)) => {
+                let secret = Secret::new(&bytes)?;
+                vault.secret.get_or_init(|| secret);
+                // Sealed again, a later copy of the store is of no use to an older build.
+                if let Err(error) = vault.provision(&bytes) {
+                    eprintln!("cannot seal the secret again: {error:#}");
+                }
+            }
             Some(Err(error)) => eprintln!("the sealed secret does not open here: {error}"),
             None => {}
         }
@@ -162,6 +168,14 @@ pub mod tests {
     fn the_data_survives_a_restart() {
         let files = files_with_a_value();
         assert_eq!(value_in(&Vault::open(&files).unwrap()).unwrap(), "value");
+    }
+
+    #[test]
+    fn the_sealed_secret_mends_a_damaged_check() {
+        let files = files_with_a_value();
+        let check = files.lock().unwrap().insert(CHECK.into(), Vec::new());
+        assert_eq!(value_in(&Vault::open(&files).unwrap()).unwrap(), "value");
+        assert_eq!((&files).read(CHECK).unwrap(), check);
     }
 
     #[test]

@@ -32,5 +32,6 @@ fn serve(server: &Server, socket: TcpStream) -> Result<()> {
     client.prove()?;
     let secret = client.receive()?;
     let receipt = format!("its SHA-256 is {}", hex::encode(Sha256::digest(&*secret)));
-    Ok(client.send(receipt.as_bytes())?)
+    client.send(receipt.as_bytes())?;
+    Ok(client.close()?)
 }

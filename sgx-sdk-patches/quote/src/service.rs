@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -74,16 +74,19 @@ pub fn execute(device: Device, args: &Args) -> Result<ExitCode> {
             thread::park();
         }
     };
-    let child = Command::new(program).args(arguments).envs(ports).spawn();
-    let status = wait(child.with_context(|| format!("cannot run {program:?}"))?)?;
+    let status = run(Command::new(program).args(arguments).envs(ports))
+        .with_context(|| format!("cannot run {program:?}"))?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.map_or(ExitCode::FAILURE, |code| (code as u8).into()))
 }
 
 /// Leaves it to the program when to end. SIGTERM is passed on. SIGINT is not, as a terminal sends it
 /// to the program too.
-fn wait(mut program: Child) -> Result<ExitStatus> {
-    let mut signals = Signals::new([SIGCHLD, SIGINT, SIGTERM])?;
+fn run(command: &mut Command) -> Result<ExitStatus> {
+    let mut signals = Signals::new([SIGCHLD, SIGTERM])?;
+    let mut program = command.spawn()?;
+    // Only now, so that the program inherits it if SIGINT was ignored.
+    signals.add_signal(SIGINT)?;
     loop {
         if let Some(status) = program.try_wait()? {
             return Ok(status);

@@ -49,10 +49,12 @@ fn peel(file: &[u8]) -> Result<Layer, Refusal> {
     let encoded = text(file).filter(|text| !text::is_pem(text));
     let decoded = encoded.and_then(|text| text::decode(&text));
     let bytes = decoded.as_deref().unwrap_or(file);
-    // PEM may follow any heading, such as one in square brackets.
-    let is_list = |text: &str| text.starts_with('[') && text.ends_with(']');
     match text(bytes) {
-        Some(text) if text.trim().starts_with('{') || is_list(text.trim()) => json::parse(&text),
+        Some(text) if text.trim_start().starts_with('{') => json::parse(&text),
+        // PEM may follow a heading in square brackets, so a list must show itself by being one.
+        Some(text) if text.trim_start().starts_with('[') => {
+            json::parse(&text).or_else(|_| Ok(Layer::Bytes(bytes.into())))
+        }
         _ => Ok(Layer::Bytes(bytes.into())),
     }
 }
@@ -225,10 +227,10 @@ pub(crate) fn plain_objects(file: &[u8]) -> Result<Vec<Vec<u8>>, Refusal> {
     }
 }
 
-/// Whether the file is PEM, or starts as DER does.
+/// Whether the file is PEM or starts as DER does. JSON is neither, whatever it holds.
 pub(crate) fn is_pem_or_der(file: &[u8]) -> bool {
     match text(file) {
-        Some(text) => text::is_pem(&text),
+        Some(text) => text::is_pem(&text) && matches!(peel(file), Ok(Layer::Bytes(_))),
         None => file.starts_with(&[binary::DER_START]),
     }
 }
@@ -236,6 +238,11 @@ pub(crate) fn is_pem_or_der(file: &[u8]) -> bool {
 /// The DER bytes of each certificate and CRL in a file, which may be evidence that has none. Of a
 /// container's several parts, one that cannot be read is an error only if the others hold nothing.
 pub fn endorsements(file: &[u8]) -> Result<Vec<Vec<u8>>, Refusal> {
+    salvage(file).map(|(objects, _)| objects)
+}
+
+/// Like [`endorsements`], and also returns what is wrong with the first part that cannot be read.
+fn salvage(file: &[u8]) -> Result<(Vec<Vec<u8>>, Option<Refusal>), Refusal> {
     let parts = match peel(file)? {
         Layer::Json(json) => json::certificates(json),
         Layer::Bytes(bytes) => {
@@ -253,9 +260,10 @@ pub fn endorsements(file: &[u8]) -> Result<Vec<Vec<u8>>, Refusal> {
             other => damage = damage.or(other.err()),
         }
     }
-    damage
-        .filter(|_| objects.is_empty())
-        .map_or(Ok(objects), Err)
+    match damage {
+        Some(damage) if objects.is_empty() => Err(damage),
+        _ => Ok((objects, damage)),
+    }
 }
 
 /// The certificates and revocation lists of one file.
@@ -265,12 +273,18 @@ pub(crate) struct Bundle {
     pub(crate) crls: Vec<Crl>,
     /// What is wrong with the first object that is neither.
     pub(crate) foreign: Option<Refusal>,
+    /// What is wrong with the first part of a container that cannot be read.
+    pub(crate) damage: Option<Refusal>,
 }
 
 impl Bundle {
     pub(crate) fn read(file: &[u8]) -> Result<Self, Refusal> {
-        let mut bundle = Self::default();
-        for der in endorsements(file)? {
+        let (objects, damage) = salvage(file)?;
+        let mut bundle = Self {
+            damage,
+            ..Self::default()
+        };
+        for der in objects {
             match Crl::from_der(&der).ok_or_else(|| Certificate::from_der(&der)) {
                 Ok(crl) => bundle.crls.push(crl),
                 Err(Ok(certificate)) => bundle.certificates.push(certificate),

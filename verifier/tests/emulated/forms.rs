@@ -201,7 +201,7 @@ fn a_host_without_certificates_adds_nothing_and_spoils_nothing() {
     ];
     let mut verifier = verifier();
     for file in nothing {
-        assert_eq!(verifier.offer(file), Ok(0));
+        assert_eq!(verifier.offer(file).unwrap().count, 0);
     }
     let reports = [
         [&report[..], &[0; 24]].concat(),
@@ -218,7 +218,7 @@ fn a_host_without_certificates_adds_nothing_and_spoils_nothing() {
         json!({ "outblob": STANDARD.encode(report), "vcek": "no certificate!" }).to_string();
     refused(check(&verifier, damaged.as_bytes()), Malformed);
 
-    assert_eq!(verifier.offer(&chain_table()), Ok(2));
+    assert_eq!(verifier.offer(&chain_table()).unwrap().count, 2);
     for file in reports.into_iter().chain([damaged.into()]) {
         check(&verifier, &file).unwrap();
     }
@@ -229,7 +229,7 @@ fn a_list_among_the_certificates_counts_only_if_it_is_the_roots() {
     let crl = |revoked: &[&[u8]], validity| AUTHORITY.issue_crl(revoked, days(validity)).unwrap();
     let with = |crl: &[u8], more| {
         let mut verifier = verifier();
-        assert_eq!(verifier.offer(crl), Ok(1));
+        assert_eq!(verifier.offer(crl).unwrap().count, 1);
         let verdict = verifier.verify_quote(&changed(|_| {}), &policy(more), day(0));
         verdict.into_result()
     };
@@ -252,8 +252,26 @@ fn a_foreign_object_hides_no_revocation_and_a_false_root_beside_a_report_does_no
         .unwrap();
     let (mut revoking, foreign) = (verifier(), [0x30, 0]);
     assert_eq!(revoking.offer(&foreign).unwrap_err().reason, Malformed);
-    assert_eq!(revoking.offer(&[&foreign, &list[..]].concat()), Ok(1));
+    assert_eq!(
+        revoking
+            .offer(&[&foreign, &list[..]].concat())
+            .unwrap()
+            .count,
+        1
+    );
     refused(verify_with(&revoking, &changed(|_| {})), Revoked);
+    let lists = json!([list, list[..100]]).to_string();
+    assert!(
+        verifier()
+            .offer(lists.as_bytes())
+            .unwrap()
+            .skipped
+            .is_some()
+    );
+    assert_eq!(
+        verifier().add_crl(lists.as_bytes()).unwrap_err().reason,
+        Malformed
+    );
 
     let name = b"ARK-Milan-emulated";
     let mut root = AUTHORITY.ark().to_vec();
@@ -278,7 +296,7 @@ fn a_foreign_object_hides_no_revocation_and_a_false_root_beside_a_report_does_no
 #[test]
 fn pem_is_never_taken_for_base64() {
     for heading in ["", "a\n", "ab\n", "abc\n", "[keys]\n"] {
-        let pem = format!("{heading}-----BEGIN A-----\nMAEA\n-----END A-----\n");
+        let pem = format!("{heading}-----BEGIN A-----\nMAEA\n-----END A-----\n{heading}");
         assert_eq!(input::endorsements(pem.as_bytes()).unwrap(), [[0x30, 1, 0]]);
     }
 }
