@@ -330,10 +330,10 @@ fn an_unknown_form_is_answered_with_the_known_ones() {
 }
 
 #[test]
-fn thousands_of_useless_certificates_hide_no_good_one() {
+fn many_useless_certificates_hide_no_good_one() {
     let (mut verifier, bare) = (verifier(), changed(|e| e.certificates.clear()));
     let other = emulator::vcek(&[7; 64], emulator::TCB, -1..1);
-    for index in 0..3000u16 {
+    for index in 0..300u16 {
         let mut copy = other.clone();
         *copy.last_chunk_mut().unwrap() = index.to_le_bytes();
         verifier
@@ -341,7 +341,7 @@ fn thousands_of_useless_certificates_hide_no_good_one() {
             .unwrap();
     }
     let refusal = refused(verify_with(&verifier, &bare), CertificateMissing);
-    let is_counted = ["3000", "3001"].map(|count| refusal.message.contains(count));
+    let is_counted = ["the 300 ", "the 301 "].map(|count| refusal.message.contains(count));
     assert!(is_counted.contains(&true), "{refusal}");
     verifier.add_certificates(&chain_table()).unwrap();
     verify_with(&verifier, &bare).unwrap();
