@@ -123,7 +123,8 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub(crate) fn from_der(der: &[u8]) -> Result<Self, Refusal> {
+    /// Parses exactly one certificate in DER.
+    pub fn from_der(der: &[u8]) -> Result<Self, Refusal> {
         let damaged =
             |error| Refusal::malformed(format!("not an X.509 certificate or CRL: {error}"));
         let parsed = x509_cert::Certificate::from_der(der).map_err(damaged)?;

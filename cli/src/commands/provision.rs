@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use nestedsgx_enclave::provision::{self, Recipient};
 use nestedsgx_enclave::tls::MAX_MESSAGE;
 use nestedsgx_verifier::{Refusal, Verdict, json};
+use serde_json::json;
 use zeroize::Zeroizing;
 
 use crate::deadline::during;
@@ -41,28 +42,37 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let (verdict, sent) = match read_secret(args).and_then(|it| Ok((judge(args)?, it))) {
-        Ok(((verdict, Some(recipient)), secret)) => {
-            let sent = during("sending the secret", || recipient.send(&secret));
-            (verdict, sent.map_err(anyhow::Error::from))
-        }
-        Ok(((verdict, None), _)) => return args.options.conclude(Ok(verdict)),
-        Err(error) => {
-            let unreadable = |error| Refusal::malformed(format!("{error:#}"));
-            let refusal = error.downcast().unwrap_or_else(unreadable);
-            return args.options.conclude(Err(refusal));
-        }
+    let options = &args.options;
+    let (secret, (verdict, recipient)) =
+        match read_secret(args).and_then(|it| Ok((it, judge(args)?))) {
+            Ok(judged) => judged,
+            Err(error) => match error.downcast::<Refusal>() {
+                Ok(refusal) => return options.conclude(Err(refusal)),
+                Err(error) => return conclude(options, None, Err(error)),
+            },
+        };
+    let Some(recipient) = recipient else {
+        return options.conclude(Ok(verdict));
     };
-    if !args.options.json {
-        evidence::print(&describe::summary(&verdict))?;
+    let sent = during("sending the secret", || recipient.send(&secret));
+    conclude(options, Some(&verdict), sent.map_err(Into::into))
+}
+
+/// Tells how it has ended, if that was not by a refusal. There is a trusted verdict, or none.
+fn conclude(options: &Options, trusted: Option<&Verdict>, sent: Result<()>) -> Result<ExitCode> {
+    if !options.json {
+        evidence::print(&trusted.map(describe::summary).unwrap_or_default())?;
         sent?;
         evidence::print("The enclave has kept the secret.\n")?;
         return Ok(ExitCode::SUCCESS);
     }
-    let message = sent.as_ref().err().map(ToString::to_string);
-    let outcome = serde_json::json!({ "provisioned": sent.is_ok(), "message": message });
-    let fields = json::merge(json::verdict(&verdict), outcome);
-    evidence::print(&describe::fields(&fields, true))?;
+    let verdict = trusted.map_or_else(
+        || json!({ "trusted": false, "reason": null }),
+        json::verdict,
+    );
+    let message = sent.as_ref().err().map(|error| format!("{error:#}"));
+    let outcome = json!({ "provisioned": sent.is_ok(), "message": message });
+    evidence::print(&describe::fields(&json::merge(verdict, outcome), true))?;
     Ok(sent.map_or(FAILURE, |()| 0).into())
 }
 

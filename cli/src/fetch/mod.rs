@@ -166,8 +166,7 @@ pub fn objects_in(file: &[u8]) -> Vec<Vec<u8>> {
 
 /// The only certificate among `objects` that has this place in a chain.
 fn the_one(objects: &[Vec<u8>], link: Link) -> Option<Vec<u8>> {
-    let is_it = |certificate: &Certificate| certificate.link() == link;
-    let is_wanted = |der: &&Vec<u8>| input::certificates(der).is_ok_and(|it| it.iter().any(is_it));
+    let is_wanted = |der: &&Vec<u8>| Certificate::from_der(der).is_ok_and(|it| it.link() == link);
     let mut wanted = objects.iter().filter(is_wanted);
     wanted.next().filter(|_| wanted.next().is_none()).cloned()
 }

@@ -121,7 +121,9 @@ fn read(path: &Path) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let is_root = |certificate: &Certificate| certificate.subject() == certificate.issuer();
     let mut wanted = Vec::new();
     for der in input::der_objects(&file)? {
-        if !input::certificates(&der)?.iter().all(is_root) {
+        // The verifier's hint would name forms that are not read here.
+        let certificates = input::certificates(&der).map_err(|refusal| refusal.message)?;
+        if !certificates.iter().all(is_root) {
             wanted.push(der);
         }
     }

@@ -241,7 +241,7 @@ fn a_bad_id_block_stops_the_launch() {
 }
 
 #[test]
-fn the_state_folder_holds_its_five_private_files() {
+fn the_state_folder_holds_its_private_files() {
     let mut names = Vec::new();
     for entry in fs::read_dir(THROTTLED.0.join("state"))
         .unwrap()
@@ -254,6 +254,7 @@ fn the_state_folder_holds_its_five_private_files() {
         names.push(entry.file_name());
     }
     names.sort();
+    assert_eq!(names.remove(3), "crl.pem");
     assert_eq!(names, STATE_FILES);
 }
 

@@ -129,7 +129,7 @@ fn only_its_user_can_reach(vms: &Vms) {
     }
     let knock = r#"use IO::Socket::UNIX; $SIG{PIPE} = "IGNORE"; $> = shift;
         $keeper = IO::Socket::UNIX->new(Peer => "socket") or die $!;
-        syswrite $keeper, "\1\0\0\0\0"; print sysread($keeper, $_, 1) ? "answer" : "silence""#;
+        syswrite $keeper, "\2\0\0\0\0\0"; print sysread($keeper, $_, 1) ? "answer" : "silence""#;
     let answers = ["0", "65534"].map(|user| {
         let mut perl = Command::new("perl");
         perl.current_dir(&folder).args(["-e", knock, user]);

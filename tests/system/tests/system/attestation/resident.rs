@@ -32,7 +32,7 @@ fn quotes_and_the_status_show_the_mode_and_a_policy_can_demand_it() {
 
 #[test]
 fn sealed_data_outlives_a_boot_and_never_crosses_between_the_modes() {
-    const FLAGS: usize = 2 + 12;
+    const FLAGS: usize = 11 + 12;
     let blobs = POLICIES.map(|policy| FIRST.seal(&mut away(), policy));
     let again = &mut boot();
     opens_nothing_from_home(again);

@@ -136,6 +136,8 @@ fn an_ordinary_user_gets_a_trusted_report_on_all_services() {
     assert_eq!(read("all.manifest"), services_manifest());
     let verdict = verify_report("all", "--nonce nonce --manifest all.manifest");
     assert_eq!(verdict["trusted"], true, "{verdict:#}");
+    // The guest has the emulated revocation list among its certificates.
+    assert_eq!(verdict["revocation_checked"], true);
     assert_eq!(verdict["vmpl"], 0);
     assert_eq!(verdict["measurement"], inspect(&IMAGE)["measurement"]);
     assert_eq!(
