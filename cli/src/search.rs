@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::Access;
 
+use crate::enclave::elf;
+
 /// Whether this user can run the file.
 pub fn is_executable(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
@@ -30,14 +32,16 @@ pub fn beside_this_command(name: &str) -> Result<Option<PathBuf>> {
 
 /// Whether the program with this name or path is known to be a binary, and so not a script.
 pub fn is_binary(program: &Path) -> bool {
-    let magic = || {
-        let file = match program.components().count() {
-            1 => host_program(program.to_str()?)?,
-            _ => Some(program.to_owned()).filter(|path| is_executable(path))?,
-        };
-        let mut magic = [0; 4];
-        File::open(file).ok()?.read_exact(&mut magic).ok()?;
-        Some(magic)
+    let file = match program.components().count() {
+        1 => program.to_str().and_then(host_program),
+        _ => Some(program.to_owned()).filter(|path| is_executable(path)),
     };
-    magic() == Some(*b"\x7fELF")
+    file.is_some_and(|file| elf::is_at(&file))
+}
+
+/// Whether `path` is a regular file whose first bytes are `magic`.
+pub fn starts_with<const N: usize>(path: &Path, magic: &[u8; N]) -> bool {
+    let mut start = [0; N];
+    let mut read = || File::open(path)?.read_exact(&mut start);
+    path.is_file() && read().is_ok() && start == *magic
 }

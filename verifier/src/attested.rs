@@ -44,7 +44,8 @@ impl AttestedKey {
         })
     }
 
-    /// Like [`Self::read`], but gives `None` for a file in the form of no certificate, such as a quote.
+    /// Like [`Self::read`], but gives `None` for other evidence, such as a quote. A file in PEM or DER
+    /// must be an attested certificate.
     pub fn detect(file: &[u8]) -> Result<Option<Self>, Refusal> {
         match Self::read(file) {
             Err(refusal) if refusal.reason.is_unreadable() && !input::is_pem_or_der(file) => {

@@ -1,6 +1,6 @@
 //! Finds and checks the certificate path from a trusted root to the VCEK or VLEK of a report.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use snp::report::{Report, Signer};
 
@@ -56,17 +56,16 @@ impl<'a> Candidates<'a> {
                     .values("leaf, intermediate", found.join(", ")),
             );
         }
-        let mut seen = BTreeSet::new();
-        let is_new = |certificate: &&'a Certificate| seen.insert(&certificate.signed);
-        let supplied: Vec<_> = supplied.iter().filter(is_new).collect();
         (supplied.iter()).try_for_each(|certificate| check_not_impostor(certificate, roots))?;
         let of = |link| {
-            let mut source = match links.contains(&link) {
-                true => embedded.iter().collect(),
-                false => supplied.clone(),
+            let source = if links.contains(&link) {
+                embedded
+            } else {
+                supplied
             };
-            source.retain(|certificate| certificate.link() == link);
             source
+                .iter()
+                .filter(move |certificate| certificate.link() == link)
         };
         let mut intermediates = BTreeMap::new();
         for certificate in of(Link::Intermediate) {
@@ -85,7 +84,7 @@ impl<'a> Candidates<'a> {
         }
         Ok(Self {
             roots,
-            leaves: of(Link::Leaf),
+            leaves: of(Link::Leaf).collect(),
             intermediates,
         })
     }

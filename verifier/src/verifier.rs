@@ -1,5 +1,6 @@
 //! The [`Verifier`], which runs the checks in order and gives a [`Verdict`].
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use nestedsgx_abi::quote::{Quote, aik_report_data};
@@ -13,7 +14,7 @@ use crate::endorsement::is_signed;
 use crate::input::{self, Bundle};
 use crate::roots::Root;
 use crate::services::{self, Nonce};
-use crate::x509::{Certificate, Moment};
+use crate::x509::{Certificate, Moment, Signed};
 use crate::{
     AttestedKey, Claims, Hex, Link, PlatformPolicy, Policy, Reason, Refusal, ReportData,
     Requirements, Verdict, identity, platform,
@@ -27,6 +28,8 @@ use crate::{
 pub struct Verifier {
     roots: Vec<Root>,
     certificates: Vec<Certificate>,
+    /// What tells each of the `certificates` from all others.
+    known: BTreeSet<Signed>,
     crls: Vec<Crl>,
     offered_crls: Vec<Crl>,
 }
@@ -53,6 +56,7 @@ impl Verifier {
         Self {
             roots: Root::amd(),
             certificates: Vec::new(),
+            known: BTreeSet::new(),
             crls: Vec::new(),
             offered_crls: Vec::new(),
         }
@@ -84,8 +88,14 @@ impl Verifier {
         if certificates.is_empty() {
             return Err(Refusal::malformed("the file holds no certificate"));
         }
-        self.certificates.extend(certificates);
+        self.keep(certificates);
         Ok(())
+    }
+
+    /// Keeps each certificate once, so that a caller may add the same file for every request.
+    fn keep(&mut self, mut certificates: Vec<Certificate>) {
+        certificates.retain(|certificate| self.known.insert(certificate.signed.clone()));
+        self.certificates.extend(certificates);
     }
 
     /// Adds revocation lists. Once any has been added, every chain needs a current list from its
@@ -106,7 +116,7 @@ impl Verifier {
     pub fn offer(&mut self, file: &[u8]) -> Result<Offered, Refusal> {
         let bundle = Bundle::read(file)?;
         let count = bundle.certificates.len() + bundle.crls.len();
-        self.certificates.extend(bundle.certificates);
+        self.keep(bundle.certificates);
         self.offered_crls.extend(bundle.crls);
         match bundle.foreign.or(bundle.damage) {
             Some(refusal) if count == 0 => Err(refusal),
@@ -355,6 +365,16 @@ mod emulator;
 mod tests {
     use super::emulator::{AUTHORITY, Evidence, day, policy};
     use super::*;
+
+    #[test]
+    fn a_certificate_that_is_added_again_is_kept_once() {
+        let mut verifier = Verifier::new();
+        for _ in 0..2 {
+            verifier.add_certificates(AUTHORITY.ask()).unwrap();
+            verifier.offer(AUTHORITY.ask()).unwrap();
+        }
+        assert_eq!(verifier.certificates.len(), 1);
+    }
 
     /// Only AMD could sign such evidence, so the test marks the emulator's root as one of AMD's.
     #[test]

@@ -1,7 +1,5 @@
 //! Enclaves in ELF files: those that Intel's `sgx_sign` has signed, and those of Fortanix's target.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +7,7 @@ use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection};
 
 use super::sigstruct;
+use crate::search;
 
 const MAGIC: &[u8; 4] = b"\x7fELF";
 
@@ -28,9 +27,7 @@ pub fn is_elf(bytes: &[u8]) -> bool {
 
 /// Whether `path` is a regular file that starts like an ELF file.
 pub fn is_at(path: &Path) -> bool {
-    let mut start = [0; MAGIC.len()];
-    let mut read = || File::open(path)?.read_exact(&mut start);
-    path.is_file() && read().is_ok() && is_elf(&start)
+    search::starts_with(path, MAGIC)
 }
 
 /// The SIGSTRUCT that Intel's signer has put into an enclave.

@@ -4,11 +4,13 @@
 //! bytes that an EEXTEND measures follow its record.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
+
+use crate::search;
 
 const ECREATE: &[u8; 8] = b"ECREATE\0";
 const RECORD: usize = 64;
@@ -20,9 +22,7 @@ pub fn is_sgxs(bytes: &[u8]) -> bool {
 
 /// Whether `path` is a regular file that starts like an enclave.
 pub fn is_at(path: &Path) -> bool {
-    let mut start = [0; 8];
-    let mut read = || File::open(path)?.read_exact(&mut start);
-    path.is_file() && read().is_ok() && is_sgxs(&start)
+    search::starts_with(path, ECREATE)
 }
 
 /// The MRENCLAVE of the enclave in a file of any size.

@@ -173,13 +173,13 @@ pub fn quote(file: &[u8]) -> Result<(Quote, Vec<Certificate>), Refusal> {
         FormatError::Version(found) => {
             Refusal::new(Reason::QuoteVersion, Link::Quote, error).values(quote::VERSION, found)
         }
-        FormatError::TooLarge(_) if bytes.starts_with(&quote::MAGIC) => {
-            Refusal::new(Reason::TooLarge, Link::Input, error)
+        FormatError::TooLarge(_) => Refusal::new(Reason::TooLarge, Link::Input, error),
+        FormatError::Magic if report(file).is_ok() => {
+            Refusal::malformed("this is a bare SNP report, not a quote")
+                .hint("Use `nestedsgx verify-report`.")
         }
-        _ if bytes.starts_with(&quote::MAGIC) => Refusal::malformed(error),
-        _ if report(file).is_ok() => Refusal::malformed("this is a bare SNP report, not a quote")
-            .hint("Use `nestedsgx verify-report`."),
-        _ => unknown(),
+        FormatError::Magic => unknown(),
+        _ => Refusal::malformed(error),
     })?;
     let certificates = binary::split_der(certificates)?
         .into_iter()
@@ -285,10 +285,13 @@ impl Bundle {
             ..Self::default()
         };
         for der in objects {
-            match Crl::from_der(&der).ok_or_else(|| Certificate::from_der(&der)) {
-                Ok(crl) => bundle.crls.push(crl),
-                Err(Ok(certificate)) => bundle.certificates.push(certificate),
-                Err(Err(refusal)) => _ = bundle.foreign.get_or_insert(refusal),
+            if let Some(crl) = Crl::from_der(&der) {
+                bundle.crls.push(crl);
+                continue;
+            }
+            match Certificate::from_der(&der) {
+                Ok(certificate) => bundle.certificates.push(certificate),
+                Err(refusal) => bundle.foreign = bundle.foreign.or(Some(refusal)),
             }
         }
         Ok(bundle)
