@@ -142,7 +142,7 @@ static nsgx_result_t eadd(struct nsgx_enclave *enclave, struct batch *batch)
 			.source = page_to_phys(batch->sources[i]),
 		};
 	}
-	result = nsgx_call_taking_each(EADD, request);
+	result = nsgx_call_taking_each(enclave->share, EADD, request);
 	for (u32 i = first; i < request->done; i++)
 		nsgx_page_arrived(enclave, batch->pages[i], batch->list[i].page);
 	return nsgx_refused("EADD", &request->head, result);
@@ -178,7 +178,7 @@ static int add_batch(struct nsgx_enclave *enclave, struct batch *batch, unsigned
 	records = request->count;
 	err = get_sources(batch, source) ?: err;
 	if (request->count)
-		err = nsgx_with_room(enclave, queue_or_eadd(enclave, batch)) ?: err;
+		err = nsgx_with_room(enclave, nsgx_growing(queue_or_eadd(enclave, batch))) ?: err;
 
 	enclave->added += request->done;
 	release_pages(batch->sources, request->count);

@@ -4,6 +4,7 @@
  * those that give the errnos of arch/x86/kernel/cpu/sgx/ioctl.c; the monitor makes
  * SGX's own.
  */
+#include <crypto/sha2.h>
 #include <linux/file.h>
 #include <linux/module.h>
 #include <linux/shmem_fs.h>
@@ -37,15 +38,50 @@ static void *copy_to_new_page(u64 source, size_t size)
 	return page;
 }
 
-static nsgx_result_t ecreate(struct nestedsgx_ecreate *request)
+static nsgx_result_t refuse_enclave(bool are_all_taken)
 {
-	nsgx_result_t result = nsgx_call_taking(ECREATE, request, 1);
-
-	if (result == NSGX_TABLE_FULL)
+	if (are_all_taken)
 		return nsgx_refuse(NSGX_NO_MEMORY, "ECREATE",
 				   "There are %u enclaves already, the most that this EPC allows",
 				   nsgx_limits.max_enclaves);
+	return nsgx_refuse(NSGX_NO_MEMORY, "ECREATE",
+			   "This user or control group has its share of the %u enclaves that this EPC allows",
+			   nsgx_limits.max_enclaves);
+}
+
+static nsgx_result_t ecreate(struct nsgx_share *share, struct nestedsgx_ecreate *request)
+{
+	long free = nsgx_limits.max_enclaves - nsgx_total(NSGX_ENCLAVES);
+	nsgx_result_t result;
+
+	if (!nsgx_share_acquire(share, NSGX_ENCLAVES, 1, free))
+		return refuse_enclave(free <= 0);
+	result = nsgx_call_taking_fixed(share, ECREATE, request);
+	if (result)
+		nsgx_share_add(share, NSGX_ENCLAVES, -1);
+	if (result == NSGX_TABLE_FULL)
+		return refuse_enclave(true);
 	return nsgx_refused("ECREATE", &request->head, result);
+}
+
+/* Takes what the enclave needs, and runs ECREATE. After a failure it holds nothing. */
+static int admit(struct nsgx_enclave *enclave, struct nestedsgx_ecreate *request)
+{
+	int err;
+
+	nsgx_groups_prune();
+	enclave->share = nsgx_share_of_user(enclave->cgroup, enclave->owner);
+	if (!enclave->share)
+		return -ENOMEM;
+	err = nsgx_roster_reserve(enclave) ?: nsgx_resident_reserve(enclave, 0) ?:
+	      nsgx_with_room(enclave, ecreate(enclave->share, request));
+	if (err) {
+		nsgx_resident_release(enclave);
+		nsgx_roster_remove(enclave);
+		nsgx_share_put(enclave->share);
+		enclave->share = NULL;
+	}
+	return err;
 }
 
 static int enclave_create(struct nsgx_enclave *enclave, void __user *user_argument)
@@ -68,9 +104,6 @@ static int enclave_create(struct nsgx_enclave *enclave, void __user *user_argume
 				   secs->size);
 	if (!nsgx_offers("ECREATE", secs->attributes, secs->xfrm, secs->miscselect))
 		return -EIO;
-	err = nsgx_resident_reserve(enclave, 0);
-	if (err)
-		return err;
 
 	/* The file is sparse. If the size is too large for a file, ECREATE refuses it below. */
 	backing = shmem_file_setup("SGX backing", min_t(u64, secs->size, MAX_LFS_FILESIZE),
@@ -78,7 +111,7 @@ static int enclave_create(struct nsgx_enclave *enclave, void __user *user_argume
 	if (IS_ERR(backing))
 		return PTR_ERR(backing);
 	request.secs = __pa(secs);
-	err = nsgx_with_room(enclave, ecreate(&request));
+	err = admit(enclave, &request);
 	if (err) {
 		fput(backing);
 		return err;
@@ -92,8 +125,8 @@ static int enclave_create(struct nsgx_enclave *enclave, void __user *user_argume
 	enclave->attributes = secs->attributes;
 	enclave->allowed_attributes = SGX_ATTR_UNPRIV_MASK;
 	enclave->backing = backing;
-	atomic_long_inc(&nsgx_usage.fixed);
 	nsgx_reclaim_add(enclave);
+	nsgx_roster_add(enclave);
 	/* Pairs with nsgx_enclave_stage(). */
 	smp_store_release(&enclave->stage, NSGX_CREATED);
 	return 0;
@@ -147,6 +180,9 @@ static int enclave_init(struct nsgx_enclave *enclave, void __user *user_argument
 	if (err)
 		return err;
 
+	/* EINIT has checked both. */
+	memcpy(enclave->mrenclave, sigstruct->body.mrenclave, sizeof(enclave->mrenclave));
+	sha256(sigstruct->modulus, sizeof(sigstruct->modulus), enclave->mrsigner);
 	/* Pairs with nsgx_enclave_stage(). */
 	smp_store_release(&enclave->stage, NSGX_INITIALIZED);
 	return 0;

@@ -13,8 +13,8 @@
 #include <asm/processor.h>
 #endif
 
-#ifndef CONFIG_HMM_MIRROR
-#error "NestedSGX needs a kernel with CONFIG_HMM_MIRROR"
+#if !defined(CONFIG_HMM_MIRROR) || !defined(CONFIG_MEMCG)
+#error "NestedSGX needs a kernel with CONFIG_HMM_MIRROR and CONFIG_MEMCG"
 #endif
 
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 19, 0)

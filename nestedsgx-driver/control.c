@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* /dev/nestedsgx, for what Linux's SGX interface lacks: status, entry by ioctl, and quotes. */
+/* /dev/nestedsgx, for what Linux's SGX interface lacks: status, limits, entry by ioctl, and quotes. */
 #include <linux/module.h>
 #include <linux/ptrace.h>
 #include <linux/sched/task_stack.h>
+#include <linux/slab.h>
 #include <linux/string.h>
 #include <linux/uaccess.h>
 
@@ -57,6 +58,51 @@ static int report_status(struct nestedsgx_ioc_status __user *status)
 	return 0;
 }
 
+/*
+ * Gives the caller the path of @cgroup as /proc would show it, and drops the reference. A path that
+ * is too long is cut short, so that no group can hide its enclaves or those after them.
+ */
+static int report_path(struct cgroup *cgroup, const u64 __user *address)
+{
+	char *path __free(kfree) = NULL;
+	u64 buffer;
+
+	if (!cgroup)
+		return -ENOENT;
+	path = kzalloc(NESTEDSGX_GROUP_PATH_SIZE, GFP_KERNEL);
+	if (path)
+		cgroup_path_ns(cgroup, path, NESTEDSGX_GROUP_PATH_SIZE, current->nsproxy->cgroup_ns);
+	cgroup_put(cgroup);
+	if (!path)
+		return -ENOMEM;
+	if (get_user(buffer, address) ||
+	    copy_to_user(u64_to_user_ptr(buffer), path, NESTEDSGX_GROUP_PATH_SIZE))
+		return -EFAULT;
+	return 0;
+}
+
+static int next_enclave(struct nestedsgx_ioc_next_enclave __user *argument)
+{
+	struct nestedsgx_enclave_info info;
+	int err = get_user(info.id, &argument->info.id) ?:
+		  report_path(nsgx_roster_next(&info), &argument->group);
+
+	if (err)
+		return err;
+	return copy_to_user(&argument->info, &info, sizeof(info)) ? -EFAULT : 0;
+}
+
+static int next_group(struct nestedsgx_ioc_next_group __user *argument)
+{
+	struct nestedsgx_group_info info;
+	int err = get_user(info.id, &argument->info.id) ?:
+		  report_path(nsgx_group_next(&info), &argument->group);
+
+	if (err)
+		return err;
+	return copy_to_user(&argument->info, &info, sizeof(info)) ? -EFAULT : 0;
+}
+
 static int enter(struct nestedsgx_ioc_enter __user *user_argument)
 {
 	struct nestedsgx_ioc_enter argument;
@@ -100,6 +146,12 @@ static long control_ioctl(struct file *file, unsigned int command, unsigned long
 		return nsgx_quote((void __user *)argument);
 	case NESTEDSGX_IOC_REFRESH:
 		return nsgx_refresh_report();
+	case NESTEDSGX_IOC_NEXT_ENCLAVE:
+		return next_enclave((void __user *)argument);
+	case NESTEDSGX_IOC_NEXT_GROUP:
+		return next_group((void __user *)argument);
+	case NESTEDSGX_IOC_LIMIT:
+		return nsgx_group_limit((void __user *)argument);
 	default:
 		return -ENOIOCTLCMD;
 	}

@@ -5,11 +5,11 @@
  *
  * Lock order:
  *   nsgx_enclave.ioctl_lock
- *     mm->mmap_lock
+ *     mm->mmap_lock or groups_lock
  *       reclaim_lock
  *         nsgx_enclave.lock	one at a time; user memory is not touched under it
  *           nsgx_space.lock	Linux's reclaim takes it, so nothing is allocated under it
- *             bindings_lock, account_lock, reserved_lock
+ *             bindings_lock, account_lock, or reserved_lock and then nsgx_shares_lock
  */
 #ifndef NSGX_ENCLAVE_H
 #define NSGX_ENCLAVE_H
@@ -20,6 +20,7 @@
 #include <linux/xarray.h>
 
 #include "nestedsgx_abi.h"
+#include "share.h"
 
 enum nsgx_stage {
 	NSGX_OPENED,
@@ -45,6 +46,8 @@ struct nsgx_sweep {
  * @ioctl_lock:		held by the one ioctl in progress, which alone writes
  *			the fields up to and including @backing
  * @stage:		how far the enclave is built; stored with release semantics
+ * @id:			its number in the roster and in traces
+ * @share:		from CREATE on, what its use counts towards
  * @handle:		the monitor's name for the enclave
  * @secs_page:		the EPC page of its SECS
  * @base:		the start of its linear range
@@ -54,15 +57,27 @@ struct nsgx_sweep {
  * @allowed_attributes:	the attributes with which it may be initialized
  * @added:		how many pages ADD_PAGES has added
  * @reserved:		in a resident launch, how many pages of the EPC are set aside for it
+ * @mrenclave:		its measurement, once it is initialized
+ * @mrsigner:		the digest of its signer's key, from then on
  * @backing:		the shmem file that holds its evicted pages
- * @memcg:		the opener's control group, which is charged for evicted pages
+ * @opener:		the process that has opened it
+ * @user:		the opener's effective user
+ * @owner:		the user who answers for the opener: see nsgx_current_owner()
+ * @cgroup:		the opener's control group
+ * @memcg:		the opener's memory controller, which is charged for evicted pages
+ * @last_process:	the last process that has begun to use it, under the roster's lock
+ * @entries:		by CPU, how many EENTERs have entered it
+ * @tables:		how many shadow tables its spaces have
  * @versions:		allocates a version slot to each page
  * @faults:		by TCS, an exception from which its thread has not resumed
  * @lock:		protects the pages, and the fields up to and including @spaces
  * @pages:		by linear page number, each struct nsgx_page
  * @by_age:		the resident pages, oldest first
  * @oldest:		the arrival of the oldest resident page, or U64_MAX; read without the lock
+ * @resident:		how many pages are resident. The roster reads this and the next two
+ *			without the lock
  * @evicted:		how many pages are not resident
+ * @evictions:		how many times a page has been evicted
  * @queue:		the pages that have yet to go to the monitor, or NULL. Whether
  *			there are any is read without the lock
  * @queued:		how many pages are in @queue
@@ -72,10 +87,13 @@ struct nsgx_sweep {
  * @spaces:		a struct nsgx_space for each process that has entered it
  * @link:		in the list of all enclaves, under reclaim_lock
  * @passed_over:	the last search for pages to evict in which it could give up none
+ * @rcu:		delays its freeing for nsgx_tcs_lookup()
  */
 struct nsgx_enclave {
 	struct mutex ioctl_lock;
 	enum nsgx_stage stage;
+	unsigned long id;
+	struct nsgx_share *share;
 	u64 handle;
 	u32 secs_page;
 	unsigned long base;
@@ -85,8 +103,17 @@ struct nsgx_enclave {
 	u64 allowed_attributes;
 	unsigned long added;
 	unsigned long reserved;
+	u8 mrenclave[32];
+	u8 mrsigner[32];
 	struct file *backing;
+	struct pid *opener;
+	kuid_t user;
+	kuid_t owner;
+	struct cgroup *cgroup;
 	struct mem_cgroup *memcg;
+	struct pid *last_process;
+	u64 __percpu *entries;
+	atomic_long_t tables;
 	struct ida versions;
 	struct xarray faults;
 
@@ -94,7 +121,9 @@ struct nsgx_enclave {
 	struct xarray pages;
 	struct list_head by_age;
 	u64 oldest;
+	unsigned long resident;
 	unsigned long evicted;
+	unsigned long evictions;
 	struct nestedsgx_eadd_mixed_entry *queue;
 	u32 queued;
 	struct xarray version_arrays;
@@ -104,7 +133,19 @@ struct nsgx_enclave {
 
 	struct list_head link;
 	u64 passed_over;
+	struct rcu_head rcu;
 };
+
+/*
+ * For an allocation that is charged to a control group, under a lock that other users may wait for.
+ * A task in a group above memory.high sleeps for up to two seconds in an allocation, once it owes
+ * more than one batch (try_charge_memcg() in mm/memcontrol.c). This hides its debt, so that it
+ * sleeps in a later allocation or on its way to user mode.
+ */
+DEFINE_LOCK_GUARD_0(unthrottled,
+		    _T->debt = xchg(&current->memcg_nr_pages_over_high, 0),
+		    current->memcg_nr_pages_over_high += _T->debt,
+		    unsigned int debt)
 
 static inline enum nsgx_stage nsgx_enclave_stage(const struct nsgx_enclave *enclave)
 {

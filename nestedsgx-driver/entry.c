@@ -11,6 +11,7 @@
 #include "exitless.h"
 #include "monitor.h"
 #include "space.h"
+#include "trace.h"
 #include "vma.h"
 #include "xstate.h"
 
@@ -68,6 +69,8 @@ static bool is_served(struct nsgx_entry *entry)
 void nsgx_entry_attempt(struct nsgx_entry *entry)
 {
 	struct nestedsgx_enter *request = &entry->request;
+	bool is_eenter = request->registers.rax == EENTER;
+	struct nsgx_enclave *enclave;
 	int err = 0;
 
 	request->outcome = (struct nestedsgx_outcome){ .exit = NESTEDSGX_EXIT_NONE };
@@ -77,7 +80,8 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 	 */
 	if (request->registers.rax == ERESUME && !entry->entered && !entry->examined)
 		return;
-	if (!nsgx_tcs_lookup(request, &entry->tcs_arrival))
+	enclave = nsgx_tcs_lookup(request, &entry->tcs_arrival);
+	if (!enclave)
 		return;
 
 	/*
@@ -89,6 +93,7 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 	else
 		entry->return_address = request->registers.rip;
 
+	trace_nestedsgx_entry(enclave, &request->registers);
 	/* The enclave gets this vCPU's x87, SSE and AVX registers, and its exit replaces them. */
 	nsgx_xstate_begin();
 	if (!static_branch_unlikely(&nsgx_exitless) || !is_served(entry)) {
@@ -96,12 +101,14 @@ void nsgx_entry_attempt(struct nsgx_entry *entry)
 		err = nsgx_svsm_call(NESTEDSGX_CALL_ENTER, &request->head);
 	}
 	nsgx_xstate_end();
-	if (unlikely(err)) {
+	if (unlikely(err))
 		nsgx_entry_fail(entry, X86_TRAP_GP);
-		return;
-	}
-
-	take_answer(entry);
+	else
+		take_answer(entry);
+	/* Once a thread has entered, all its further round trips are ERESUMEs. */
+	if (is_eenter && entry->entered)
+		this_cpu_inc(*enclave->entries);
+	trace_nestedsgx_exit(enclave, &request->outcome);
 }
 
 /* The checks that ENCLU makes before it touches the TCS. A failure raises #GP. */

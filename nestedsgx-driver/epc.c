@@ -123,37 +123,60 @@ nsgx_result_t __nsgx_call_taking(u32 call, struct nestedsgx_head *request, size_
 	return result;
 }
 
+/* Like __nsgx_call_taking(), for a call that takes one page for @share if it succeeds. */
+nsgx_result_t __nsgx_call_taking_one(struct nsgx_share *share, u32 call,
+				     struct nestedsgx_head *request, size_t size)
+{
+	nsgx_result_t result;
+
+	if (!nsgx_share_take_epc(share, 1))
+		return NSGX_EPC_FULL;
+	result = __nsgx_call_taking(call, request, size, 1);
+	if (result)
+		nsgx_share_add(share, NSGX_EPC, -1);
+	return result;
+}
+
+/* Claims as many of @wanted pages as are free, and returns how many. */
+static u32 claim_some(u32 wanted)
+{
+	struct nestedsgx_query query = {};
+
+	if (!wanted || try_claim(wanted, wanted))
+		return wanted;
+	/* The account may not know yet of the pages that were evicted for this call. */
+	nsgx_query(&query);
+	return try_claim(1, wanted);
+}
+
 /**
  * __nsgx_call_taking_each() - Make a call that takes a page from the EPC for each entry of a list
+ * @share:	the user of the pages
  * @call:	one of NESTEDSGX_CALL_*
  * @request:	the call's block
  * @size:	the size of that block
  * @count:	the block's count of entries, which is as before when this returns
- * @done:	how many entries are done already, which must be less than *@count
+ * @done:	the block's count of entries that are done, which must be less than *@count
  *
- * The list is cut to the number of free pages that are not promised. If the call waited until the
- * whole list fit, another loader that always has a queue could starve it.
+ * The list is cut to what the caps allow, and to the number of free pages that are not promised. If
+ * the call waited until the whole list fit, another loader that always has a queue could starve it.
  *
  * Return: the call's result, or NSGX_EPC_FULL if it was cut short, as when the monitor runs out.
  */
-nsgx_result_t __nsgx_call_taking_each(u32 call, struct nestedsgx_head *request, size_t size,
-				      u32 *count, u32 done)
+nsgx_result_t __nsgx_call_taking_each(struct nsgx_share *share, u32 call,
+				      struct nestedsgx_head *request, size_t size, u32 *count,
+				      const u32 *done)
 {
-	u32 wanted = *count - done, pages = try_claim(wanted, wanted);
-	nsgx_result_t result;
+	u32 first = *done, wanted = *count - first;
+	u32 charged = nsgx_share_take_epc(share, wanted), pages = claim_some(charged);
+	nsgx_result_t result = NSGX_OK;
 
-	if (!pages) {
-		struct nestedsgx_query query = {};
-
-		/* The account may not know yet of the pages that were evicted for this call. */
-		nsgx_query(&query);
-		pages = try_claim(1, wanted);
+	if (pages) {
+		*count = first + pages;
+		result = __nsgx_call(call, request, size);
+		*count = first + wanted;
+		settle(pages, 0);
 	}
-	if (!pages)
-		return NSGX_EPC_FULL;
-	*count = done + pages;
-	result = __nsgx_call(call, request, size);
-	*count = done + wanted;
-	settle(pages, 0);
+	nsgx_share_add(share, NSGX_EPC, (long)(*done - first) - charged);
 	return !result && pages < wanted ? NSGX_EPC_FULL : result;
 }

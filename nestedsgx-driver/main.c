@@ -14,6 +14,7 @@
 #include "exitless.h"
 #include "file.h"
 #include "monitor.h"
+#include "paging.h"
 
 static bool expect_resident;
 module_param(expect_resident, bool, 0444);
@@ -76,9 +77,12 @@ static int __init nsgx_init(void)
 	err = check_machine();
 	if (err)
 		goto exit_svsm;
-	err = nsgx_exitless_init();
+	err = nsgx_hotplug_init();
 	if (err)
 		goto exit_svsm;
+	err = nsgx_exitless_init();
+	if (err)
+		goto exit_hotplug;
 	/* Before the devices, so that whoever waits for them finds this too. */
 	nsgx_node_init();
 	err = add_devices();
@@ -99,6 +103,8 @@ remove_devices:
 exit_node:
 	nsgx_node_exit();
 	nsgx_exitless_exit();
+exit_hotplug:
+	nsgx_hotplug_exit();
 exit_svsm:
 	nsgx_svsm_exit();
 	return err;
@@ -112,7 +118,11 @@ static void __exit nsgx_exit(void)
 	remove_devices(ARRAY_SIZE(devices));
 	nsgx_node_exit();
 	nsgx_exitless_exit();
+	nsgx_hotplug_exit();
+	nsgx_groups_exit();
 	nsgx_svsm_exit();
+	/* The last enclaves are freed by a function of this module. */
+	rcu_barrier();
 }
 module_exit(nsgx_exit);
 

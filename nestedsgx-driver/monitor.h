@@ -7,6 +7,7 @@
 
 #include "nestedsgx_abi.h"
 #include "result.h"
+#include "share.h"
 
 /* Only the counters of this structure are used. */
 DECLARE_PER_CPU(struct nestedsgx_driver_status, nsgx_counters);
@@ -45,19 +46,24 @@ nsgx_result_t nsgx_query(struct nestedsgx_query *query);
 bool nsgx_epc_promise(void);
 void nsgx_epc_end_promises(u32 pages);
 nsgx_result_t __nsgx_call_taking(u32 call, struct nestedsgx_head *request, size_t size, u32 pages);
-nsgx_result_t __nsgx_call_taking_each(u32 call, struct nestedsgx_head *request, size_t size,
-				      u32 *count, u32 done);
+nsgx_result_t __nsgx_call_taking_one(struct nsgx_share *share, u32 call,
+				     struct nestedsgx_head *request, size_t size);
+nsgx_result_t __nsgx_call_taking_each(struct nsgx_share *share, u32 call,
+				      struct nestedsgx_head *request, size_t size, u32 *count,
+				      const u32 *done);
 
 /*
- * Every call that can allocate EPC pages must use one of these two macros, so that it cannot take a
+ * Every call that can allocate EPC pages must use one of these macros, so that it cannot take a
  * page that epc.c has promised. The exception is the EADD that sends a queue, whose pages those
- * are.
+ * are. The last two also charge the pages to a share, and the caller of the first does so itself.
  */
 #define nsgx_call_taking(call, request, pages) \
 	__nsgx_call_taking(NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)), pages)
-#define nsgx_call_taking_each(call, request)						\
-	__nsgx_call_taking_each(NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)),	\
-				&(request)->count, (request)->done)
+#define nsgx_call_taking_one(share, call, request) \
+	__nsgx_call_taking_one(share, NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)))
+#define nsgx_call_taking_each(share, call, request)				\
+	__nsgx_call_taking_each(share, NESTEDSGX_CALL_##call, &(request)->head,	\
+				sizeof(*(request)), &(request)->count, &(request)->done)
 
 /* features.c */
 int nsgx_read_features(void);
@@ -67,5 +73,9 @@ bool nsgx_offers_sgx2(const char *what);
 /* node.c */
 void nsgx_node_init(void);
 void nsgx_node_exit(void);
+
+/* hotplug.c */
+int nsgx_hotplug_init(void);
+void nsgx_hotplug_exit(void);
 
 #endif

@@ -1,36 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The life of an enclave's pages, and the limits on their number. */
+/* The life of an enclave's pages. */
 #include <linux/slab.h>
-#include <linux/swap.h>
 
 #include "monitor.h"
 #include "page.h"
 
 #define GFP_RECORD		(GFP_KERNEL_ACCOUNT | NSGX_GFP_MAY_FAIL)
 
-/* Enclaves leave this fraction of the guest's memory to everything else. */
-#define MEMORY_RESERVE_SHARE	16
-
 struct nsgx_usage nsgx_usage;
-
-/*
- * Whether enclaves may have another page. Evicted pages are in no process's resident set, so the
- * OOM killer could not tell which process to kill. Growth therefore stops before memory runs out.
- * Existing enclaves keep running, because loading a page frees as much memory as evicting one
- * takes.
- */
-static bool may_grow(void)
-{
-	long pages = atomic_long_read(&nsgx_usage.resident) + atomic_long_read(&nsgx_usage.evicted);
-
-	if (pages < nsgx_limits.epc_pages)
-		return true;
-	/*
-	 * The copies of queued pages count as available, since they are freed before any eviction.
-	 */
-	return si_mem_available() + get_nr_swap_pages() + atomic_long_read(&nsgx_usage.copies) >
-	       totalram_pages() / MEMORY_RESERVE_SHARE;
-}
 
 /**
  * nsgx_page_new() - Make the record of a page that is about to be added
@@ -50,10 +27,6 @@ struct nsgx_page *nsgx_page_new(struct nsgx_enclave *enclave, unsigned long addr
 	struct nsgx_page *page __free(kfree) = NULL;
 	int version, err;
 
-	if (!may_grow()) {
-		nsgx_log("No page can be added: the EPC is full, and the guest has no memory or swap left for evicted pages");
-		return ERR_PTR(-ENOMEM);
-	}
 	page = kmalloc(sizeof(*page), GFP_RECORD);
 	if (!page)
 		return ERR_PTR(-ENOMEM);
@@ -61,6 +34,10 @@ struct nsgx_page *nsgx_page_new(struct nsgx_enclave *enclave, unsigned long addr
 	if (version < 0)
 		return ERR_PTR(-ENOMEM);
 	err = xa_insert(&enclave->pages, PFN_DOWN(address), NULL, GFP_RECORD);
+	if (!err && !nsgx_memory_acquire(enclave->share)) {
+		xa_release(&enclave->pages, PFN_DOWN(address));
+		err = -ENOMEM;
+	}
 	if (err) {
 		ida_free(&enclave->versions, version);
 		return ERR_PTR(err);
@@ -81,7 +58,28 @@ void nsgx_page_free(struct nsgx_enclave *enclave, struct nsgx_page *page)
 		nsgx_page_left(enclave, page);
 	xa_erase(&enclave->pages, PFN_DOWN(page->address));
 	ida_free(&enclave->versions, page->version);
+	nsgx_share_add(enclave->share, NSGX_PAGES, -1);
 	kfree(page);
+}
+
+/*
+ * Makes the call for an SECS or a version array. Those cannot be evicted, so they may fill only half
+ * of the EPC that is in no reserve.
+ */
+nsgx_result_t __nsgx_call_taking_fixed(struct nsgx_share *share, u32 call,
+				       struct nestedsgx_head *request, size_t size)
+{
+	long most = (nsgx_limits.epc_pages - nsgx_total(NSGX_RESERVED)) / 2;
+	nsgx_result_t result;
+
+	if (!nsgx_share_acquire(share, NSGX_FIXED, 1, most - nsgx_total(NSGX_FIXED))) {
+		nsgx_log("No page can be added: this user or control group has its share of the SECSs and version arrays, which stay in the EPC");
+		return NSGX_NO_MEMORY;
+	}
+	result = __nsgx_call_taking_one(share, call, request, size);
+	if (result)
+		nsgx_share_add(share, NSGX_FIXED, -1);
+	return result;
 }
 
 static nsgx_result_t add_version_array(struct nsgx_enclave *enclave)
@@ -90,19 +88,15 @@ static nsgx_result_t add_version_array(struct nsgx_enclave *enclave)
 	u32 number = enclave->version_array_count;
 	nsgx_result_t result;
 
-	if (atomic_long_read(&nsgx_usage.fixed) >= nsgx_limits.epc_pages / 2) {
-		nsgx_log("No page can be added: all enclaves together have reached 256 times the size of the EPC");
-		return NSGX_NO_MEMORY;
-	}
+	guard(unthrottled)();
 	if (xa_reserve(&enclave->version_arrays, number, GFP_RECORD))
 		return NSGX_NO_MEMORY;
-	result = nsgx_call_taking(EPA, &request, 1);
+	result = nsgx_call_taking_fixed(enclave->share, EPA, &request);
 	if (result)
 		return nsgx_refused("EPA", &request.head, result);
 
 	xa_store(&enclave->version_arrays, number, xa_mk_value(request.page), GFP_KERNEL);
 	enclave->version_array_count++;
-	atomic_long_inc(&nsgx_usage.fixed);
 	return NSGX_OK;
 }
 
@@ -139,6 +133,7 @@ void nsgx_page_arrived(struct nsgx_enclave *enclave, struct nsgx_page *page, u32
 	page->arrival = atomic64_fetch_inc(&nsgx_usage.arrivals);
 	list_add_tail(&page->link, &enclave->by_age);
 	note_oldest(enclave);
+	enclave->resident++;
 	atomic_long_inc(&nsgx_usage.resident);
 	xa_store(&enclave->pages, PFN_DOWN(page->address), page, GFP_KERNEL);
 }
@@ -150,13 +145,15 @@ void nsgx_page_left(struct nsgx_enclave *enclave, struct nsgx_page *page)
 	page->resident = false;
 	list_del(&page->link);
 	note_oldest(enclave);
+	enclave->resident--;
 	atomic_long_dec(&nsgx_usage.resident);
+	nsgx_share_add(enclave->share, NSGX_EPC, -1);
 }
 
 static nsgx_result_t eaug(struct nsgx_enclave *enclave, struct nsgx_page *page)
 {
 	struct nestedsgx_eaug request = { .enclave = enclave->handle, .linear = page->address };
-	nsgx_result_t result = nsgx_call_taking(EAUG, &request, 1);
+	nsgx_result_t result = nsgx_call_taking_one(enclave->share, EAUG, &request);
 
 	if (result)
 		return nsgx_refused("EAUG", &request.head, result);
@@ -177,13 +174,14 @@ nsgx_result_t nsgx_page_augment(struct nsgx_enclave *enclave, unsigned long addr
 	if (nsgx_enclave_stage(enclave) != NSGX_INITIALIZED ||
 	    !nsgx_enclave_contains(enclave, address) || nsgx_launch_is_resident())
 		return NSGX_NO_PAGE;
-	page = nsgx_page_new(enclave, address, SGX_PAGE_TYPE_REG, VM_ACCESS_FLAGS);
+	scoped_guard(unthrottled)
+		page = nsgx_page_new(enclave, address, SGX_PAGE_TYPE_REG, VM_ACCESS_FLAGS);
 	if (IS_ERR(page))
 		return NSGX_NO_MEMORY;
 	result = nsgx_page_prepare(enclave, page) ?: eaug(enclave, page);
 	if (result)
 		nsgx_page_free(enclave, page);
-	return result;
+	return nsgx_growing(result);
 }
 
 /* Runs EREMOVE on pages for which it should not fail. Returns how many were removed. */
@@ -216,18 +214,16 @@ static u32 remove_later(struct nsgx_enclave *enclave, u32 *list, u32 count, u32 
 void nsgx_pages_destroy(struct nsgx_enclave *enclave)
 {
 	u32 *list = kmalloc_array(NESTEDSGX_MAX_BATCH, sizeof(*list), GFP_KERNEL | __GFP_NOFAIL);
+	long fixed = enclave->version_array_count + 1;
 	struct nsgx_page *page;
-	long resident = 0;
 	unsigned long index;
 	u32 count = 0;
 	void *array;
 
 	guard(mutex)(&enclave->lock);
 	xa_for_each(&enclave->pages, index, page) {
-		if (page->resident) {
+		if (page->resident)
 			count = remove_later(enclave, list, count, page->epc_page);
-			resident++;
-		}
 		kfree(page);
 		cond_resched();
 	}
@@ -240,7 +236,9 @@ void nsgx_pages_destroy(struct nsgx_enclave *enclave)
 	xa_destroy(&enclave->pages);
 	INIT_LIST_HEAD(&enclave->by_age);
 	note_oldest(enclave);
-	atomic_long_sub(resident, &nsgx_usage.resident);
+	atomic_long_sub(enclave->resident, &nsgx_usage.resident);
 	atomic_long_sub(enclave->evicted, &nsgx_usage.evicted);
-	atomic_long_sub(enclave->version_array_count + 1, &nsgx_usage.fixed);
+	nsgx_share_add(enclave->share, NSGX_EPC, -(enclave->resident + fixed));
+	nsgx_share_add(enclave->share, NSGX_FIXED, -fixed);
+	nsgx_share_add(enclave->share, NSGX_PAGES, -(enclave->resident + enclave->evicted));
 }

@@ -49,14 +49,12 @@ struct nsgx_page {
  * @arrivals:	pages that have entered the EPC; the clock of eviction
  * @resident:	pages that are there now and can be evicted
  * @evicted:	pages that are evicted now
- * @fixed:	SECSs and version arrays, which cannot be evicted
  * @copies:	pages of the guest that hold the content of queued ones
  */
 struct nsgx_usage {
 	atomic64_t arrivals;
 	atomic_long_t resident;
 	atomic_long_t evicted;
-	atomic_long_t fixed;
 	atomic_long_t copies;
 };
 
@@ -79,7 +77,17 @@ static inline loff_t nsgx_page_offset(const struct nsgx_enclave *enclave,
 	return page->address - enclave->base;
 }
 
+/* memory.c */
+bool nsgx_memory_acquire(struct nsgx_share *share);
+struct page *nsgx_memory_find(struct nsgx_enclave *enclave, const struct nsgx_page *page, gfp_t gfp);
+struct page *nsgx_memory_allocate(struct nsgx_enclave *enclave, const struct nsgx_page *page,
+				  bool must_pay);
+
 /* page.c */
+nsgx_result_t __nsgx_call_taking_fixed(struct nsgx_share *share, u32 call,
+				       struct nestedsgx_head *request, size_t size);
+#define nsgx_call_taking_fixed(share, call, request) \
+	__nsgx_call_taking_fixed(share, NESTEDSGX_CALL_##call, &(request)->head, sizeof(*(request)))
 struct nsgx_page *nsgx_page_new(struct nsgx_enclave *enclave, unsigned long address,
 				enum sgx_page_type type, vm_flags_t max_access);
 void nsgx_page_free(struct nsgx_enclave *enclave, struct nsgx_page *page);
@@ -96,5 +104,12 @@ bool nsgx_queues_are_used_up(void);
 bool nsgx_queue_page(struct nsgx_enclave *enclave, struct nsgx_page *page, struct page *source,
 		     u64 secinfo, u32 flags);
 void nsgx_queue_send(struct nsgx_enclave *enclave);
+
+/* roster.c */
+int nsgx_roster_reserve(struct nsgx_enclave *enclave);
+void nsgx_roster_add(struct nsgx_enclave *enclave);
+void nsgx_roster_remove(struct nsgx_enclave *enclave);
+void nsgx_roster_note_process(struct nsgx_enclave *enclave);
+struct cgroup *nsgx_roster_next(struct nestedsgx_enclave_info *info);
 
 #endif

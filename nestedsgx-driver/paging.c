@@ -3,7 +3,6 @@
 #include <linux/io.h>
 #include <linux/pagemap.h>
 #include <linux/random.h>
-#include <linux/sched/mm.h>
 #include <linux/shmem_fs.h>
 #include <linux/slab.h>
 
@@ -80,18 +79,12 @@ static void end_transfer(struct transfer *transfer)
 	kfree(transfer->entries);
 }
 
-/* Finds the page's place in the backing file. If that takes memory, @payer is charged. */
+/* Takes over the reference to @content, the page's place in the backing file, unless it is an error. */
 static nsgx_result_t append(struct nsgx_enclave *enclave, struct transfer *transfer,
-			    struct nsgx_page *page, struct mem_cgroup *payer, gfp_t gfp)
+			    struct nsgx_page *page, struct page *content)
 {
 	void *array = xa_load(&enclave->version_arrays, page->version / NESTEDSGX_VERSION_SLOTS);
-	struct address_space *mapping = enclave->backing->f_mapping;
-	struct mem_cgroup *previous = set_active_memcg(payer);
-	struct page *content;
 
-	content = shmem_read_mapping_page_gfp(mapping, PFN_DOWN(nsgx_page_offset(enclave, page)),
-					      mapping_gfp_mask(mapping) | gfp);
-	set_active_memcg(previous);
 	if (IS_ERR(content))
 		return PTR_ERR(content) == -EIO ? NSGX_FAILED : NSGX_NO_MEMORY;
 
@@ -159,6 +152,7 @@ static nsgx_result_t write_back(struct nsgx_enclave *enclave, struct transfer *t
 		transfer->pages[i]->pcmd = transfer->entries[i].pcmd;
 	}
 	enclave->evicted += request.done;
+	enclave->evictions += request.done;
 	atomic_long_add(request.done, &nsgx_usage.evicted);
 	return nsgx_refused("EWB", &request.head, result);
 }
@@ -183,56 +177,47 @@ static struct nsgx_page *first_to_go(struct nsgx_enclave *enclave, u64 latest)
 }
 
 /* Fills @transfer with a run of the older pages, as far as their memory can be paid for. */
-static void choose_victims(struct nsgx_enclave *enclave, struct transfer *transfer,
-			   struct mem_cgroup *second_payer)
+static void choose_victims(struct nsgx_enclave *enclave, struct transfer *transfer, bool must_pay)
 {
 	u64 latest = (enclave->oldest + atomic64_read(&nsgx_usage.arrivals)) / 2;
 	struct nsgx_page *page = first_to_go(enclave, latest);
-	struct mem_cgroup *payer = enclave->memcg;
-	nsgx_result_t result;
 
-	list_for_each_entry_from(page, &enclave->by_age, link) {
-		if (transfer->count == transfer->capacity || page->arrival > latest)
+	list_for_each_entry_from(page, &enclave->by_age, link)
+		if (transfer->count == transfer->capacity || page->arrival > latest ||
+		    append(enclave, transfer, page, nsgx_memory_allocate(enclave, page, must_pay)))
 			break;
-		result = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
-		if (result && payer != second_payer) {
-			payer = second_payer;
-			result = append(enclave, transfer, page, payer, NSGX_GFP_MAY_FAIL);
-		}
-		if (result)
-			break;
-	}
 }
 
 /**
  * nsgx_evict() - Evict a batch of an enclave's older pages
- * @enclave:		the enclave, locked
- * @wanted:		the most pages to evict
- * @second_payer:	the control group to charge if the enclave's own is full. Otherwise
- *			such an enclave could never be evicted, and could keep the whole EPC
+ * @enclave:	the enclave, locked
+ * @wanted:	the most pages to evict, at least one
+ * @must_pay:	as for nsgx_memory_allocate()
  *
- * Return: how many pages were evicted.
+ * Return: how many pages were evicted, or -ENOMEM if there is no memory for even one.
  */
-u32 nsgx_evict(struct nsgx_enclave *enclave, u32 wanted, struct mem_cgroup *second_payer)
+int nsgx_evict(struct nsgx_enclave *enclave, u32 wanted, bool must_pay)
 {
 	nsgx_result_t result = NSGX_OK;
 	struct transfer transfer;
-	u32 count;
+	int count;
 
 	lockdep_assert_held(&enclave->lock);
 	nsgx_queue_send(enclave);
-	if (list_empty(&enclave->by_age) ||
-	    !begin_transfer(&transfer, umin(wanted, NESTEDSGX_MAX_BATCH)))
+	if (list_empty(&enclave->by_age))
 		return 0;
+	if (!begin_transfer(&transfer, umin(wanted, NESTEDSGX_MAX_BATCH)))
+		return -ENOMEM;
 
 	/* Only EWB and ELDU can unblock a page, so allocate the backing memory before EBLOCK. */
-	choose_victims(enclave, &transfer, second_payer);
+	choose_victims(enclave, &transfer, must_pay);
 	count = transfer.count;
 	if (count)
 		result = block(enclave, &transfer) ?: write_back(enclave, &transfer);
 	end_transfer(&transfer);
-	WARN_ONCE(result, "the monitor refused to evict pages, which may stay blocked");
-	return result ? 0 : count;
+	if (WARN_ONCE(result, "the monitor refused to evict pages, which may stay blocked"))
+		return 0;
+	return count ?: -ENOMEM;
 }
 
 static nsgx_result_t eldu(struct nsgx_enclave *enclave, struct transfer *transfer)
@@ -242,7 +227,7 @@ static nsgx_result_t eldu(struct nsgx_enclave *enclave, struct transfer *transfe
 		.list = __pa(transfer->entries),
 		.count = transfer->count,
 	};
-	nsgx_result_t result = nsgx_call_taking_each(ELDU, &request);
+	nsgx_result_t result = nsgx_call_taking_each(enclave->share, ELDU, &request);
 
 	if (!request.done)
 		return nsgx_refused("ELDU", &request.head, result);
@@ -285,11 +270,12 @@ nsgx_result_t nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, u3
 		return NSGX_NO_MEMORY;
 
 	xa_for_each_range(&enclave->pages, number, page, first, first + transfer.capacity - 1) {
+		/* Only the first page is needed now, so the others must not wake the OOM killer. */
+		gfp_t gfp = transfer.count ? NSGX_GFP_OPTIONAL : 0;
+
 		if (page->resident)
 			continue;
-		/* Only the first page is needed now, so the others must not wake the OOM killer. */
-		result = append(enclave, &transfer, page, enclave->memcg,
-				transfer.count ? NSGX_GFP_OPTIONAL : 0);
+		result = append(enclave, &transfer, page, nsgx_memory_find(enclave, page, gfp));
 		if (result)
 			break;
 		transfer.entries[transfer.count - 1].pcmd = page->pcmd;

@@ -17,7 +17,7 @@
 /* paging.c */
 u32 nsgx_longest_batch(void);
 nsgx_result_t nsgx_track(struct nsgx_enclave *enclave, const u32 *list, u32 count);
-u32 nsgx_evict(struct nsgx_enclave *enclave, u32 wanted, struct mem_cgroup *second_payer);
+int nsgx_evict(struct nsgx_enclave *enclave, u32 wanted, bool must_pay);
 nsgx_result_t nsgx_load(struct nsgx_enclave *enclave, struct nsgx_page *page, u32 stretch);
 nsgx_result_t nsgx_page_get(struct nsgx_enclave *enclave, unsigned long address, vm_flags_t flags,
 			    bool augment, struct nsgx_page **page);
@@ -28,9 +28,16 @@ void nsgx_reclaim_remove(struct nsgx_enclave *enclave);
 void nsgx_send_all_queues(void);
 nsgx_result_t nsgx_make_room(struct nsgx_enclave *enclave, nsgx_result_t result);
 void nsgx_seek_room(struct nsgx_enclave *enclave, u32 pages);
+void nsgx_enforce_cap(struct nsgx_share *group);
 
 /* sweep.c */
 void nsgx_read_ahead(struct nsgx_enclave *enclave, unsigned long address);
+
+/* group.c */
+int nsgx_group_limit(const struct nestedsgx_ioc_limit __user *user_argument);
+struct cgroup *nsgx_group_next(struct nestedsgx_group_info *info);
+void nsgx_groups_prune(void);
+void nsgx_groups_exit(void);
 
 /* Runs @step under the enclave's lock, as often as it takes to find room. Evaluates to an errno. */
 #define nsgx_with_room(enclave, step)					\

@@ -85,6 +85,16 @@ static bool take_content(struct nestedsgx_eadd_mixed_entry *entry, const void *s
 	return false;
 }
 
+static bool get_room(struct nsgx_share *share)
+{
+	if (!nsgx_share_take_epc(share, 1))
+		return false;
+	if (nsgx_epc_promise())
+		return true;
+	nsgx_share_add(share, NSGX_EPC, -1);
+	return false;
+}
+
 /**
  * nsgx_queue_page() - Add a page to an enclave without a call
  * @enclave:	the enclave, locked and not initialized
@@ -112,7 +122,7 @@ bool nsgx_queue_page(struct nsgx_enclave *enclave, struct nsgx_page *page, struc
 		return false;
 	if (!take_content(&entry, page_address(source), page->type == SGX_PAGE_TYPE_TCS))
 		return false;
-	if (!nsgx_epc_promise()) {
+	if (!get_room(enclave->share)) {
 		drop_content(&entry);
 		return false;
 	}

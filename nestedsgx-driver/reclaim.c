@@ -2,24 +2,40 @@
 /*
  * Makes room in a full EPC by evicting pages of any enclave.
  *
- * The monitor keeps no accessed bits, so age decides: the enclave with the oldest page loses some
- * pages that are at least half as old as that one. A page that a thread has just loaded therefore
- * stays until about half of the EPC has turned over, and one eviction frees more pages than any
- * instruction needs. So threads that compete for the EPC slow each other down, but all make
- * progress.
+ * fairness.c chooses the user. The monitor keeps no accessed bits, so age decides the rest: that
+ * user's enclave with the oldest page loses some pages that are at least half as old as that one. A
+ * page that a thread has just loaded therefore stays until about half of its user's pages have
+ * turned over, and one eviction frees more pages than any instruction needs. So threads that compete
+ * for the EPC slow each other down, but all make progress.
  */
 #include <linux/sched/signal.h>
 
 #include "monitor.h"
 #include "paging.h"
 #include "space.h"
+#include "trace.h"
 
 /* Enough for any one step: a page, a version array, or the tables above a page. */
 #define ROOM_PAGES	8
+/* Reading ahead makes room for at most this fraction of a cap. */
+#define READ_AHEAD_SHARE	8
+
+/**
+ * struct need - What room is made for
+ * @enclave:	the enclave that needs it, or NULL if a cap has been lowered
+ * @grows:	whether that enclave is adding pages
+ * @within:	the group that must give the room up: one that is at its cap, or else everyone
+ */
+struct need {
+	struct nsgx_enclave *enclave;
+	bool grows;
+	struct nsgx_share *within;
+};
 
 /* One thread evicts at a time. The lock also keeps the listed enclaves alive. */
 static DEFINE_MUTEX(reclaim_lock);
 static LIST_HEAD(enclaves);
+static u64 searches;
 
 void nsgx_reclaim_add(struct nsgx_enclave *enclave)
 {
@@ -67,67 +83,85 @@ static u32 free_pages_now(void)
 	return nsgx_query(&query) ? 0 : query.monitor.free_epc_pages;
 }
 
-static bool has_room(void)
+/* Returns the group in which @needy lacks the room for one step, or NULL if there is room. */
+static struct nsgx_share *find_shortage(struct nsgx_enclave *needy)
 {
-	return free_pages_now() >= ROOM_PAGES;
+	long room;
+	struct nsgx_share *tightest = nsgx_share_tightest(needy->share, &room);
+
+	if (room < ROOM_PAGES)
+		return tightest;
+	return free_pages_now() < ROOM_PAGES ? &nsgx_everyone : NULL;
 }
 
-static struct nsgx_enclave *find_victim(u64 search)
+static struct nsgx_enclave *find_oldest(const struct nsgx_victim *victim)
 {
-	struct nsgx_enclave *enclave, *victim = NULL;
+	struct nsgx_enclave *enclave, *found = NULL;
 	u64 earliest = U64_MAX;
 
 	list_for_each_entry(enclave, &enclaves, link) {
 		u64 oldest = READ_ONCE(enclave->oldest);
 
-		if (enclave->passed_over != search && oldest < earliest) {
+		if (enclave->passed_over != searches && oldest < earliest &&
+		    nsgx_victim_excess(victim, enclave->share)) {
 			earliest = oldest;
-			victim = enclave;
+			found = enclave;
 		}
 	}
-	return victim;
+	return found;
 }
 
-/* Returns how many pages were evicted, which is at most @wanted. */
-static u32 evict_oldest_pages(struct nsgx_enclave *needy, u32 wanted)
+/*
+ * Returns how many of @victim's pages were evicted, which is at most @wanted. Returns -ENOMEM if the
+ * room is for the growth of a group that cannot pay for its own evicted pages.
+ */
+static int evict_oldest_pages(const struct nsgx_victim *victim, const struct need *need, u32 wanted)
 {
-	static u64 searches;
-	struct nsgx_enclave *victim;
-	u32 evicted;
+	struct nsgx_enclave *enclave;
 
-	searches++;
-	while ((victim = find_victim(searches))) {
-		guard(mutex)(&victim->lock);
-		evicted = nsgx_evict(victim, wanted, needy->memcg);
-		if (evicted) {
+	while ((enclave = find_oldest(victim))) {
+		bool must_pay = need->grows && enclave->memcg == need->enclave->memcg;
+		int evicted = 0;
+		u32 most;
+
+		guard(mutex)(&enclave->lock);
+		/* Until now, a call for this enclave may have been charged for pages it did not get. */
+		most = umin(wanted, nsgx_victim_excess(victim, enclave->share));
+		if (most)
+			evicted = nsgx_evict(enclave, most, must_pay);
+		if (evicted > 0) {
 			nsgx_count(reclaims);
-			return evicted;
+			trace_nestedsgx_eviction(enclave, evicted, need->enclave);
 		}
-		victim->passed_over = searches;
+		if (evicted > 0 || (evicted < 0 && must_pay))
+			return evicted;
+		enclave->passed_over = searches;
 	}
 	return 0;
 }
 
-/* Takes back the shadow tables that have gone longest without a miss. */
-static bool drop_idlest_tables(void)
+/* Takes back the shadow tables of @victim, or else of anyone, that have gone longest without a miss. */
+static bool drop_idlest_tables(const struct nsgx_victim *victim)
 {
-	struct nsgx_enclave *enclave, *victim = NULL;
+	struct nsgx_enclave *enclave, *found = NULL;
 	struct nsgx_space *space;
 	u64 earliest = U64_MAX;
 
 	list_for_each_entry(enclave, &enclaves, link) {
+		if (victim && !nsgx_victim_excess(victim, enclave->share))
+			continue;
 		guard(mutex)(&enclave->lock);
 		space = nsgx_space_idlest(enclave);
 		if (space && space->last_miss < earliest) {
 			earliest = space->last_miss;
-			victim = enclave;
+			found = enclave;
 		}
 	}
-	if (!victim)
+	if (!found)
 		return false;
 
-	guard(mutex)(&victim->lock);
-	space = nsgx_space_idlest(victim);
+	guard(mutex)(&found->lock);
+	space = nsgx_space_idlest(found);
 	if (space) {
 		nsgx_space_drop_tables(space);
 		nsgx_count(tables_reclaimed);
@@ -136,12 +170,29 @@ static bool drop_idlest_tables(void)
 }
 
 /*
- * Whether shadow tables fill too much of the EPC. SECSs and version arrays take little more than
- * half at most. So if enclave pages have less than a quarter of a full EPC, tables have the rest.
+ * Frees up to @wanted pages, or one space's tables, of the user who is furthest above a fair share.
+ * Returns at least how many pages that has freed.
  */
-static bool tables_crowd_pages_out(void)
+static u32 reclaim(const struct need *need, u32 wanted)
 {
-	return atomic_long_read(&nsgx_usage.resident) < nsgx_limits.epc_pages / 4;
+	struct nsgx_victim victim = { .within = need->within, .resource = NSGX_EPC };
+	int freed = 0;
+
+	searches++;
+	while (!freed && nsgx_victim_choose(&victim, searches)) {
+		if (victim.has_many_tables && drop_idlest_tables(&victim))
+			return 1;
+		freed = evict_oldest_pages(&victim, need, wanted);
+	}
+	return max(freed, 0);
+}
+
+static void reclaim_address_space(void)
+{
+	struct nsgx_victim victim = { .within = &nsgx_everyone, .resource = NSGX_SPACES };
+
+	if (nsgx_victim_choose(&victim, ++searches))
+		drop_idlest_tables(&victim);
 }
 
 /* A loader that has filled a version array is likely to go on, and to need a long batch. */
@@ -152,29 +203,27 @@ static u32 batch_for(struct nsgx_enclave *needy)
 	return NSGX_PAGING_BATCH;
 }
 
-static bool free_epc(struct nsgx_enclave *needy)
+static bool free_epc(struct nsgx_enclave *needy, bool grows)
 {
 	bool had_queues = send_queues();
+	struct need need = { .enclave = needy, .grows = grows, .within = find_shortage(needy) };
 
 	/* The previous holder of reclaim_lock may have made room already. */
-	if (has_room())
+	if (!need.within)
 		return true;
-	/* Nothing is evicted then. The reservations leave room once all tables are gone. */
-	if (nsgx_launch_is_resident())
-		return drop_idlest_tables() || has_room() || had_queues;
-	if (tables_crowd_pages_out() && drop_idlest_tables())
+	/* A resident launch evicts nothing. Its reservations leave room once all tables are gone. */
+	if (nsgx_launch_is_resident() ? drop_idlest_tables(NULL) : reclaim(&need, batch_for(needy)))
 		return true;
 	/*
 	 * The search waits for an enclave that is being destroyed and then evicts nothing from it,
-	 * so check for room again afterwards.
+	 * so check for room again. And the step may have failed only because the free pages were
+	 * promised to queues. Those have been sent now, so it is worth repeating.
 	 */
-	if (evict_oldest_pages(needy, batch_for(needy)) || has_room())
+	if (!find_shortage(needy) || had_queues)
 		return true;
-	/*
-	 * The step may have failed only because the free pages were promised to queues. Those have
-	 * been sent now, so it is worth repeating.
-	 */
-	return had_queues;
+	/* Reserves and fixed pages may be all there is. A user can then still page among their own. */
+	need.within = needy->share;
+	return !nsgx_launch_is_resident() && reclaim(&need, NSGX_PAGING_BATCH);
 }
 
 /**
@@ -192,34 +241,51 @@ nsgx_result_t nsgx_make_room(struct nsgx_enclave *enclave, nsgx_result_t result)
 		return result;
 	if (fatal_signal_pending(current) || mutex_lock_killable(&reclaim_lock))
 		return NSGX_KILLED;
-	if (result == NSGX_EPC_FULL)
-		again = free_epc(enclave);
+	if (result == NSGX_TABLE_FULL)
+		reclaim_address_space();
 	else
-		drop_idlest_tables();
+		again = free_epc(enclave, result == NSGX_NO_ROOM_TO_GROW);
 	mutex_unlock(&reclaim_lock);
 
 	cond_resched();
 	if (again)
 		return NSGX_AGAIN;
-	nsgx_log("The EPC is full, and the guest or the control group has no memory for evicted pages");
+	nsgx_log("The EPC is full or the control group is at its cap, and the guest or the group has no memory for evicted pages");
 	return NSGX_NO_MEMORY;
+}
+
+static void reclaim_at_least(const struct need *need, long lacking)
+{
+	for (u32 freed = 1; lacking > 0 && freed && !fatal_signal_pending(current); lacking -= freed)
+		freed = reclaim(need, clamp_t(long, lacking, NSGX_PAGING_BATCH, NESTEDSGX_MAX_BATCH));
 }
 
 /* Tries to make room for @pages and the tables above them. No enclave's lock is held. */
 void nsgx_seek_room(struct nsgx_enclave *enclave, u32 pages)
 {
-	long lacking;
-	u32 evicted;
+	struct need need = { .enclave = enclave };
+	long room;
 
 	if (mutex_lock_killable(&reclaim_lock))
 		return;
 	/* The monitor counts promised pages as free. */
 	send_queues();
-	lacking = (long)pages + ROOM_PAGES - free_pages_now();
-	for (; lacking > 0 && !tables_crowd_pages_out(); lacking -= evicted) {
-		evicted = evict_oldest_pages(enclave, umax(lacking, NSGX_PAGING_BATCH));
-		if (!evicted)
-			break;
+	need.within = nsgx_share_tightest(enclave->share, &room);
+	if (need.within) {
+		pages = umin(pages, READ_ONCE(need.within->cap) / READ_AHEAD_SHARE);
+		reclaim_at_least(&need, (long)pages + ROOM_PAGES - room);
 	}
+	need.within = &nsgx_everyone;
+	reclaim_at_least(&need, (long)pages + ROOM_PAGES - free_pages_now());
 	mutex_unlock(&reclaim_lock);
+}
+
+/* Evicts what @group has beyond its new cap. No enclave's lock is held. */
+void nsgx_enforce_cap(struct nsgx_share *group)
+{
+	long room;
+
+	guard(mutex)(&reclaim_lock);
+	if (nsgx_share_tightest(group, &room) == group)
+		reclaim_at_least(&(struct need){ .within = group }, -room);
 }

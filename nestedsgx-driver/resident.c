@@ -19,8 +19,8 @@
 #define TABLE_BITS	9
 #define ROOT_LEVEL	4
 
+/* Makes looking at what is free and taking some of it one step. */
 static DEFINE_SPINLOCK(reserved_lock);
-static unsigned long reserved;
 
 /*
  * Raises the enclave's reservation, so that it has room for @pages beside the overhead. In an
@@ -28,24 +28,24 @@ static unsigned long reserved;
  */
 int nsgx_resident_reserve(struct nsgx_enclave *enclave, unsigned long pages)
 {
-	unsigned long wanted = max(enclave->reserved, OVERHEAD_PAGES + pages), others;
-	bool fits;
+	long more = OVERHEAD_PAGES + pages - enclave->reserved, free;
 
-	if (!nsgx_launch_is_resident())
+	if (!nsgx_launch_is_resident() || more <= 0)
 		return 0;
-	spin_lock(&reserved_lock);
-	others = reserved - enclave->reserved;
-	fits = others + wanted <= nsgx_limits.epc_pages;
-	if (fits) {
-		reserved = others + wanted;
-		enclave->reserved = wanted;
+	scoped_guard(spinlock, &reserved_lock) {
+		free = nsgx_limits.epc_pages - nsgx_total(NSGX_SET_ASIDE);
+		if (nsgx_share_acquire(enclave->share, NSGX_SET_ASIDE, more, free)) {
+			enclave->reserved += more;
+			return 0;
+		}
 	}
-	spin_unlock(&reserved_lock);
-	if (fits)
-		return 0;
 
-	nsgx_log("The enclave does not fit: a resident launch never evicts a page, and other enclaves hold %lu of the EPC's %lu KiB. Raise --epc, or make the enclave smaller",
-		 others * (PAGE_SIZE / 1024), nsgx_limits.epc_pages * (PAGE_SIZE / 1024));
+	if (more <= free)
+		nsgx_log("The enclave does not fit: a resident launch never evicts a page, and this user or control group has its share of the EPC, or its cap. Raise --epc, or see `nestedsgx limit`");
+	else
+		nsgx_log("The enclave does not fit: a resident launch never evicts a page, and other enclaves hold %lu of the EPC's %lu KiB. Raise --epc, or make the enclave smaller",
+			 (nsgx_limits.epc_pages - free - enclave->reserved) * (PAGE_SIZE / 1024),
+			 nsgx_limits.epc_pages * (PAGE_SIZE / 1024));
 	return -ENOMEM;
 }
 
@@ -71,9 +71,8 @@ int nsgx_resident_reserve_tables(struct nsgx_enclave *enclave)
 /* Ends the enclave's reservation, if it has one. Its pages and tables must be gone. */
 void nsgx_resident_release(struct nsgx_enclave *enclave)
 {
-	spin_lock(&reserved_lock);
-	reserved -= enclave->reserved;
-	spin_unlock(&reserved_lock);
+	nsgx_share_add(enclave->share, NSGX_SET_ASIDE, -enclave->reserved);
+	enclave->reserved = 0;
 }
 
 /* Maps the pages of one window, from the one at @start on. */

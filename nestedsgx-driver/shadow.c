@@ -13,6 +13,8 @@
 
 /* Mapping into a window can take a table at each level below the root. */
 #define TABLES_PER_WINDOW 3
+/* The mark of a window for which the monitor has made those tables. They last as long as the root. */
+#define HAS_TABLES XA_MARK_0
 
 struct nsgx_window {
 	DECLARE_BITMAP(mapped, NSGX_WINDOW_PAGES);
@@ -30,6 +32,7 @@ static struct nsgx_window *get_window(struct nsgx_space *space, unsigned long nu
 
 	if (window)
 		return window;
+	guard(unthrottled)();
 	window = kzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
 	if (!window)
 		return NULL;
@@ -71,6 +74,38 @@ bool nsgx_fill_stage(struct nsgx_space *space, struct nsgx_window *window,
 	return true;
 }
 
+static void count_tables(struct nsgx_space *space, long count)
+{
+	space->tables += count;
+	atomic_long_add(count, &space->enclave->tables);
+	nsgx_share_add(space->enclave->share, NSGX_TABLES, count);
+}
+
+/* Charges for the tables that a window needs and no other has brought. Returns false at a cap. */
+static bool charge_tables(struct nsgx_space *space, unsigned long number)
+{
+	struct nsgx_share *share = space->enclave->share;
+	u32 needed = 0, charged;
+
+	for (unsigned long span = 1; needed < TABLES_PER_WINDOW; span *= NSGX_WINDOW_PAGES) {
+		unsigned long first = round_down(number, span);
+
+		if (xa_find(&space->windows, &first, first + span - 1, HAS_TABLES))
+			break;
+		needed++;
+	}
+	if (!needed)
+		return true;
+	charged = nsgx_share_take_epc(share, needed);
+	if (charged < needed) {
+		nsgx_share_add(share, NSGX_EPC, -(long)charged);
+		return false;
+	}
+	count_tables(space, needed);
+	xa_set_mark(&space->windows, number, HAS_TABLES);
+	return true;
+}
+
 /**
  * nsgx_fill_end() - Map what was staged, and unlock the space
  * @space:	the space
@@ -89,6 +124,8 @@ nsgx_result_t nsgx_fill_end(struct nsgx_space *space, struct nsgx_window *window
 	};
 	nsgx_result_t result = space->handle ? NSGX_OK : NSGX_AGAIN;
 
+	if (!result && request.count && !charge_tables(space, needed / NSGX_WINDOW_SIZE))
+		result = NSGX_EPC_FULL;
 	while (!result && request.done < request.count) {
 		u32 i = request.done;
 		nsgx_result_t refusal = nsgx_call_taking(MAP, &request, TABLES_PER_WINDOW);
@@ -130,10 +167,13 @@ nsgx_result_t nsgx_shadow_create(struct nsgx_space *space)
 	guard(mutex)(&space->lock);
 	if (space->handle)
 		return NSGX_OK;
-	result = nsgx_call_taking(CREATE_SPACE, &request, 1);
-	if (!result)
-		WRITE_ONCE(space->handle, request.space);
-	return nsgx_refused("Making shadow page tables", &request.head, result);
+	result = nsgx_call_taking_one(space->enclave->share, CREATE_SPACE, &request);
+	if (result)
+		return nsgx_refused("Making shadow page tables", &request.head, result);
+	WRITE_ONCE(space->handle, request.space);
+	count_tables(space, 1);
+	nsgx_share_add(space->enclave->share, NSGX_SPACES, 1);
+	return NSGX_OK;
 }
 
 /* Repeats a call until it succeeds. Linux is about to reuse the frames, so it must not give up. */
@@ -190,7 +230,12 @@ void nsgx_shadow_destroy(struct nsgx_space *space)
 		return;
 
 	call_until_done(DESTROY_SPACE, &request);
-	xa_for_each(&space->windows, number, window)
+	xa_for_each(&space->windows, number, window) {
 		*window = (struct nsgx_window){};
+		xa_clear_mark(&space->windows, number, HAS_TABLES);
+	}
+	nsgx_share_add(space->enclave->share, NSGX_SPACES, -1);
+	nsgx_share_add(space->enclave->share, NSGX_EPC, -space->tables);
+	count_tables(space, -space->tables);
 	WRITE_ONCE(space->handle, 0);
 }

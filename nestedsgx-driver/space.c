@@ -16,6 +16,7 @@ struct binding {
 	struct hlist_node node;
 	struct mm_struct *mm;
 	unsigned long tcs;
+	struct nsgx_enclave *enclave;
 	u64 handle;
 	u64 arrival;
 	u32 epc_page;
@@ -43,21 +44,22 @@ static struct binding *find_binding(unsigned long tcs)
 
 /*
  * Completes @request for the caller's TCS at RBX, and gives the @arrival of that
- * page. Returns false if the TCS is not bound.
+ * page. Returns the enclave, or NULL if the TCS is not bound. Interrupts are disabled, which holds up
+ * RCU, so the enclave's ID and counters can be used until they are enabled again.
  */
-bool nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival)
+struct nsgx_enclave *nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival)
 {
 	struct binding *binding;
 
-	rcu_read_lock();
+	lockdep_assert_irqs_disabled();
+	guard(rcu)();
 	binding = find_binding(request->registers.rbx);
-	if (binding) {
-		request->space = binding->handle;
-		request->tcs_page = binding->epc_page;
-		*arrival = binding->arrival;
-	}
-	rcu_read_unlock();
-	return binding;
+	if (!binding)
+		return NULL;
+	request->space = binding->handle;
+	request->tcs_page = binding->epc_page;
+	*arrival = binding->arrival;
+	return binding->enclave;
 }
 
 /*
@@ -83,7 +85,8 @@ nsgx_result_t nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *pa
 	result = nsgx_shadow_create(space);
 	if (result)
 		return result;
-	binding = kmalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
+	scoped_guard(unthrottled)
+		binding = kmalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
 	if (!binding)
 		return NSGX_NO_MEMORY;
 
@@ -91,6 +94,7 @@ nsgx_result_t nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *pa
 	*binding = (struct binding){
 		.mm = current->mm,
 		.tcs = tcs,
+		.enclave = space->enclave,
 		.handle = space->handle,
 		.arrival = page->arrival,
 		.epc_page = page->epc_page,
@@ -284,6 +288,7 @@ int nsgx_space_create(struct nsgx_enclave *enclave)
 		goto fail;
 
 	publish(enclave, space);
+	nsgx_roster_note_process(enclave);
 	return 0;
 
 fail:

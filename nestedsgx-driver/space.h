@@ -37,6 +37,7 @@ struct nsgx_window;
  * @modifies_next: a lockless hint: the next page of a thread that reads each page, then writes it
  * @lock:	orders filling against invalidation, and protects what follows
  * @handle:	the monitor's name for the tables, or 0 while there are none
+ * @tables:	how many pages of the EPC the tables take
  * @ended:	whether the process has ended
  * @bindings:	the TCSs that may be entered without a look at their mapping
  * @windows:	by window number, which pages are mapped; only ever grows
@@ -56,6 +57,7 @@ struct nsgx_space {
 	unsigned long modifies_next;
 	struct mutex lock;
 	u64 handle;
+	long tables;
 	bool ended;
 	struct list_head bindings;
 	struct xarray windows;
@@ -98,7 +100,7 @@ void nsgx_space_invalidate(struct nsgx_space *space, unsigned long start, unsign
 void nsgx_space_invalidate_all(struct nsgx_enclave *enclave, unsigned long start,
 			       unsigned long end);
 nsgx_result_t nsgx_tcs_bind(struct nsgx_space *space, const struct nsgx_page *page);
-bool nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival);
+struct nsgx_enclave *nsgx_tcs_lookup(struct nestedsgx_enter *request, u64 *arrival);
 
 /* ahead.c */
 unsigned long nsgx_fault_ahead(struct nsgx_space *space, struct vm_area_struct *vma,

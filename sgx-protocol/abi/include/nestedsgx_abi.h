@@ -1066,9 +1066,10 @@ struct nestedsgx_mailbox {
 
 /*
  * The version of the ioctls. Later versions add requests and give reserved fields a meaning.
- * `ENTER_FOLLOW_STACK`, and the counters from `reclaims` on, need version 2.
+ * `ENTER_FOLLOW_STACK`, and the counters from `reclaims` on, need version 2. `IOC_LIMIT`,
+ * `IOC_NEXT_ENCLAVE` and `IOC_NEXT_GROUP` need version 3.
  */
-#define NESTEDSGX_IOCTL_VERSION 0x2U
+#define NESTEDSGX_IOCTL_VERSION 0x3U
 
 /* The driver's version and its counters, which start at zero when the module is loaded. */
 struct nestedsgx_driver_status {
@@ -1161,6 +1162,99 @@ struct nestedsgx_ioc_quote {
 	__u64 reserved[5];
 };
 
+/* The size of a buffer for the path of a control group. A longer path is cut short. */
+#define NESTEDSGX_GROUP_PATH_SIZE 0x1000U
+
+/* How far below the root a control group can have limits and a share of its own. */
+#define NESTEDSGX_MAX_GROUP_DEPTH 0x10U
+
+/* The smallest cap, in pages. */
+#define NESTEDSGX_MIN_CAP 0x100U
+
+/* The value with which `IOC_LIMIT` leaves a limit as it is. */
+#define NESTEDSGX_LIMIT_UNCHANGED 0xffffffffU
+
+/* What the driver knows of an enclave. Nothing here is attested. */
+struct nestedsgx_enclave_info {
+	/* Its number, from 1 on. No other enclave has had it since the module was loaded. */
+	__u64 id;
+	/*
+	 * The process that has opened it or, once that has ended, the last that has begun to use
+	 * it. Zero if both have ended, or are outside the caller's PID namespace.
+	 */
+	__u32 pid;
+	/* The effective user that has opened it. */
+	__u32 uid;
+	/* The size of its range in bytes. */
+	__u64 size;
+	/* The flags of SECS.ATTRIBUTES, with INIT once it is initialized. */
+	__u64 attributes;
+	/* MRENCLAVE, or zeros until it is initialized. */
+	__u8 mrenclave[32];
+	/* MRSIGNER, or zeros until it is initialized. */
+	__u8 mrsigner[32];
+	/* Its pages that are in the EPC. */
+	__u64 resident_pages;
+	/* Its pages that are evicted. */
+	__u64 evicted_pages;
+	/*
+	 * All that it takes of the EPC: its resident pages, its SECS, its version arrays and its
+	 * shadow page tables.
+	 */
+	__u64 epc_pages;
+	/* How many times one of its pages has been evicted. */
+	__u64 evictions;
+	/* How many times EENTER has entered it. */
+	__u64 entries;
+	/* Zero. */
+	__u64 reserved[8];
+};
+
+/* The argument of `IOC_NEXT_ENCLAVE`. */
+struct nestedsgx_ioc_next_enclave {
+	/* In: only `id`, which is zero or that of the previous enclave. Out: the next enclave. */
+	struct nestedsgx_enclave_info info;
+	/*
+	 * The address of `GROUP_PATH_SIZE` bytes, which receive the path of the control group in
+	 * which it was opened, ended by a zero.
+	 */
+	__u64 group;
+};
+
+/* The limits of a control group, which count all its enclaves and those of the groups below it. */
+struct nestedsgx_group_info {
+	/* Linux's ID of the group. */
+	__u64 id;
+	/* The most pages of the EPC that it may take, or zero for no limit. */
+	__u64 cap_pages;
+	/* While it takes no more pages of the EPC than this, it loses none to other groups. */
+	__u64 reserve_pages;
+	/* The pages of the EPC that it takes now. */
+	__u64 epc_pages;
+	/* Zero. */
+	__u64 reserved[8];
+};
+
+/* The argument of `IOC_NEXT_GROUP`. */
+struct nestedsgx_ioc_next_group {
+	/* In: only `id`, which is zero or that of the previous group. Out: the next group. */
+	struct nestedsgx_group_info info;
+	/* The address of `GROUP_PATH_SIZE` bytes, which receive its path, ended by a zero. */
+	__u64 group;
+};
+
+/* The argument of `IOC_LIMIT`. */
+struct nestedsgx_ioc_limit {
+	/* A descriptor of the group's folder in the hierarchy of cgroup v2. */
+	__u32 group_fd;
+	/* The new cap, zero for none, or `LIMIT_UNCHANGED`. */
+	__u32 cap_pages;
+	/* The new reserve, zero for none, or `LIMIT_UNCHANGED`. */
+	__u32 reserve_pages;
+	/* Zero. */
+	__u32 reserved[13];
+};
+
 /* Reads the state of the monitor and of the driver. */
 #define NESTEDSGX_IOC_STATUS 0x8200a4c0U
 
@@ -1190,6 +1284,28 @@ struct nestedsgx_ioc_quote {
  * CAP_SYS_ADMIN. It can fail with ETIMEDOUT or EIO for the same reasons as `IOC_QUOTE`.
  */
 #define NESTEDSGX_IOC_REFRESH 0xa4c4U
+
+/*
+ * Describes the enclave with the next ID, or fails with ENOENT. A caller without CAP_SYS_ADMIN
+ * sees only its user's enclaves, including those in that user's own user namespaces, and only
+ * within its cgroup namespace.
+ */
+#define NESTEDSGX_IOC_NEXT_ENCLAVE 0xc0d0a4c5U
+
+/*
+ * Describes the next control group in the caller's cgroup namespace that has a cap or a
+ * reserve, or fails with ENOENT.
+ */
+#define NESTEDSGX_IOC_NEXT_GROUP 0xc068a4c6U
+
+/*
+ * Sets the limits of a control group until it is removed, and evicts what it has beyond its
+ * cap. The ioctl needs CAP_SYS_ADMIN. It fails with EBADF for a descriptor of anything else,
+ * EOPNOTSUPP for the root or a group below `MAX_GROUP_DEPTH`, ERANGE for a cap below `MIN_CAP`
+ * or below the reserve, and ENOSPC if reserves would exceed three quarters of the EPC, or of a
+ * cap above them.
+ */
+#define NESTEDSGX_IOC_LIMIT 0x4040a4c7U
 
 static inline const char *nestedsgx_status_text(__u32 code)
 {
@@ -1791,6 +1907,42 @@ NESTEDSGX_OFFSET(nestedsgx_ioc_quote, report, 0);
 NESTEDSGX_OFFSET(nestedsgx_ioc_quote, quote, 8);
 NESTEDSGX_OFFSET(nestedsgx_ioc_quote, quote_size, 16);
 NESTEDSGX_OFFSET(nestedsgx_ioc_quote, reserved, 24);
+
+NESTEDSGX_SIZE(nestedsgx_enclave_info, 200);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, id, 0);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, pid, 8);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, uid, 12);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, size, 16);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, attributes, 24);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, mrenclave, 32);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, mrsigner, 64);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, resident_pages, 96);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, evicted_pages, 104);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, epc_pages, 112);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, evictions, 120);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, entries, 128);
+NESTEDSGX_OFFSET(nestedsgx_enclave_info, reserved, 136);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_next_enclave, 208);
+NESTEDSGX_OFFSET(nestedsgx_ioc_next_enclave, info, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_next_enclave, group, 200);
+
+NESTEDSGX_SIZE(nestedsgx_group_info, 96);
+NESTEDSGX_OFFSET(nestedsgx_group_info, id, 0);
+NESTEDSGX_OFFSET(nestedsgx_group_info, cap_pages, 8);
+NESTEDSGX_OFFSET(nestedsgx_group_info, reserve_pages, 16);
+NESTEDSGX_OFFSET(nestedsgx_group_info, epc_pages, 24);
+NESTEDSGX_OFFSET(nestedsgx_group_info, reserved, 32);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_next_group, 104);
+NESTEDSGX_OFFSET(nestedsgx_ioc_next_group, info, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_next_group, group, 96);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_limit, 64);
+NESTEDSGX_OFFSET(nestedsgx_ioc_limit, group_fd, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_limit, cap_pages, 4);
+NESTEDSGX_OFFSET(nestedsgx_ioc_limit, reserve_pages, 8);
+NESTEDSGX_OFFSET(nestedsgx_ioc_limit, reserved, 12);
 
 #undef NESTEDSGX_OFFSET
 #undef NESTEDSGX_SIZE

@@ -43,6 +43,10 @@ pub(crate) trait InC {
     const C_TYPE: CType;
 }
 
+impl InC for u8 {
+    const C_TYPE: CType = CType::Unsigned { bits: 8 };
+}
+
 impl InC for u32 {
     const C_TYPE: CType = CType::Unsigned { bits: 32 };
 }

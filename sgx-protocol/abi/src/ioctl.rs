@@ -1,5 +1,5 @@
-//! The ioctls of `/dev/nestedsgx`, for what Linux's SGX interface lacks: status, entering an
-//! enclave without a trap, and quotes.
+//! The ioctls of `/dev/nestedsgx`, for what Linux's SGX interface lacks: status, the limits of
+//! control groups, entering an enclave without a trap, and quotes.
 
 use crate::call::{MonitorStatus, Outcome, Registers};
 
@@ -15,8 +15,9 @@ const IOC_READ: u32 = 2;
 
 declare! {
     /// The version of the ioctls. Later versions add requests and give reserved fields a meaning.
-    /// `ENTER_FOLLOW_STACK`, and the counters from `reclaims` on, need version 2.
-    constant IOCTL_VERSION(2)
+    /// `ENTER_FOLLOW_STACK`, and the counters from `reclaims` on, need version 2. `IOC_LIMIT`,
+    /// `IOC_NEXT_ENCLAVE` and `IOC_NEXT_GROUP` need version 3.
+    constant IOCTL_VERSION(3)
 
     /// The driver's version and its counters, which start at zero when the module is loaded.
     struct DriverStatus {
@@ -101,6 +102,93 @@ declare! {
         reserved: [u64; 5],
     }
 
+    /// The size of a buffer for the path of a control group. A longer path is cut short.
+    constant GROUP_PATH_SIZE(4096)
+
+    /// How far below the root a control group can have limits and a share of its own.
+    constant MAX_GROUP_DEPTH(16)
+
+    /// The smallest cap, in pages.
+    constant MIN_CAP(256)
+
+    /// The value with which `IOC_LIMIT` leaves a limit as it is.
+    constant LIMIT_UNCHANGED(0xffff_ffff)
+
+    /// What the driver knows of an enclave. Nothing here is attested.
+    struct EnclaveInfo {
+        /// Its number, from 1 on. No other enclave has had it since the module was loaded.
+        id: u64,
+        /// The process that has opened it or, once that has ended, the last that has begun to use
+        /// it. Zero if both have ended, or are outside the caller's PID namespace.
+        pid: u32,
+        /// The effective user that has opened it.
+        uid: u32,
+        /// The size of its range in bytes.
+        size: u64,
+        /// The flags of SECS.ATTRIBUTES, with INIT once it is initialized.
+        attributes: u64,
+        /// MRENCLAVE, or zeros until it is initialized.
+        mrenclave: [u8; 32],
+        /// MRSIGNER, or zeros until it is initialized.
+        mrsigner: [u8; 32],
+        /// Its pages that are in the EPC.
+        resident_pages: u64,
+        /// Its pages that are evicted.
+        evicted_pages: u64,
+        /// All that it takes of the EPC: its resident pages, its SECS, its version arrays and its
+        /// shadow page tables.
+        epc_pages: u64,
+        /// How many times one of its pages has been evicted.
+        evictions: u64,
+        /// How many times EENTER has entered it.
+        entries: u64,
+        /// Zero.
+        reserved: [u64; 8],
+    }
+
+    /// The argument of `IOC_NEXT_ENCLAVE`.
+    struct IocNextEnclave {
+        /// In: only `id`, which is zero or that of the previous enclave. Out: the next enclave.
+        info: EnclaveInfo,
+        /// The address of `GROUP_PATH_SIZE` bytes, which receive the path of the control group in
+        /// which it was opened, ended by a zero.
+        group: u64,
+    }
+
+    /// The limits of a control group, which count all its enclaves and those of the groups below it.
+    struct GroupInfo {
+        /// Linux's ID of the group.
+        id: u64,
+        /// The most pages of the EPC that it may take, or zero for no limit.
+        cap_pages: u64,
+        /// While it takes no more pages of the EPC than this, it loses none to other groups.
+        reserve_pages: u64,
+        /// The pages of the EPC that it takes now.
+        epc_pages: u64,
+        /// Zero.
+        reserved: [u64; 8],
+    }
+
+    /// The argument of `IOC_NEXT_GROUP`.
+    struct IocNextGroup {
+        /// In: only `id`, which is zero or that of the previous group. Out: the next group.
+        info: GroupInfo,
+        /// The address of `GROUP_PATH_SIZE` bytes, which receive its path, ended by a zero.
+        group: u64,
+    }
+
+    /// The argument of `IOC_LIMIT`.
+    struct IocLimit {
+        /// A descriptor of the group's folder in the hierarchy of cgroup v2.
+        group_fd: u32,
+        /// The new cap, zero for none, or `LIMIT_UNCHANGED`.
+        cap_pages: u32,
+        /// The new reserve, zero for none, or `LIMIT_UNCHANGED`.
+        reserve_pages: u32,
+        /// Zero.
+        reserved: [u32; 13],
+    }
+
     /// Reads the state of the monitor and of the driver.
     constant IOC_STATUS(request::<IocStatus>(IOC_READ, 0xc0))
 
@@ -122,4 +210,20 @@ declare! {
     /// Fetches a fresh SNP report for later quotes. The ioctl takes no argument and needs
     /// CAP_SYS_ADMIN. It can fail with ETIMEDOUT or EIO for the same reasons as `IOC_QUOTE`.
     constant IOC_REFRESH(request::<()>(IOC_NONE, 0xc4))
+
+    /// Describes the enclave with the next ID, or fails with ENOENT. A caller without CAP_SYS_ADMIN
+    /// sees only its user's enclaves, including those in that user's own user namespaces, and only
+    /// within its cgroup namespace.
+    constant IOC_NEXT_ENCLAVE(request::<IocNextEnclave>(IOC_READ | IOC_WRITE, 0xc5))
+
+    /// Describes the next control group in the caller's cgroup namespace that has a cap or a
+    /// reserve, or fails with ENOENT.
+    constant IOC_NEXT_GROUP(request::<IocNextGroup>(IOC_READ | IOC_WRITE, 0xc6))
+
+    /// Sets the limits of a control group until it is removed, and evicts what it has beyond its
+    /// cap. The ioctl needs CAP_SYS_ADMIN. It fails with EBADF for a descriptor of anything else,
+    /// EOPNOTSUPP for the root or a group below `MAX_GROUP_DEPTH`, ERANGE for a cap below `MIN_CAP`
+    /// or below the reserve, and ENOSPC if reserves would exceed three quarters of the EPC, or of a
+    /// cap above them.
+    constant IOC_LIMIT(request::<IocLimit>(IOC_WRITE, 0xc7))
 }

@@ -16,6 +16,7 @@
 
 mod certificates;
 mod ffi;
+mod shares;
 
 use std::cmp::Ordering;
 use std::fs::File;
@@ -31,6 +32,7 @@ use nestedsgx_abi::ioctl::{
     IOC_QUOTE, IOC_REFRESH, IOC_STATUS, IOC_TARGET_INFO, IOCTL_VERSION, IocQuote, IocTargetInfo,
 };
 pub use nestedsgx_abi::quote::MAX_SIZE as MAX_QUOTE_SIZE;
+pub use shares::{Enclave, Group};
 
 /// Intel's TARGETINFO.
 pub type TargetInfo = [u8; TARGET_INFO_SIZE as usize];

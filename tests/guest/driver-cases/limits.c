@@ -17,15 +17,15 @@ static struct enclave *load_bystander(void)
 	return enclave;
 }
 
-/* The glutton has pushed the bystander out of the EPC, and keeps all that it got. */
-static void expect_to_go_on(struct enclave *bystander)
+/* Returns how many pages had to be loaded for that. */
+static uint64_t expect_to_go_on(struct enclave *bystander)
 {
 	void *heap = page_of(bystander, HEAP_PAGE);
 	uint64_t loaded = status().monitor.pages_loaded;
 
 	EQUAL(run(bystander, OP_CHECKSUM, heap, BYSTANDER_PAGES),
 	      filled_checksum(heap, BYSTANDER_PAGES));
-	COMPARE(status().monitor.pages_loaded - loaded, >=, BYSTANDER_PAGES);
+	return status().monitor.pages_loaded - loaded;
 }
 
 static void fill_the_control_group(int page_by_page)
@@ -40,11 +40,12 @@ static void fill_the_control_group(int page_by_page)
 	EQUAL(enclave_create(glutton), 0);
 	EQUAL(add_zeros(glutton, 0, 2 * epc, &added), ENOMEM);
 	CHECK(kernel_logged("has no memory for evicted pages"));
-	COMPARE(added, >, epc);
+	COMPARE(added, >, epc - BYSTANDER_PAGES);
 	COMPARE(added, <=, epc + (1 << 20) / PAGE);
 	expect_measured(glutton);
 
-	expect_to_go_on(bystander);
+	/* The bystander is in another group, and within its share. */
+	EQUAL(expect_to_go_on(bystander), 0);
 	enclave_unload(load_bystander());
 	enclave_unload(bystander);
 	enclave_unload(glutton);
@@ -89,30 +90,21 @@ CASE(a_page_that_cannot_be_added_is_a_fault_that_can_be_resumed)
 	EQUAL(resume(&call), 0);
 }
 
-static long kibibytes(const char *key)
-{
-	return read_number("/proc/meminfo", key);
-}
-
 static void fill_the_guest(int page_by_page)
 {
-	enum { STEP = 1 << 20, MARGIN_KIB = 2048 };
 	struct nestedsgx_ioc_status before = status();
 	size_t plenty = 16 * before.monitor.epc_pages, added;
 	struct enclave *bystander = load_bystander(), *glutton = enclave_open(plenty);
-	long kills = read_number("/proc/vmstat", "oom_kill "), reserve = kibibytes("MemTotal:") / 16;
-	int ballast = memfd_create("ballast", 0);
+	long kills = read_number("/proc/vmstat", "oom_kill ");
 
-	EQUAL(kibibytes("SwapTotal:"), 0);
-	for (off_t size = 0; kibibytes("MemAvailable:") > reserve + MARGIN_KIB; size += STEP)
-		CHECK(fallocate(ballast, 0, size, STEP) == 0);
+	leave_memory_for_enclaves(2048);
 	glutton->page_by_page = page_by_page;
 	EQUAL(enclave_create(glutton), 0);
 	EQUAL(add_zeros(glutton, 0, plenty, &added), ENOMEM);
 	CHECK(kernel_logged("the guest has no memory or swap left for evicted pages"));
 	expect_measured(glutton);
 
-	expect_to_go_on(bystander);
+	COMPARE(expect_to_go_on(bystander), >=, BYSTANDER_PAGES);
 	EQUAL(read_number("/proc/vmstat", "oom_kill "), kills);
 	enclave_unload(bystander);
 	enclave_unload(glutton);

@@ -35,15 +35,25 @@ void expect_measured(struct enclave *enclave)
 	EQUAL(enclave_init(enclave, &sigstruct), 0);
 }
 
-void evict_everything(void)
+static void evict_by(struct enclave *(*open_enclave)(size_t))
 {
 	size_t pages = status().monitor.epc_pages, added;
-	struct enclave *filler = enclave_open(pages);
+	struct enclave *filler = open_enclave(pages);
 
 	EQUAL(enclave_create(filler), 0);
 	EQUAL(add_zeros(filler, 0, pages, &added), 0);
 	enclave_unload(filler);
 	EQUAL(status().driver.resident_pages, 0);
+}
+
+void evict_everything(void)
+{
+	evict_by(enclave_open);
+}
+
+void evict_everything_in_group(void)
+{
+	evict_by(enclave_open_in_group);
 }
 
 int write_file(const char *path, const char *text)
@@ -70,6 +80,17 @@ long read_number(const char *path, const char *key)
 		}
 	}
 	fail_at(__FILE__, __LINE__, "%s has no %s", path, key);
+}
+
+void leave_memory_for_enclaves(long kibibytes)
+{
+	enum { STEP = 1 << 20 };
+	long left = read_number("/proc/meminfo", "MemTotal:") / 16 + kibibytes;
+	int ballast = memfd_create("ballast", 0);
+
+	EQUAL(read_number("/proc/meminfo", "SwapTotal:"), 0);
+	for (off_t size = 0; read_number("/proc/meminfo", "MemAvailable:") > left; size += STEP)
+		CHECK(fallocate(ballast, 0, size, STEP) == 0);
 }
 
 struct enclave *enclave_open_in_group(size_t heap_pages)

@@ -29,13 +29,18 @@ void expect_as_before(const struct nestedsgx_ioc_status *before);
 int add_zeros(struct enclave *enclave, size_t page, size_t count, size_t *added);
 /* Initializes an enclave, which shows that the monitor has measured what the ioctls accepted. */
 void expect_measured(struct enclave *enclave);
-/* Evicts every page of every enclave, by building one as large as the EPC for a moment. */
+/* Evicts every page of the caller's enclaves, by building one as large as the EPC for a moment. */
 void evict_everything(void);
+/* The same, for those of enclave_open_in_group(), which have a share of their own. */
+void evict_everything_in_group(void);
 
 /* Returns an errno. */
 int write_file(const char *path, const char *text);
 /* The number after the first line's start that is @key. */
 long read_number(const char *path, const char *key);
+
+/* Takes all memory but @kibibytes and what the driver keeps from enclaves, until the case ends. */
+void leave_memory_for_enclaves(long kibibytes);
 
 /* A control group for one case at a time, which tests/guest/with-swap makes. */
 #define GROUP "/sys/fs/cgroup/cases/"

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "machine.h"
+#include "users.h"
 
 #define ROUNDS 20
 
@@ -80,7 +80,7 @@ CASE(evicted_pages_are_charged_to_their_owner_and_can_be_swapped)
 
 	pin_to_cpu(0);
 	run(enclave, OP_FILL, heap, PAGES);
-	evict_everything();
+	evict_everything_in_group();
 	COMPARE(read_number(GROUP "memory.current", ""), >=, PAGES * PAGE);
 	/* This fails for having asked too much. */
 	write_file(GROUP "memory.reclaim", "1G");
@@ -90,14 +90,16 @@ CASE(evicted_pages_are_charged_to_their_owner_and_can_be_swapped)
 	COMPARE(read_number(GROUP "memory.swap.current", ""), <, PAGES / 4 * PAGE);
 }
 
-/* Only once in a boot: under SNP, Linux 6.12 loses a GHCB each time, and a processor has two. */
-CASE(a_processor_can_leave_and_return_under_a_running_thread)
+CASE(a_processor_can_leave_and_return_under_a_running_thread_but_only_once)
 {
+	struct user alice = user_start(ALICE, NULL), bob = user_start(BOB, NULL);
 	const char *online = "/sys/devices/system/cpu/cpu1/online";
 	struct enclave *enclave = enclave_load(0);
 	uint64_t *counter = map_pages(1);
 	struct spinner *spinner = counter_start(enclave, 0, 1, counter);
 
+	as(alice, load_heap, 8);
+	as(bob, load_heap, 8);
 	EQUAL(write_file(online, "0"), 0);
 	await_change(counter);
 	/* A shootdown must not wait for the absent processor. */
@@ -105,6 +107,12 @@ CASE(a_processor_can_leave_and_return_under_a_running_thread)
 	await_change(counter);
 	EQUAL(write_file(online, "1"), 0);
 	expect_no_lost_store(spinner, counter);
+
+	EQUAL(write_file(online, "0"), EBUSY);
+	CHECK(kernel_logged("CPU 1 stays online"));
+	EQUAL(cpu_count(), 2);
+	as(alice, check_heap, 0);
+	as(bob, check_heap, 0);
 
 	spinner = counter_start(enclave, 0, 1, counter + 1);
 	pin_to_cpu(0);

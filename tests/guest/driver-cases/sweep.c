@@ -191,7 +191,7 @@ static struct enclave *evicted_in_group(size_t pages)
 	struct enclave *enclave = enclave_build(enclave_open_in_group(pages));
 
 	run(enclave, OP_FILL, page_of(enclave, HEAP_PAGE), pages);
-	evict_everything();
+	evict_everything_in_group();
 	return enclave;
 }
 

@@ -59,6 +59,10 @@ fn in_a_resident_launch(name: &str) {
     pass(&mut Guest::resident(), "", name);
 }
 
+fn in_a_resident_launch_with_groups(name: &str) {
+    pass(&mut Guest::resident(), WITH_SWAP, name);
+}
+
 fn in_a_guest_of_its_own(name: &str) {
     pass(&mut Guest::boot(&[]), "", name);
 }
@@ -273,6 +277,10 @@ cases! {
         a_full_guest_gives_enomem_to_a_loader_of_single_pages
         one_enclave_too_many_is_enomem_and_the_log_gives_the_limit
         processes_take_turns_when_address_spaces_run_out
+        // shares.c
+        pages_go_first_from_the_user_who_has_most
+        one_user_cannot_take_every_enclave_even_under_subordinate_ids
+        one_user_cannot_take_all_memory_for_evicted_pages
         // moving.c
         application_memory_can_migrate_under_a_running_thread
     }
@@ -287,6 +295,15 @@ cases! {
         a_full_control_group_gives_enomem_and_other_enclaves_go_on
         a_full_control_group_gives_enomem_to_a_loader_of_single_pages
         a_page_that_cannot_be_added_is_a_fault_that_can_be_resumed
+        // shares.c
+        an_evicted_page_is_charged_to_no_other_group
+        a_neighbour_cannot_fill_a_group_with_its_own_evicted_pages
+        subgroups_that_evict_each_other_cannot_outgrow_their_limit
+        more_groups_give_a_user_no_larger_share
+        a_group_within_its_reserve_loses_no_page
+        a_group_pages_within_its_cap
+        users_under_one_cap_share_it_however_small_their_parts
+        limits_are_roots_to_set_and_end_with_their_group
         // moving.c
         application_memory_can_be_swapped_between_calls
         application_memory_can_be_swapped_under_a_running_thread
@@ -307,8 +324,11 @@ cases! {
         shadow_tables_make_way_for_a_resident_enclave_that_fits
         a_resident_launch_refuses_sgx2_by_name
     }
+    in_a_resident_launch_with_groups {
+        a_resident_launch_keeps_shares_reserves_and_caps
+    }
     in_a_guest_of_its_own {
-        a_processor_can_leave_and_return_under_a_running_thread
+        a_processor_can_leave_and_return_under_a_running_thread_but_only_once
     }
     under_load {
         soak

@@ -71,8 +71,8 @@ fn run_passes_the_drivers_refusal_on() {
 #[test]
 fn programs_name_both_versions_when_the_driver_lacks_a_request() {
     let guest = &mut home().guest;
-    assert_eq!(guest.status()["ioctl_version"], 2);
-    for (version, part) in [(1, "the driver"), (3, "this program's NestedSGX library")] {
+    assert_eq!(guest.status()["ioctl_version"], 3);
+    for (version, part) in [(1, "the driver"), (4, "this program's NestedSGX library")] {
         let mut run_on_it = |program: &str| {
             guest.run(&format!(
                 "{LOAD} ioctl_version={version}; trap 'rmmod other_driver' EXIT
@@ -81,7 +81,7 @@ fn programs_name_both_versions_when_the_driver_lacks_a_request() {
         };
         let words = format!(
             "the driver has ioctl version {version}, and lacks a request that this program \
-             knows from version 2: upgrade {part}"
+             knows from version 3: upgrade {part}"
         );
         expect_refusal(run_on_it("nestedsgx-quote target-info none"), &words);
         let dcap = run_on_it("$BUILD/tests/stock-clients dcap");
