@@ -75,7 +75,7 @@ fn obey(inbox: &mut Inbox<ToGuest>, link: &Link<ToHost>, process: &Process) -> R
 
 /// What the kernel had recorded before the program started.
 struct Before {
-    oom_kills: Option<String>,
+    oom_kills: usize,
     log: notices::Log,
 }
 
@@ -88,22 +88,30 @@ impl Before {
     }
 }
 
-fn oom_kills() -> Option<String> {
-    let counters = fs::read_to_string("/proc/vmstat").ok()?;
-    let line = counters.lines().find(|line| line.starts_with("oom_kill "));
-    line.map(str::to_owned)
+/// How many processes the kernel has killed, for the guest's memory or for a control group's limit.
+fn oom_kills() -> usize {
+    let counters = fs::read_to_string("/proc/vmstat").unwrap_or_default();
+    let count = counters
+        .lines()
+        .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok());
+    count.unwrap_or(0)
 }
 
 /// Waits for the program, and then for its files to reach the host.
 fn finish(process: &Process, before: Before) -> Result<Exit> {
     let status = process.wait()?;
     host_files::flush("/");
+    let (kills, records) = (oom_kills() - before.oom_kills, before.log.read());
+    let mut notices = match status {
+        0 => Vec::new(),
+        _ => records.explain_failure(),
+    };
+    let by_groups = records.kills_by_groups();
+    let out_of_memory = kills > by_groups.len();
+    notices.extend(by_groups.into_iter().take(notices::MAX_LINES));
     Ok(Exit {
         status,
-        out_of_memory: oom_kills() != before.oom_kills,
-        notices: match status {
-            0 => Vec::new(),
-            _ => before.log.explain_failure(),
-        },
+        out_of_memory,
+        notices,
     })
 }

@@ -28,7 +28,7 @@ pub fn load_driver(path: &OsStr) -> Result<()> {
         Path::new(path),
         &CString::new(Vec::from_iter(parameters).join(" "))?,
     )
-    .map_err(|error| match notices::Log::whole().last_error() {
+    .map_err(|error| match notices::Log::whole().read().last_error() {
         Some(reason) => anyhow!("the driver refuses to load: {reason}"),
         None => error,
     })?;

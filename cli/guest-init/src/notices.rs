@@ -1,10 +1,10 @@
-//! The driver's explanations. They are in the kernel's log, which the program may not read.
+//! The explanations of the driver and of the OOM killer. They are in the kernel's log, which the program may not read.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 
-const MAX_LINES: usize = 10;
+pub const MAX_LINES: usize = 10;
 const EXPECT_RESIDENT: &str = "/sys/module/nestedsgx/parameters/expect_resident";
 /// A loader finds in CPUID that SGX2 is missing, and may give up before the driver can say so.
 const NO_SGX2: &str = "note: a resident launch has no SGX2 (EDMM). If an enclave needs it, \
@@ -27,34 +27,70 @@ impl Log {
         Self(log.filter(|mut log| log.seek(SeekFrom::End(0)).is_ok()))
     }
 
-    /// The last lines that the driver has logged at level notice, or else a likely cause.
-    pub fn explain_failure(self) -> Vec<String> {
-        let mut lines = self.last_lines(notice);
-        if lines.is_empty() && fs::read(EXPECT_RESIDENT).is_ok_and(|value| value == b"Y\n") {
-            lines.push(NO_SGX2.into());
+    /// Reads it to its end.
+    pub fn read(self) -> Records {
+        let (mut records, mut record) = (Vec::new(), [0; 8192]);
+        while let Some(mut log) = self.0.as_ref() {
+            match log.read(&mut record) {
+                Ok(size @ 1..) => records.push(record[..size].to_vec()),
+                // Older records have been overwritten.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                _ => break,
+            }
         }
-        lines
+        Records(records)
+    }
+}
+
+/// What a [`Log`] held.
+pub struct Records(Vec<Vec<u8>>);
+
+impl Records {
+    /// The last lines that the driver has logged at level notice, or else a likely cause.
+    pub fn explain_failure(&self) -> Vec<String> {
+        let lines = Vec::from_iter(self.0.iter().filter_map(|record| notice(record)));
+        if lines.is_empty() && fs::read(EXPECT_RESIDENT).is_ok_and(|value| value == b"Y\n") {
+            return vec![NO_SGX2.into()];
+        }
+        let last = &lines[lines.len().saturating_sub(MAX_LINES)..];
+        last.iter().copied().map(str::to_owned).collect()
     }
 
     /// The driver's last error, which says why it has refused to load.
-    pub fn last_error(self) -> Option<String> {
-        self.last_lines(|record| drivers_line(record, "3,")).pop()
+    pub fn last_error(&self) -> Option<String> {
+        let error = self
+            .0
+            .iter()
+            .rev()
+            .find_map(|record| drivers_line(record, "3,"));
+        error.map(str::to_owned)
     }
 
-    fn last_lines(self, select: fn(&[u8]) -> Option<&str>) -> Vec<String> {
-        let Self(Some(mut log)) = self else {
-            return Vec::new();
-        };
-        let (mut lines, mut record) = (Vec::new(), [0; 8192]);
-        loop {
-            match log.read(&mut record) {
-                Ok(size @ 1..) => lines.extend(select(&record[..size]).map(str::to_owned)),
-                // Older records have been overwritten.
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-                _ => return lines.split_off(lines.len().saturating_sub(MAX_LINES)),
+    /// A sentence for each process that a control group's limit has killed. The lines are those of
+    /// Linux's `mm/oom_kill.c`, whose rate limit may drop the one that names the group.
+    pub fn kills_by_groups(&self) -> Vec<String> {
+        let (mut kills, mut group) = (Vec::new(), None);
+        for record in &self.0 {
+            if let Some(summary) = line(record, "6,").filter(|text| text.starts_with("oom-kill:")) {
+                group = between(summary, ",oom_memcg=", ",task_memcg=");
+            }
+            let kill = line(record, "3,")
+                .and_then(|text| text.strip_prefix("Memory cgroup out of memory: "));
+            if let Some(process) = kill.and_then(|text| between(text, "Killed ", " total-vm:")) {
+                let whose = group.take().map_or("a control group".into(), |path| {
+                    format!("the control group {path}")
+                });
+                kills.push(format!(
+                    "the memory limit of {whose} killed {process}; raise its memory.max"
+                ));
             }
         }
+        kills
     }
+}
+
+fn between<'a>(text: &'a str, before: &str, after: &str) -> Option<&'a str> {
+    Some(text.split_once(before)?.1.split_once(after)?.0)
 }
 
 fn notice(record: &[u8]) -> Option<&str> {
@@ -62,11 +98,14 @@ fn notice(record: &[u8]) -> Option<&str> {
     drivers_line(record, "5,").filter(|text| text.contains("]: "))
 }
 
-/// A record is `LEVEL,SEQUENCE,TIME,FLAGS;TEXT`. The kernel has escaped all but printable ASCII.
 fn drivers_line<'a>(record: &'a [u8], level: &str) -> Option<&'a str> {
+    line(record, level)?.strip_prefix("nestedsgx: ")
+}
+
+/// A record is `LEVEL,SEQUENCE,TIME,FLAGS;TEXT`. The kernel has escaped all but printable ASCII.
+fn line<'a>(record: &'a [u8], level: &str) -> Option<&'a str> {
     let line = str::from_utf8(record).ok()?.lines().next()?;
-    let (_, text) = line.strip_prefix(level)?.split_once(';')?;
-    text.strip_prefix("nestedsgx: ")
+    Some(line.strip_prefix(level)?.split_once(';')?.1)
 }
 
 #[cfg(test)]
