@@ -5,7 +5,7 @@ FIXTURES := $(BUILD)/tests
 SYSTEM_TEST_FLAGS := --locked $(NATIVE_PACKAGES) --test system
 
 .PHONY: guest-tests driver-tests sgx-selftests sgx-detect stock-clients test-enclave compile-test-enclave
-.PHONY: test-sysroot probe own-guest plain-run python-package
+.PHONY: test-sysroot probe own-guest packages plain-run python-package
 
 # Linux modules. Each NAME has its NAME_sources, and gives NAME.ko with underscores for hyphens.
 
@@ -31,7 +31,7 @@ $(TEST_MODULES:%=module-%): module-%: setup
 
 guest-tests: driver-tests sgx-selftests sgx-detect stock-clients bench-tools $(TEST_MODULES:%=module-%) \
 	$(addprefix $(FIXTURES)/,bad-kernel client-cases entry-cases dcap-cases capable provider released-ioctls \
-		file-writer xsavec)
+		file-writer slow-clients promtool xsavec)
 
 driver-tests: module-backing-store module-clock-pages module-no-features module-shadow-stack \
 		$(addprefix $(FIXTURES)/,driver-cases debuggee enclave_registers.so)
@@ -59,6 +59,13 @@ $(FIXTURES)/released-ioctls: $(wildcard tests/released/ioctls/*)
 
 $(FIXTURES)/file-writer: tests/guest/file-writer/file_writer.c
 	$(COMPILE) -pthread
+
+$(FIXTURES)/slow-clients: tests/guest/slow-clients/slow_clients.c
+	$(COMPILE)
+
+$(FIXTURES)/promtool: scripts/recipes/promtool.sh
+	@scripts/setup promtool
+	install -D $(CACHE)/promtool/usr/bin/promtool $@
 
 $(FIXTURES)/xsavec: $(wildcard tests/guest/xsavec/*)
 	$(COMPILE) -no-pie
@@ -155,10 +162,17 @@ probe: setup
 	@mkdir -p $(FIXTURES)
 	$(PACK) "$(BARE_METAL_OUT)/snp-probe" --output $(FIXTURES)/probe.igvm
 
+# The Debian packages and the tarball, hardly compressed.
+packages: all setup-dist
+	packaging/dist $(BUILD) $(VERSION) 0 $(FIXTURES)/dist
+
 # For `run --kernel` and `run --disk`.
-own-guest: cli driver $(FIXTURES)/loader.efi
+own-guest: cli driver $(FIXTURES)/loader.efi $(FIXTURES)/servant
 	@scripts/setup test-packages
 	tests/guest/own-guest/make-initrd $(BUILD) $(KERNEL_MODULES) $(FIXTURES)/own-initrd.cpio
+
+$(FIXTURES)/servant: tests/guest/own-guest/servant.c
+	$(COMPILE)
 
 $(FIXTURES)/loader.efi: tests/guest/own-guest/loader.S
 	@mkdir -p $(@D)

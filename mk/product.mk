@@ -5,7 +5,7 @@
 # The command
 
 command: setup
-	$(CARGO_HOST) --lib --bin nestedsgx --bin nestedsgx-quote --bin nestedsgx-aesm --bin svsm-pack
+	$(CARGO_HOST) --lib --bin nestedsgx --bin nestedsgx-quote --bin nestedsgx-aesm --bin nestedsgx-runc --bin svsm-pack
 	install -C -D $(TARGET_DIR)/release/nestedsgx $(BUILD)/bin/nestedsgx
 
 # It finds QEMU and the kernel through links beside its other files.
@@ -85,7 +85,7 @@ client: command $(SDK)/libnestedsgx_entry.so $(SDK)/libnestedsgx_fortanix.so ## 
 	install -C -D -t $(BUILD)/bin $(TARGET_DIR)/release/nestedsgx-quote
 	install -C -D -t $(BUILD)/lib $(TARGET_DIR)/release/libnestedsgx_client.so
 	install -C -D -m 644 -t $(BUILD)/include $(CLIENT)/include/nestedsgx_client.h
-	install -C -t $(LIB) $(TARGET_DIR)/release/nestedsgx-aesm
+	install -C -t $(LIB) $(addprefix $(TARGET_DIR)/release/nestedsgx-,aesm runc)
 	install -C -t $(SDK) $(addprefix $(TARGET_DIR)/release/,libsgx_capable.so libdcap_quoteprov.so)
 	for library in libsgx_dcap_ql.so libsgx_dcap_quoteverify.so; do \
 		install -C $(TARGET_DIR)/release/$$library $(SDK)/$$library.1 && \

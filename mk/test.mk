@@ -45,7 +45,7 @@ SLOW_TESTS := ::exitless:: ::soak
 # At most times, some test is only waiting for a timeout or for its turn in a guest.
 SYSTEM_TESTS = RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$(($$(nproc) + 1))} cargo test $(SYSTEM_TEST_FLAGS)
 
-system-fixtures: all python-package plain-run test-enclave probe guest-tests own-guest
+system-fixtures: all python-package plain-run test-enclave probe guest-tests own-guest packages
 	@rm -rf $(BUILD)/tests/scratch
 
 test-system: system-fixtures ## Run the tests that boot VMs; TESTS=WORD selects by name, slow ones too
@@ -62,9 +62,8 @@ test-sdks: $(if $(SDKS_PRESENT),all) ## Run the samples for Intel's SDK, Teaclav
 test-install: all ## Test `make install` and `make uninstall`
 	tests/packages/make-install $(BUILD)
 
-test-packages: all setup-dist stock-clients $(FIXTURES)/capable ## Test the packages and the tarball in a new Debian root
+test-packages: packages stock-clients $(FIXTURES)/capable ## Test the packages and the tarball in a new Debian root
 	@scripts/setup test-packages
-	packaging/dist $(BUILD) $(VERSION) 0 $(BUILD)/tests/dist
 	tests/packages/run $(BUILD) $(KERNEL_BUILD)
 
 test-bare-sources:

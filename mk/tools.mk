@@ -30,7 +30,7 @@ endef
 # Cargo for what runs on the host or in the guest. Each build names all these packages, so that their
 # dependencies have the same features and are compiled once. --bin and --lib then choose among them.
 CARGO_HOST := cargo build --locked --release --package nestedsgx --package svsm-pack \
-	$(addprefix --package nestedsgx-,client quote aesm capable dcap-ql dcap-quoteprov dcap-quoteverify verify manuals)
+	$(addprefix --package nestedsgx-,client quote runc aesm capable dcap-ql dcap-quoteprov dcap-quoteverify verify manuals)
 
 # Cargo for -Zbuild-std. rustup has prebuilt standard libraries for the bare-metal and the enclave
 # target, but none for svsm-simd's or with the workloads' flags. Building them all from source also

@@ -6,6 +6,7 @@
 mod child;
 pub mod commands;
 mod deadline;
+mod disk;
 mod doctor;
 mod draft;
 mod enclave;
@@ -22,6 +23,7 @@ mod selftest;
 pub mod session;
 mod size;
 mod state;
+mod table;
 mod version;
 pub mod vm;
 

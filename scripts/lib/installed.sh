@@ -16,6 +16,7 @@ LINT_PACKAGES=(python3-venv shellcheck sparse)
 TEST_PACKAGES=(
     gdb mount                               # debugging an enclave; swap in the guest
     python3-venv                            # the verifier's Python package
+    iproute2 openssh-client curl            # a guest on a bridge; the guide to operating one
     mmdebstrap uidmap                       # a new Debian root, for any user
 )
 # shellcheck disable=SC2034 # Used by scripts/setup.

@@ -89,6 +89,10 @@ pub fn attempt(args: &Args, deadline: &Deadline) -> Result<Result<ExitCode, Abse
         Found::Live(vm) => vm,
     };
     let record = vm.record();
+    ensure!(
+        !record.own_guest,
+        "the VM {name} is a guest of your own, which takes no programs from `exec`; use ssh"
+    );
     // A keeper that is stopping removes its record first, which then reads as protocol 0.
     ensure!(
         record.protocol == PROTOCOL || vm.await_ending(LAST_BREATH).is_some(),

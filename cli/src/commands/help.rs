@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-pub(super) const GROUPS: [(&str, &[&str]); 5] = [
+pub(super) const GROUPS: [(&str, &[&str]); 6] = [
     ("Run programs", &["run", "start", "exec", "stop", "list"]),
     ("Write an enclave", &["new", "cargo-runner", "sign"]),
     (
@@ -10,7 +10,8 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
         &["verify", "verify-report", "policy", "fetch", "provision"],
     ),
     ("Show identities", &["inspect", "measure"]),
-    ("Check a machine", &["status", "doctor", "selftest"]),
+    ("Operate a guest", &["disk", "ps", "limit", "status"]),
+    ("Check a machine", &["doctor", "selftest"]),
 ];
 
 pub(super) fn grouped(command: Command) -> Command {

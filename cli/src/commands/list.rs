@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 use super::exec::ended;
 use crate::kept::{Found, Name, Record, Registry};
 use crate::report::report;
+use crate::session::Binding;
 use crate::{Size, evidence};
 
 pub const FAILURE: u8 = 1;
 
 /// Show the VMs that you have started
 ///
-/// A VM that has crashed or been killed is shown once, with the reason, and then forgotten.
+/// A VM that has crashed, powered itself off or been killed is shown once, with the reason, and then forgotten.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print one JSON array, with an object for each VM
@@ -65,7 +66,7 @@ fn started(record: &Record) -> String {
 
 fn describe(vm: &Vm) -> Value {
     let record = &vm.record;
-    let forward = |&(host, guest): &(u16, u16)| json!({ "host": host, "guest": guest });
+    let forward = |Binding { address, ports }| json!({ "address": address, "host": ports.host, "guest": ports.guest });
     json!({
         "name": vm.name.as_str(),
         "state": record.state,
@@ -75,15 +76,16 @@ fn describe(vm: &Vm) -> Value {
         "memory_bytes": record.memory_bytes,
         "epc_bytes": record.epc_bytes,
         "resident": record.resident,
-        "forwards": Value::from_iter(record.forwards.iter().map(forward)),
+        "forwards": Value::from_iter(record.bindings().map(forward)),
+        "own_guest": record.own_guest,
         "ending": vm.ending,
+        "crashed": vm.ending.is_some() && !record.powered_off,
     })
 }
 
 fn table(vms: &[Vm]) -> String {
     let cells = |Vm { name, record, .. }: &Vm| {
-        let forwards = record.forwards.iter();
-        let forwards = Vec::from_iter(forwards.map(|(host, guest)| format!("{host}:{guest}")));
+        let forwards = Vec::from_iter(record.bindings().map(|binding| binding.to_string()));
         [
             name.to_string(),
             format!("{:?}", record.state).to_lowercase(),
@@ -98,19 +100,5 @@ fn table(vms: &[Vm]) -> String {
     let heads = [
         "NAME", "STATE", "PID", "STARTED", "CPUS", "MEMORY", "EPC", "FORWARDS",
     ];
-    let rows = Vec::from_iter(
-        [heads.map(String::from)]
-            .into_iter()
-            .chain(vms.iter().map(cells)),
-    );
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths = Vec::from_iter((0..heads.len()).map(width));
-    let line = |row: &[String; 8]| {
-        let padded = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}  "));
-        format!("{}\n", String::from_iter(padded).trim_end())
-    };
-    rows.iter().map(line).collect()
+    crate::table::table(heads, vms.iter().map(cells))
 }

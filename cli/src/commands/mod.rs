@@ -2,16 +2,19 @@
 //! status for its errors.
 
 mod cargo_runner;
+mod disk;
 mod doctor;
 mod exec;
 mod fetch;
 mod help;
 mod inspect;
+mod limit;
 mod list;
 mod measure;
 mod new;
 mod policy;
 mod provision;
+mod ps;
 mod run;
 mod selftest;
 mod sign;
@@ -52,6 +55,9 @@ enum Command {
     Measure(measure::Args),
     Sign(sign::Args),
     Inspect(inspect::Args),
+    Disk(disk::Args),
+    Ps(ps::Args),
+    Limit(limit::Args),
     Status(status::Args),
     Doctor(doctor::Args),
     Selftest(selftest::Args),
@@ -88,6 +94,9 @@ pub fn main() -> ExitCode {
         Command::Measure(args) => (measure::execute(args), measure::FAILURE),
         Command::Sign(args) => (sign::execute(&args), sign::FAILURE),
         Command::Inspect(args) => (inspect::execute(&args), inspect::FAILURE),
+        Command::Disk(args) => (disk::execute(&args), disk::FAILURE),
+        Command::Ps(args) => (ps::execute(&args), ps::FAILURE),
+        Command::Limit(args) => (limit::execute(&args), limit::FAILURE),
         Command::Status(args) => (status::execute(&args), status::FAILURE),
         Command::Doctor(args) => (doctor::execute(&args), doctor::FAILURE),
         Command::Selftest(args) => (selftest::execute(&args), selftest::FAILURE),

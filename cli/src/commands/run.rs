@@ -13,7 +13,7 @@ use nestedsgx_link::User;
 
 pub use self::host::Host;
 pub use self::options::Options;
-use self::own_guest::OwnGuestArgs;
+pub use self::own_guest::{HEADING as OWN_GUEST_HEADING, OWN_GUEST, OwnGuestArgs};
 use crate::deadline::{self, Deadline, TIMED_OUT};
 use crate::enclave::Source;
 use crate::report::report;
@@ -41,6 +41,7 @@ pub struct Args {
     #[arg(
         value_name = "PROGRAM",
         required_unless_present_any = ["kernel", "disk", "print_command"],
+        conflicts_with_all = OwnGuestArgs::ALL,
         trailing_var_arg = true
     )]
     pub(super) command: Vec<OsString>,
@@ -86,20 +87,22 @@ fn run_program(args: &Args, memory: Size, deadline: &Deadline) -> Result<ExitCod
 }
 
 fn boot_own_guest(args: &Args, memory: Size, deadline: &Deadline) -> Result<ExitCode> {
-    let (options, installation) = (&args.options, Installation::of_this_command()?);
-    let mut guest = args.own_guest.describe(options)?;
-    let machine;
-    (machine, guest.certificates) = host::prepare(options, &installation, memory)?;
-    let mut launch = machine.launch_with(match options.print_command {
-        true => Wiring::Printed,
-        false => Wiring::Interactive,
-    })?;
-    guest.add_to(&machine, &mut launch)?;
+    let (options, own_guest) = (&args.options, &args.own_guest);
+    let appliance = own_guest.describe(options, memory)?;
     if options.print_command {
-        return launch.print().map(|()| ExitCode::SUCCESS);
+        return appliance
+            .launch(Wiring::Printed)?
+            .print()
+            .map(|()| ExitCode::SUCCESS);
     }
+    let launch = appliance.launch(Wiring::Interactive)?;
     options.supervise(memory, |boot_log| {
-        session::run_on_console(launch, deadline.hand_over(), boot_log)
+        session::run_on_console_with(
+            launch,
+            deadline.hand_over(),
+            own_guest.stop_timeout(),
+            boot_log,
+        )
     })
 }
 

@@ -1,6 +1,8 @@
 //! `nestedsgx status`.
 
-use std::io::{self, ErrorKind, Write};
+mod prometheus;
+
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -8,9 +10,11 @@ use nestedsgx_abi::call::FEATURE_RESIDENT;
 use nestedsgx_client::{Device, Status};
 use serde_json::{Value, json};
 
+use crate::evidence::print;
+
 pub const FAILURE: u8 = 1;
 
-const PAGE_SIZE: u64 = 4096;
+pub const PAGE_SIZE: u64 = 4096;
 
 /// Inside the guest, show the monitor's version, EPC use and counters
 #[derive(clap::Args)]
@@ -18,28 +22,34 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Print metrics in Prometheus's text format, also for each user and control group
+    #[arg(long, conflicts_with = "json")]
+    prometheus: bool,
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let status = match Device::open() {
+    let device = open_device("status")?;
+    let status = device.status().context(Device::PATH)?;
+    print(&if args.prometheus {
+        let enclaves = device.enclaves().context(Device::PATH)?;
+        prometheus::metrics(&status, &enclaves, &device.groups().context(Device::PATH)?)
+    } else if args.json {
+        format!("{:#}\n", describe(&status))
+    } else {
+        table(&describe(&status), "")
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Opens the driver's device for a `subcommand` that works only in the guest.
+pub fn open_device(subcommand: &str) -> Result<Device> {
+    match Device::open() {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-            "there is no {}; this command works in the guest: nestedsgx run -- nestedsgx status",
+            "there is no {}; this command works in the guest: nestedsgx run -- nestedsgx {subcommand}",
             Device::PATH
         ),
-        device => device
-            .and_then(|device| device.status())
-            .context(Device::PATH)?,
-    };
-    let description = describe(&status);
-    let text = if args.json {
-        format!("{description:#}\n")
-    } else {
-        table(&description, "")
-    };
-    io::stdout()
-        .write_all(text.as_bytes())
-        .context("cannot write to standard output")?;
-    Ok(ExitCode::SUCCESS)
+        device => device.context(Device::PATH),
+    }
 }
 
 fn describe(Status { monitor, driver }: &Status) -> Value {

@@ -20,7 +20,8 @@ const MARGIN: Duration = Duration::from_secs(10);
 
 /// Power off a VM that `start` has booted, and return when it is gone
 ///
-/// Its programs get SIGTERM, and SIGKILL after 10 seconds.
+/// Its programs get SIGTERM, and SIGKILL after 10 seconds. A guest of your own gets its power button
+/// pressed, and loses its power after the --stop-timeout of `start`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The VMs
@@ -60,11 +61,12 @@ fn end_keeper(vm: &Entry) -> Result<()> {
         Err(_) if vm.await_ending(MARGIN).is_some() => return Ok(()),
         result => result?,
     };
+    let patience = vm.record().stop_timeout + STOP_TIME + MARGIN;
     // These fail only if it has just ended.
     for signal in [Signal::TERM, Signal::CONT] {
         let _ = pidfd_send_signal(&keeper, signal);
     }
-    if !has_ended_within(&keeper, STOP_TIME + MARGIN)? {
+    if !has_ended_within(&keeper, patience)? {
         let _ = pidfd_send_signal(&keeper, Signal::KILL);
         anyhow::ensure!(
             has_ended_within(&keeper, MARGIN)?,

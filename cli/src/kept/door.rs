@@ -93,7 +93,7 @@ impl Door {
 
     fn serve(&self, caller: UnixStream) -> io::Result<()> {
         // The folder keeps others out, but not root.
-        if peer(&caller)?.uid != geteuid().as_raw() {
+        if peer(&caller)?.uid() != geteuid().as_raw() {
             return Ok(());
         }
         let Request::Run { writable } = admission::receive(&caller)? else {

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::net::IpAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -13,9 +14,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
+
+use crate::session::{Binding, Forward};
 
 const RECORD: &str = "record.json";
 const SOCKET: &str = "socket";
@@ -39,6 +43,30 @@ pub struct Record {
     pub resident: bool,
     /// Each is the host's port and the guest's.
     pub forwards: Vec<(u16, u16)>,
+    /// The address on which each of those listens.
+    pub addresses: Vec<IpAddr>,
+    /// Whether the guest is the user's own.
+    pub own_guest: bool,
+    /// How long such a guest may take to answer its power button.
+    pub stop_timeout: Duration,
+    /// Whether it has powered off unasked, and in good order.
+    pub powered_off: bool,
+}
+
+impl Record {
+    pub fn bindings(&self) -> impl Iterator<Item = Binding> {
+        self.forwards
+            .iter()
+            .enumerate()
+            .map(|(index, &(host, guest))| {
+                let on_loopback = Binding::from(Forward { host, guest });
+                let address = *self.addresses.get(index).unwrap_or(&on_loopback.address);
+                Binding {
+                    address,
+                    ..on_loopback
+                }
+            })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +75,8 @@ pub enum State {
     #[default]
     Starting,
     Running,
+    /// The guest has rebooted, and is not ready yet.
+    Restarting,
     Stopping,
     Ended,
 }
@@ -138,7 +168,7 @@ impl Entry {
         let socket =
             rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
         rustix::net::connect(&socket, &SocketAddrUnix::new(self.path(SOCKET))?)?;
-        let pid = Pid::from_raw(peer(&socket.into())?.pid);
+        let pid = Pid::from_raw(peer(&socket.into())?.pid());
         let pid = pid.context("its keeper is in another PID namespace")?;
         let keeper = pidfd_open(pid, PidfdFlags::empty())?;
         // If the keeper lives now, it had that number a moment ago.
@@ -148,14 +178,6 @@ impl Entry {
 }
 
 /// Who is at the far end of `socket`. rustix's version cannot express the process number 0.
-pub(super) fn peer(socket: &UnixStream) -> io::Result<libc::ucred> {
-    let (pid, uid, gid) = (0, u32::MAX, u32::MAX);
-    let mut peer = libc::ucred { pid, uid, gid };
-    let (fd, place) = (socket.as_raw_fd(), (&raw mut peer).cast());
-    let mut size = size_of_val(&peer) as libc::socklen_t;
-    // SAFETY: `place` has room for `size` bytes, and any bytes are a `ucred`.
-    match unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size) } {
-        0 => Ok(peer),
-        _ => Err(io::Error::last_os_error()),
-    }
+pub(super) fn peer(socket: &UnixStream) -> io::Result<UnixCredentials> {
+    Ok(getsockopt(socket, sockopt::PeerCredentials)?)
 }

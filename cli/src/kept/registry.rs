@@ -151,6 +151,24 @@ impl Claim {
     pub(super) fn set_state(&mut self, state: State) {
         self.record.state = state;
         let _ = self.entry.write(&self.record);
+        super::notify::state(state);
+    }
+
+    /// A VM whose `start` has not returned yet stays `starting`, since `start` reports its end.
+    pub(super) fn change_state(&mut self, state: State) {
+        if self.has_run() {
+            self.set_state(state);
+        }
+    }
+
+    pub(super) fn note_power_off(&mut self) {
+        self.record.powered_off = true;
+        self.set_state(State::Stopping);
+    }
+
+    /// Whether the guest has powered off unasked.
+    pub fn has_powered_off(&self) -> bool {
+        self.record.powered_off
     }
 
     pub(super) fn is_reachable(&self) -> bool {

@@ -1,16 +1,15 @@
 //! The host's end of forwarded ports.
 
-use std::io;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::num::NonZeroU16;
 use std::str::FromStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Once};
-use std::thread;
 use std::time::Duration;
+use std::{fmt, io, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use nestedsgx_link::{FIRST_CONNECTION, Link, MAX_TUNNELS, StreamId, Tunnel};
 use rustix::io::Errno;
 use rustix::net::sockopt::set_socket_linger;
@@ -49,11 +48,67 @@ impl FromStr for Forward {
 impl Forward {
     /// Takes the host's port. Clients that come before the program starts wait for it.
     pub fn listen(&self) -> Result<Listener> {
-        let Self { host, guest } = *self;
-        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, host)).with_context(|| {
-            format!(
-                "cannot listen on 127.0.0.1:{host} (choose another port: --forward PORT:{guest})"
-            )
+        Binding::from(*self).listen()
+    }
+}
+
+/// A forwarded port, with the address of the host on which it listens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Binding {
+    /// The host's address.
+    pub address: IpAddr,
+    /// The host's port and the guest's.
+    pub ports: Forward,
+}
+
+impl From<Forward> for Binding {
+    fn from(ports: Forward) -> Self {
+        let address = Ipv4Addr::LOCALHOST.into();
+        Self { address, ports }
+    }
+}
+
+impl FromStr for Binding {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "expected a port or two, from 1 to 65535, after a numeric address or \
+            none, such as 8080, 8443:443 or 0.0.0.0:8443:443";
+        if let Ok(ports) = text.parse::<Forward>() {
+            return Ok(ports.into());
+        }
+        let (host, guest) = text.rsplit_once(':').ok_or(FORM)?;
+        let host: SocketAddr = host.parse().or(Err(FORM))?;
+        Ok(Self {
+            address: host.ip(),
+            ports: format!("{}:{guest}", host.port()).parse().or(Err(FORM))?,
+        })
+    }
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Forward { host, guest } = self.ports;
+        match *self == self.ports.into() {
+            true => write!(f, "{host}:{guest}"),
+            false => write!(f, "{}:{guest}", SocketAddr::new(self.address, host)),
+        }
+    }
+}
+
+impl Binding {
+    /// Like [`Forward::listen`], on this address.
+    pub fn listen(&self) -> Result<Listener> {
+        let (host, guest) = (
+            SocketAddr::new(self.address, self.ports.host),
+            self.ports.guest,
+        );
+        let socket = TcpListener::bind(host).map_err(|error| {
+            let advice = match error.kind() {
+                io::ErrorKind::AddrNotAvailable => "this machine has no such address".into(),
+                _ => format!("choose another port: --forward PORT:{guest}"),
+            };
+            anyhow!(error).context(format!("cannot listen on {host} ({advice})"))
         })?;
         rustix::net::listen(&socket, BACKLOG)?;
         Ok(Listener { socket, guest })
@@ -161,6 +216,30 @@ mod tests {
                 guest: 80
             })
         );
+    }
+
+    #[test]
+    fn an_address_comes_before_both_ports() {
+        for (text, address) in [
+            ("8:9", "127.0.0.1"),
+            ("0.0.0.0:8:9", "0.0.0.0"),
+            ("[::1]:8:9", "::1"),
+        ] {
+            let binding: Binding = text.parse().unwrap();
+            assert_eq!(binding.address.to_string(), address);
+            assert_eq!(binding.ports, Forward { host: 8, guest: 9 });
+            assert_eq!(binding.to_string(), text);
+        }
+        for text in [
+            "0.0.0.0:8",
+            "0.0.0.0:0:9",
+            "localhost:8:9",
+            "::1:8:9",
+            "1:2:3",
+            "0.0.0.0:8:9,x",
+        ] {
+            assert!(text.parse::<Binding>().is_err(), "{text}");
+        }
     }
 
     #[test]

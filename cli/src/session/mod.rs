@@ -19,9 +19,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 pub use console::run_on_console;
+pub(crate) use console::{
+    DEFAULT_STOP_TIMEOUT, judge, power_was_cut, run_on_console_with, shut_down,
+};
 pub(crate) use events::{Event, Events, TICK};
 pub(crate) use forward::Connections;
-pub use forward::{Forward, Listener};
+pub use forward::{Binding, Forward, Listener};
 pub use host::{current_user, program, writable_folders};
 pub(crate) use host::{real_folders, without_overlap};
 pub(crate) use last_words::last_words;

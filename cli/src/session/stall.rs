@@ -69,6 +69,13 @@ pub fn report_unheard(boot: &Boot) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
+/// Tells the user that their own guest has not reported that it is ready.
+pub fn report_unready(boot: &Boot) {
+    let mut text = describe("the guest has not said that it is ready", boot);
+    text += "nestedsgx: a guest without the package nestedsgx-guest needs --no-wait\n";
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
 fn describe(verdict: &str, boot: &Boot) -> String {
     let (step, seconds) = (boot.step.describe(), boot.since.elapsed().as_secs());
     let mut text =

@@ -69,6 +69,10 @@ impl Disk {
         })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Adds it as the guest's virtio disk number `index`.
     pub(super) fn add_to(&self, launch: &mut Launch, index: usize, boots: bool) {
         // With the driver named, QEMU does not take the start of a path for a protocol.

@@ -15,6 +15,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Signal;
 
+use super::linux::VIRTIO;
 use super::log::Source;
 use super::qemu::{Qemu, Vm};
 use crate::child;
@@ -122,6 +123,17 @@ impl Launch {
         Ok(ours)
     }
 
+    /// Adds a virtio port, which the guest finds as `/dev/virtio-ports/NAME`, and returns our end.
+    pub(crate) fn named_port(&mut self, name: &str) -> io::Result<UnixStream> {
+        let ours = self.socket("port")?;
+        self.option("-device", format!("virtio-serial-pci,max_ports=2,{VIRTIO}"))
+            .option(
+                "-device",
+                format!("virtserialport,chardev=port,name={name}"),
+            );
+        Ok(ours)
+    }
+
     /// Adds a character device named `id`, whose output goes to the log.
     pub(super) fn log(&mut self, id: &str, source: Source) -> io::Result<&mut Self> {
         // With `mux`, Ctrl-A X ends QEMU. Ctrl-C is the guest's.
@@ -143,7 +155,7 @@ impl Launch {
         Ok(self.option("-chardev", device))
     }
 
-    fn inherit(&mut self, fd: impl Into<OwnedFd>) -> RawFd {
+    pub(super) fn inherit(&mut self, fd: impl Into<OwnedFd>) -> RawFd {
         self.inherited.push_mut(fd.into()).as_raw_fd()
     }
 

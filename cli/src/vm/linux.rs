@@ -99,7 +99,7 @@ impl Linux {
     ) -> Result<(UnixStream, Server)> {
         let mut parameters = parameters.to_vec();
         parameters.extend((!machine.uses_kvm()).then_some(FOR_A_PROGRAM_WITHOUT_KVM));
-        let command_line = command_line(machine, &parameters, &self.arguments)?;
+        let command_line = command_line(machine.uses_kvm(), &parameters, &self.arguments)?;
         launch
             .option("-kernel", &self.kernel)
             .option("-initrd", &self.initramfs)
@@ -152,14 +152,10 @@ fn add_port(launch: &mut Launch, id: &str, number: u8) -> Result<UnixStream> {
     Ok(ours)
 }
 
-/// What every kernel needs on `machine`, then `ours`, and last the user's, which win.
-pub(super) fn command_line(
-    machine: &Machine,
-    ours: &[&str],
-    users: &[KernelArg],
-) -> Result<String> {
+/// What every kernel needs with or without KVM, then `ours`, and last the user's, which win.
+pub(crate) fn command_line(uses_kvm: bool, ours: &[&str], users: &[KernelArg]) -> Result<String> {
     let mut words = vec![ALWAYS];
-    words.extend((!machine.uses_kvm()).then_some(WITHOUT_KVM));
+    words.extend((!uses_kvm).then_some(WITHOUT_KVM));
     words.extend(ours);
     words.extend(users.iter().map(|argument| argument.0.as_str()));
     let line = words.join(" ");

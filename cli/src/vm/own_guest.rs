@@ -6,7 +6,8 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::linux::{add_network, command_line};
+use super::appliance::add_user_network;
+use super::linux::command_line;
 use super::{Blob, Disk, KernelArg, Launch, Machine};
 use crate::session::Forward;
 
@@ -71,9 +72,10 @@ impl OwnGuest {
     /// Adds the guest to the `launch` of `machine`.
     pub fn add_to(&self, machine: &Machine, launch: &mut Launch) -> Result<()> {
         if let Some(kernel) = &self.kernel {
-            launch
-                .option("-kernel", &kernel.path)
-                .option("-append", command_line(machine, &[], &kernel.arguments)?);
+            launch.option("-kernel", &kernel.path).option(
+                "-append",
+                command_line(machine.uses_kvm(), &[], &kernel.arguments)?,
+            );
             if let Some(initrd) = &kernel.initrd {
                 launch.option("-initrd", initrd);
             }
@@ -81,13 +83,8 @@ impl OwnGuest {
         for (index, disk) in self.disks.iter().enumerate() {
             disk.add_to(launch, index, index == 0 && self.kernel.is_none());
         }
-        if self.network || !self.forwards.is_empty() {
-            let mut properties = String::from(if self.network { "" } else { ",restrict=on" });
-            for Forward { host, guest } in &self.forwards {
-                properties += &format!(",hostfwd=tcp:127.0.0.1:{host}-:{guest}");
-            }
-            add_network(launch, &properties);
-        }
+        let forwards = Vec::from_iter(self.forwards.iter().copied().map(Into::into));
+        add_user_network(launch, self.network, &forwards)?;
         for (name, contents) in &self.certificates {
             launch.fw_cfg(&format!("opt/nestedsgx/certs/{name}"), contents)?;
         }

@@ -173,11 +173,13 @@ fn a_broken_or_huge_request_only_ends_its_connection() {
 
 #[test]
 fn stalled_clients_keep_nobody_out() {
+    use nestedsgx_seats::SEATS;
+
     let service = Service::start();
     let request = message(COUNT_KEYS, &[]);
     let (start, rest) = request.split_at(5);
-    let _deaf: Vec<_> = (0..100).map(|_| service.send(&request)).collect();
-    let mut stalled: Vec<_> = (0..100).map(|_| service.send(start)).collect();
+    let _deaf: Vec<_> = (0..SEATS + 20).map(|_| service.send(&request)).collect();
+    let mut stalled: Vec<_> = (0..SEATS + 20).map(|_| service.send(start)).collect();
     service.expect_service();
 
     let mut newest = stalled.pop().unwrap();

@@ -1,5 +1,7 @@
 //! `nestedsgx-quote`: the client library as a command and as a service.
 
+mod peer;
+mod quotes;
 mod service;
 mod store;
 

@@ -1,36 +1,32 @@
-//! The quoting service, for enclaves that have sockets but no devices.
-//!
-//! On each connection it sends the monitor's TARGETINFO, reads a report, sends the quote and
-//! closes. A refusal sends nothing in place of the quote. Nobody needs to trust the service.
+//! `nestedsgx-quote serve`: the ports of its services, and the program beside them.
 
 use std::ffi::OsString;
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nestedsgx_client::{Device, Report};
+use nestedsgx_client::Device;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::quotes;
 use crate::store::Store;
-use crate::{complain, explain};
 
-/// With these two, a client that stalls holds up nobody for long.
-const WORKERS: usize = 4;
-const TIMEOUT: Duration = Duration::from_secs(30);
+const USUAL_PORT: u16 = 7340;
+/// Exists while `nestedsgx-quote.socket` has the usual port, and so serves the whole guest.
+const SYSTEM_SERVICE: &str = "/run/nestedsgx-quote.listening";
 
 /// Serve quotes, and optionally files, on the guest's loopback interface, while a program runs or for ever
 #[derive(clap::Args)]
 pub struct Args {
     /// The port of 127.0.0.1
-    #[arg(long, default_value_t = 7340)]
+    #[arg(long, default_value_t = USUAL_PORT)]
     port: u16,
     /// Also keep files for the enclave, in this folder. Only this user's programs can reach them
     #[arg(long, value_name = "DIR")]
@@ -41,6 +37,9 @@ pub struct Args {
     /// Take any free ports, so that several programs can each have their own services
     #[arg(long, requires = "command", conflicts_with_all = ["port", "store_port"])]
     free_ports: bool,
+    /// Serve quotes on the listening socket that is the standard input, as from systemd
+    #[arg(long, conflicts_with_all = ["port", "free_ports", "command"])]
+    stdin: bool,
     /// The program and its arguments. Its exit status becomes this command's
     #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -57,16 +56,20 @@ pub fn execute(device: Device, args: &Args) -> Result<ExitCode> {
         ports.push((variable, listener.local_addr()?.port().to_string()));
         Ok(listener)
     };
-    let listener = listen("NESTEDSGX_QUOTE_PORT", args.port)?;
+    let is_served =
+        args.port == USUAL_PORT && !args.free_ports && Path::new(SYSTEM_SERVICE).exists();
+    let listener = match (args.stdin, is_served) {
+        (true, _) => Some(inherited().context("the standard input is no TCP socket")?),
+        (false, true) => None,
+        (false, false) => Some(listen("NESTEDSGX_QUOTE_PORT", args.port)?),
+    };
     if let Some(folder) = &args.store {
         let store = Store::open(folder)?;
         let listener = listen("NESTEDSGX_STORE_PORT", args.store_port)?;
         thread::spawn(move || store.serve(&listener));
     }
-    let shared = Arc::new((device, listener));
-    for _ in 0..WORKERS {
-        let shared = shared.clone();
-        thread::spawn(move || work(&shared.0, &shared.1));
+    if let Some(listener) = listener {
+        thread::spawn(move || quotes::serve(device, &listener));
     }
 
     let Some((program, arguments)) = args.command.split_first() else {
@@ -78,6 +81,11 @@ pub fn execute(device: Device, args: &Args) -> Result<ExitCode> {
         .with_context(|| format!("cannot run {program:?}"))?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(code.map_or(ExitCode::FAILURE, |code| (code as u8).into()))
+}
+
+fn inherited() -> io::Result<TcpListener> {
+    let listener = TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    listener.local_addr().map(|_| listener)
 }
 
 /// Leaves it to the program when to end. SIGTERM is passed on. SIGINT is not, as a terminal sends it
@@ -95,25 +103,4 @@ fn run(command: &mut Command) -> Result<ExitStatus> {
             kill_process(Pid::from_child(&program), Signal::TERM)?;
         }
     }
-}
-
-fn work(device: &Device, listener: &TcpListener) {
-    for client in listener.incoming() {
-        // The connection stays open until the reason is out: the client may end everything.
-        match &client {
-            Ok(client) => serve(device, client).unwrap_or_else(|error| complain(&error)),
-            Err(error) => complain(&anyhow::anyhow!("cannot accept a client: {error}")),
-        }
-    }
-}
-
-fn serve(device: &Device, mut client: &TcpStream) -> Result<()> {
-    client.set_read_timeout(Some(TIMEOUT))?;
-    client.set_write_timeout(Some(TIMEOUT))?;
-    client.write_all(&device.target_info()?)?;
-    let mut report: Report = [0; _];
-    client
-        .read_exact(&mut report)
-        .context("a client sent no whole report")?;
-    Ok(client.write_all(&device.quote(&report).map_err(explain)?)?)
 }

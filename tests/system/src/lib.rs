@@ -30,7 +30,7 @@ use nestedsgx::vm::{Backend, Finished, Machine};
 use nestedsgx::{Installation, Size};
 pub use network::{exchange, free_port};
 pub use process::{Output, Pipe, Process, is_running, qemu_of};
-pub use reader::{Reader, guide, shell_set_up};
+pub use reader::{Reader, guide, guides, shell_set_up};
 pub use rustix::process::Signal;
 use tempfile::TempDir;
 pub use terminal::Terminal;

@@ -1,9 +1,9 @@
 //! A shell in which the commands of a guide run as its reader would type them.
 
-use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::{fs, iter};
 
 use manual::guide::{Place, Step, steps};
 use tempfile::TempDir;
@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::{NO_STALL_NOTICE, Process, Vms, build, checkout, free_port, report_skipped};
 
 /// The host's ports that the guides name. A test takes a free one instead.
-const PORTS: [&str; 3] = ["8443", "7443", "2222"];
+const PORTS: [&str; 5] = ["8443", "7443", "9443", "9180", "2222"];
 const END_OF_STEP: &str = "end of the step, with status ";
 
 /// `make` works in the real checkout, one at a time. It takes `all` for built, since other tests
@@ -23,10 +23,20 @@ make() { flock "$REAL_CHECKOUT/Makefile" make --silent -C "$REAL_CHECKOUT" --old
 /// The steps of a guide that a test can run. Of the others it checks the syntax, and reports them
 /// as skipped.
 pub fn guide(name: &str) -> Vec<Step> {
-    let page = fs::read_to_string(checkout("docs/guides").join(name).with_extension("md"));
-    let port = free_port().to_string();
-    let page = (PORTS.iter()).fold(page.unwrap(), |page, fixed| page.replace(fixed, &port));
-    let mut steps = steps(&page);
+    guides(&[name])
+}
+
+/// Like [`guide`], for guides of which each goes on where the one before it ends.
+pub fn guides(names: &[&str]) -> Vec<Step> {
+    let read = |name| fs::read_to_string(checkout("docs/guides").join(name).with_extension("md"));
+    let mut page = String::from_iter(names.iter().map(|name| read(name).unwrap()));
+    let mut taken = Vec::from(PORTS.map(String::from));
+    for fixed in PORTS {
+        let mut ports = iter::repeat_with(|| free_port().to_string());
+        let port = ports.find(|port| !taken.iter().any(|other| port.contains(other)));
+        page = page.replace(fixed, taken.push_mut(port.unwrap()));
+    }
+    let (mut steps, name) = (steps(&page), names.join(" or "));
     steps.retain(|step| {
         let Place::Needs(what) = &step.place else {
             return true;

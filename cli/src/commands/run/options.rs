@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::host::{self, HostArgs};
 use crate::enclave::Source;
 use crate::report::report;
-use crate::session::{Ending, Entry, Forward, Listener, Outcome};
+use crate::session::{Binding, Ending, Entry, Listener, Outcome};
 use crate::vm::{Blob, KernelArg, Linux, Machine, Wiring};
 use crate::{Installation, Size, kept, seconds};
 
@@ -39,9 +39,9 @@ pub struct Options {
     /// Let the program change this folder (repeatable)
     #[arg(long, value_name = "DIR")]
     pub write: Vec<PathBuf>,
-    /// Forward a TCP port of 127.0.0.1 to a port of the guest (repeatable)
-    #[arg(long, value_name = "[HOST:]GUEST")]
-    pub forward: Vec<Forward>,
+    /// Forward a TCP port of ADDRESS, by default 127.0.0.1, to a port of the guest (repeatable)
+    #[arg(long, value_name = "[[ADDRESS:]HOST:]GUEST")]
+    pub forward: Vec<Binding>,
     /// Let the guest open connections to this machine and beyond
     #[arg(long)]
     pub network: bool,
@@ -90,10 +90,10 @@ impl Options {
 
     /// Takes the forwarded ports.
     pub fn listen(&self) -> Result<Vec<Listener>> {
-        let listen = |forward: &Forward| {
+        let listen = |forward: &Binding| {
             forward.listen().or_else(|_| {
                 // Whatever keeps this from working, the user needs to hear of the port.
-                let _ = kept::reclaim(forward.host);
+                let _ = kept::reclaim(forward.ports.host);
                 forward.listen()
             })
         };

@@ -56,7 +56,8 @@ fn a_vm_runs_from_start_to_stop_and_leaves_nothing() {
     let expected = json!({
         "name": "vm", "state": "running", "pid": keeper.as_raw_nonzero(), "started": null,
         "cpus": 1, "memory_bytes": 1 << 30, "epc_bytes": 16 << 20, "resident": false,
-        "forwards": [{ "host": port, "guest": 80 }], "ending": null,
+        "forwards": [{ "address": "127.0.0.1", "host": port, "guest": 80 }],
+        "own_guest": false, "ending": null, "crashed": false,
     });
     assert_eq!(listed, expected);
     let table = vms.nestedsgx(&["list"]).expect_status(0).text();

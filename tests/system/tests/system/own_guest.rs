@@ -127,10 +127,16 @@ fn a_guest_that_never_ends_is_stopped_by_a_timeout_a_signal_or_the_escape_key() 
     let start = |option| Process::start(&mut run(&folder, &["--disk=blank", option]));
     start("--timeout=0.5").finish().expect_status(124);
 
-    let mut process = start("--cpus=1");
+    let mut process = start("--stop-timeout=0.5");
     process.qemu();
     process.signal(Signal::TERM);
-    process.finish().expect_status(143);
+    let errors = process.finish().expect_status(143).errors();
+    assert!(errors.contains("power was cut"), "{errors}");
+
+    let mut process = start("--cpus=1");
+    process.qemu();
+    process.signal(Signal::INT);
+    assert_eq!(process.finish().expect_status(130).errors(), "");
 
     let mut process = start("--cpus=1");
     process.send("\x01x");

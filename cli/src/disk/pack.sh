@@ -1,0 +1,31 @@
+#!/bin/sh
+# Usage: pack.sh DISK
+#
+# Inside a finished root: writes that root to the empty file DISK, as an EFI system partition and an
+# ext4 partition. Nothing is mounted from the disk, so this needs no loop device and no real root.
+set -eu
+
+disk=$1
+esp_start=1 esp_size=255 # MiB
+root_start=$((esp_start + esp_size))
+# The last MiB holds the copy of the partition table.
+root_size=$(($(stat --dereference --format %s "$disk") / 1048576 - root_start - 1))
+
+sfdisk --quiet --no-reread --no-tell-kernel "$disk" <<END
+label: gpt
+start=${esp_start}MiB, size=${esp_size}MiB, type=uefi, name=nestedsgx-esp
+start=${root_start}MiB, size=${root_size}MiB, type=linux, name=nestedsgx-root
+END
+
+mkfs.fat -F 16 --offset $((esp_start * 2048)) "$disk" $((esp_size * 1024))
+mcopy -s -i "$disk@@${esp_start}M" /efi/* ::
+umount /efi
+
+# mmdebstrap would clean up only after the disk has been written.
+cd /
+find /tmp /run -xdev -mindepth 1 ! -name "mmdebstrap.*" -delete
+
+# A bind mount of the root shows it without what is mounted on /dev, /proc and /sys.
+mount --bind / /mnt
+trap 'umount /mnt' EXIT
+mkfs.ext4 -q -F -E "offset=$((root_start * 1048576)),nodiscard,assume_storage_prezeroed=1" -d /mnt "$disk" "${root_size}M"
