@@ -78,9 +78,9 @@ lint-driver: $(MODULE_LINTS)
 $(MODULE_LINTS): lint-module-%:
 	$(call kbuild,lint-$*,$($*_sources),W=1 KCFLAGS=-Werror C=2 CF=-Wsparse-error)
 
-SCRIPTS = .ci/run $(shell find scripts -type f ! -name '*.md') $(addprefix packaging/,notices template stage install dist guest/copy-certificates) \
+SCRIPTS = .ci/run $(shell find scripts -type f ! -name '*.md') $(addprefix packaging/,notices template stage install dist guest/allow-execution guest/copy-certificates) \
 	bench/trace/traced-qemu $(wildcard cli/src/disk/*.sh) samples/demo samples/key-transfer/configure $(wildcard tests/packages/*) \
-	$(addprefix tests/,module-layers reproducible run-suites guest/with-swap guest/own-guest/init guest/own-guest/make-initrd)
+	$(addprefix tests/,module-layers reproducible run-suites guest/with-swap guest/beyond-the-guide guest/own-guest/init guest/own-guest/make-initrd)
 
 lint-scripts:
 	shellcheck --external-sources $(SCRIPTS)

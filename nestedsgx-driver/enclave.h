@@ -9,7 +9,8 @@
  *       reclaim_lock
  *         nsgx_enclave.lock	one at a time; user memory is not touched under it
  *           nsgx_space.lock	Linux's reclaim takes it, so nothing is allocated under it
- *             bindings_lock, account_lock, or reserved_lock and then nsgx_shares_lock
+ *             bindings_lock, account_lock, roster_lock, reserved_lock
+ *               nsgx_shares_lock	nothing is allocated under it either
  */
 #ifndef NSGX_ENCLAVE_H
 #define NSGX_ENCLAVE_H
@@ -65,7 +66,7 @@ struct nsgx_sweep {
  * @owner:		the user who answers for the opener: see nsgx_current_owner()
  * @cgroup:		the opener's control group
  * @memcg:		the opener's memory controller, which is charged for evicted pages
- * @last_process:	the last process that has begun to use it, under the roster's lock
+ * @last_process:	the last process that has begun to use it, under roster_lock
  * @entries:		by CPU, how many EENTERs have entered it
  * @tables:		how many shadow tables its spaces have
  * @versions:		allocates a version slot to each page

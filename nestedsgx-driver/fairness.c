@@ -39,7 +39,7 @@ static struct nsgx_share *tightest(struct nsgx_share *share, long *room)
 /* Of @share and the groups above it, returns the one with the least @room under a cap, or NULL. */
 struct nsgx_share *nsgx_share_tightest(struct nsgx_share *share, long *room)
 {
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	return tightest(share, room);
 }
 
@@ -48,7 +48,7 @@ u32 nsgx_share_take_epc(struct nsgx_share *share, u32 most)
 {
 	long room;
 
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	tightest(share, &room);
 	most = clamp_t(long, room, 0, most);
 	__nsgx_share_add(share, NSGX_EPC, most);
@@ -135,7 +135,7 @@ static bool admits(const struct nsgx_share *user, enum nsgx_resource resource, l
 bool nsgx_share_acquire(struct nsgx_share *share, enum nsgx_resource resource, long amount,
 			long free)
 {
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	if (!admits(share, resource, amount, free))
 		return false;
 	__nsgx_share_add(share, resource, amount);
@@ -181,7 +181,7 @@ bool nsgx_victim_choose(struct nsgx_victim *victim, u64 search)
 	struct nsgx_share *share = victim->within, *child;
 	long resident;
 
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	if (share->passed_over == search)
 		return false;
 	while ((child = largest_child(share, victim->resource, search)))
@@ -204,7 +204,7 @@ long nsgx_victim_excess(const struct nsgx_victim *victim, const struct nsgx_shar
 		share = share->parent;
 	if (!share)
 		return 0;
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	for (share = user; share && share != victim->within; share = share->parent)
 		least = min(least, excess(share, victim->resource));
 	return share ? max(least, 0L) : 0;

@@ -35,7 +35,7 @@ static bool reserves_fit(const struct nsgx_share *group, long cap, long reserve)
 
 static int change_limits(struct nsgx_share *group, long cap, long reserve)
 {
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	cap = cap == NESTEDSGX_LIMIT_UNCHANGED ? group->cap : cap;
 	reserve = reserve == NESTEDSGX_LIMIT_UNCHANGED ? group->reserve : reserve;
 	if (cap && (cap < NESTEDSGX_MIN_CAP || reserve > cap))

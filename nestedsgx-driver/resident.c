@@ -6,7 +6,7 @@
  * reserves EPC for its pages and for one process's tables as it is built. One that does not fit is
  * refused then, and one that has loaded can always run.
  */
-#include <linux/spinlock.h>
+#include <linux/mutex.h>
 
 #include "monitor.h"
 #include "page.h"
@@ -20,7 +20,7 @@
 #define ROOT_LEVEL	4
 
 /* Makes looking at what is free and taking some of it one step. */
-static DEFINE_SPINLOCK(reserved_lock);
+static DEFINE_MUTEX(reserved_lock);
 
 /*
  * Raises the enclave's reservation, so that it has room for @pages beside the overhead. In an
@@ -32,7 +32,7 @@ int nsgx_resident_reserve(struct nsgx_enclave *enclave, unsigned long pages)
 
 	if (!nsgx_launch_is_resident() || more <= 0)
 		return 0;
-	scoped_guard(spinlock, &reserved_lock) {
+	scoped_guard(mutex, &reserved_lock) {
 		free = nsgx_limits.epc_pages - nsgx_total(NSGX_SET_ASIDE);
 		if (nsgx_share_acquire(enclave->share, NSGX_SET_ASIDE, more, free)) {
 			enclave->reserved += more;

@@ -9,8 +9,10 @@
 
 #include "page.h"
 
-/* By ID, each enclave that has been created. The array's lock also protects their last users. */
+/* By ID, each enclave that has been created. */
 static DEFINE_XARRAY(roster);
+/* Keeps those enclaves from ending, and protects their last processes. */
+static DEFINE_MUTEX(roster_lock);
 
 /* Gives the enclave an ID, which is never used again, and keeps a place for it. */
 int nsgx_roster_reserve(struct nsgx_enclave *enclave)
@@ -28,6 +30,7 @@ void nsgx_roster_add(struct nsgx_enclave *enclave)
 
 void nsgx_roster_remove(struct nsgx_enclave *enclave)
 {
+	guard(mutex)(&roster_lock);
 	xa_erase(&roster, enclave->id);
 }
 
@@ -36,9 +39,8 @@ void nsgx_roster_note_process(struct nsgx_enclave *enclave)
 {
 	struct pid *process = get_task_pid(current, PIDTYPE_TGID);
 
-	xa_lock(&roster);
-	swap(enclave->last_process, process);
-	xa_unlock(&roster);
+	scoped_guard(mutex, &roster_lock)
+		swap(enclave->last_process, process);
 	put_pid(process);
 }
 
@@ -89,7 +91,7 @@ struct cgroup *nsgx_roster_next(struct nestedsgx_enclave_info *info)
 	struct nsgx_enclave *enclave;
 	unsigned long id = info->id;
 
-	guard(spinlock)(&roster.xa_lock);
+	guard(mutex)(&roster_lock);
 	while ((enclave = xa_find_after(&roster, &id, ULONG_MAX, XA_PRESENT))) {
 		if (sees_all || is_callers(enclave)) {
 			describe(enclave, info);

@@ -7,7 +7,7 @@
 #include "nestedsgx_abi.h"
 #include "share.h"
 
-DEFINE_SPINLOCK(nsgx_shares_lock);
+DEFINE_MUTEX(nsgx_shares_lock);
 
 /* The root control group. Its own reference is never dropped. */
 struct nsgx_share nsgx_everyone = {
@@ -34,7 +34,7 @@ static struct nsgx_share *get_child(struct nsgx_share *parent, struct cgroup *cg
 {
 	struct nsgx_share *spare __free(kfree) = kzalloc(sizeof(*spare), GFP_KERNEL), *child;
 
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	list_for_each_entry(child, &parent->children, link) {
 		if (child->cgroup == cgroup && uid_eq(child->user, user)) {
 			child->references++;
@@ -69,7 +69,7 @@ struct nsgx_share *nsgx_share_of_group(struct cgroup *cgroup)
 {
 	struct nsgx_share *share = &nsgx_everyone;
 
-	scoped_guard(spinlock, &nsgx_shares_lock)
+	scoped_guard(mutex, &nsgx_shares_lock)
 		share->references++;
 	for (int level = 1; level <= min_t(int, cgroup->level, NESTEDSGX_MAX_GROUP_DEPTH); level++)
 		share = descend(share, cgroup_ancestor(cgroup, level), INVALID_UID);
@@ -84,7 +84,7 @@ struct nsgx_share *nsgx_share_of_user(struct cgroup *cgroup, kuid_t user)
 
 void nsgx_share_put(struct nsgx_share *share)
 {
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	while (share && !--share->references) {
 		struct nsgx_share *parent = share->parent;
 
@@ -107,6 +107,6 @@ void __nsgx_share_add(struct nsgx_share *share, enum nsgx_resource resource, lon
 /* Records a change in the use of a resource, whatever the limits are. */
 void nsgx_share_add(struct nsgx_share *share, enum nsgx_resource resource, long amount)
 {
-	guard(spinlock)(&nsgx_shares_lock);
+	guard(mutex)(&nsgx_shares_lock);
 	__nsgx_share_add(share, resource, amount);
 }

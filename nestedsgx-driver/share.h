@@ -10,8 +10,8 @@
 #define NSGX_SHARE_H
 
 #include <linux/cgroup.h>
+#include <linux/mutex.h>
 #include <linux/nsproxy.h>
-#include <linux/spinlock.h>
 #include <linux/uidgid.h>
 
 enum nsgx_resource {
@@ -67,7 +67,7 @@ struct nsgx_victim {
 };
 
 /* share.c */
-extern spinlock_t nsgx_shares_lock;
+extern struct mutex nsgx_shares_lock;
 extern struct nsgx_share nsgx_everyone;
 
 kuid_t nsgx_current_owner(void);

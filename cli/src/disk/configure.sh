@@ -15,7 +15,7 @@ PARTLABEL=nestedsgx-esp  /efi vfat umask=077,x-systemd.automount    0 0
 END
 
 # The boot loader gets an entry for each kernel that apt installs, now and later.
-# The entries' paths are relative to a mount point, so there must be one. pack.sh removes it.
+# The entries' paths are relative to a mount point, so there must be one.
 mkdir /efi
 mount -t tmpfs esp /efi
 export SYSTEMD_ESP_PATH=/efi SYSTEMD_RELAX_ESP_CHECKS=1
@@ -27,8 +27,8 @@ printf '%s\n' virtio_pci virtio_blk ext4 | put /usr/share/initramfs-tools/module
 
 # logind, which needs D-Bus, is what answers the power button.
 xargs --arg-file include apt-get install --yes --no-install-recommends ./*.deb \
-    systemd-sysv systemd-boot systemd-resolved dbus libpam-systemd openssh-server iproute2 zstd \
-    linux-image-cloud-amd64 linux-headers-cloud-amd64 e2fsprogs fdisk dosfstools mtools
+    systemd-sysv systemd-boot systemd-resolved dbus libpam-systemd libnss-systemd openssh-server \
+    iproute2 zstd linux-image-cloud-amd64 linux-headers-cloud-amd64 e2fsprogs fdisk dosfstools mtools
 # Neither a missing boot loader nor a kernel that DKMS has skipped is an error to apt.
 ls /efi/EFI/BOOT/BOOTX64.EFI /efi/loader/entries/*.conf
 for modules in /usr/lib/modules/*; do
@@ -45,7 +45,8 @@ ln -s /dev/null /etc/systemd/system-generators/systemd-ssh-generator
 echo "nestedsgx host key: $(cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub)"
 
 # Without --network, QEMU's user-mode network names no router. The answers to a forwarded client
-# from another machine need one all the same. This is the address that QEMU gives that card.
+# from another machine need one all the same, even if another card has the better default route.
+# These are the addresses that QEMU gives that card.
 put /etc/systemd/network/50-forwarded.network <<END
 [Match]
 PermanentMACAddress=52:54:00:12:34:56
@@ -62,6 +63,16 @@ UseGateway=no
 Gateway=10.0.2.2
 GatewayOnLink=yes
 Metric=2048
+
+[Route]
+Gateway=10.0.2.2
+GatewayOnLink=yes
+Table=2048
+
+[RoutingPolicyRule]
+From=10.0.2.15
+Table=2048
+Priority=32000
 END
 put /etc/systemd/network/60-tap.network <<END
 [Match]
@@ -73,5 +84,4 @@ END
 systemctl enable systemd-networkd.service
 
 apt-get clean
-rm -f /etc/apt/apt.conf.d/*mmdebstrap /etc/dpkg/dpkg.cfg.d/99mmdebstrap /usr/sbin/policy-rc.d
 : >/etc/machine-id

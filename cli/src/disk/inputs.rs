@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use ssh_key::authorized_keys::Entry;
+use ssh_key::PublicKey;
 
 const MAX_KEYS_SIZE: u64 = 1 << 20;
 const GUEST_PACKAGES: [&str; 3] = ["nestedsgx", "nestedsgx-guest", "nestedsgx-dkms"];
@@ -35,12 +35,17 @@ fn keys_in(text: &str) -> Result<String> {
     );
     let mut keys = String::new();
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-        let line = Vec::from_iter(line.split_whitespace()).join(" ");
+        let (line, words) = (line.trim(), Vec::from_iter(line.split_whitespace()));
         if line.is_empty() || line.starts_with('#') {
             continue;
-        } else if let Err(error) = line.parse::<Entry>() {
-            bail!("line {number} is not a whole key in OpenSSH's format: {error}");
         }
+        // Options may come before the key and a comment after it, and sshd judges those.
+        let has_key =
+            (words.windows(2)).any(|pair| PublicKey::from_openssh(&pair.join(" ")).is_ok());
+        ensure!(
+            has_key && !line.contains(|c: char| c.is_whitespace() && !c.is_ascii()),
+            "line {number} is not a whole key in OpenSSH's format, with plain spaces between its parts"
+        );
         keys += &format!("{line}\n");
     }
     ensure!(!keys.is_empty(), "it holds no key");
@@ -85,8 +90,8 @@ mod tests {
 
     #[test]
     fn keys_are_read_however_they_were_saved() {
-        let saved = format!("\u{feff}# mine\r\n\r\n  {KEY} \r\nfrom=\"10.0.2.2\"\t{KEY}");
-        let expected = Ok(format!("{KEY}\nfrom=\"10.0.2.2\" {KEY}\n"));
+        let saved = format!("\u{feff}# mine\r\n\r\n  {KEY} \r\ncommand=\"a  b\"\t{KEY}");
+        let expected = Ok(format!("{KEY}\ncommand=\"a  b\"\t{KEY}\n"));
         assert_eq!(keys(&saved), expected);
         assert_eq!(
             keys(Vec::from_iter(

@@ -3,7 +3,6 @@
 
 mod inputs;
 
-use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{Read, Seek};
 use std::os::fd::AsRawFd;
@@ -16,12 +15,12 @@ use anyhow::{Context, Result, bail, ensure};
 pub use inputs::{authorized_keys, guest_packages};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Signal, kill_process_group};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::deadline::during;
-use crate::{Size, child, search};
+use crate::{Size, child, search, session};
 
 /// `pack.sh` gives the partition this name. The console is slow, and the journal has the rest.
 pub const KERNEL_PARAMETERS: [&str; 2] = ["root=PARTLABEL=nestedsgx-root", "quiet"];
@@ -29,9 +28,9 @@ pub const KERNEL_PARAMETERS: [&str; 2] = ["root=PARTLABEL=nestedsgx-root", "quie
 const RELEASE: &str = "trixie";
 /// Without real root, the root is built by a subordinate user, who may not enter a private TMPDIR.
 const WORKPLACE: &str = "/var/tmp";
-/// mmdebstrap gives its hooks the root as `$1`.
+/// mmdebstrap gives its hooks the root as `$1`. The scripts' mounts end with their namespace.
 const HOOK: &str = r#"umask 022 && cp -R "$NESTEDSGX_FILES" "$1/tmp/files" &&
-    chroot "$1" env --chdir=/tmp/files HOME=/root TMPDIR=/tmp PATH=/usr/sbin:/usr/bin \
+    unshare --mount chroot "$1" env --chdir=/tmp/files HOME=/root TMPDIR=/tmp PATH=/usr/sbin:/usr/bin \
         sh -c 'sh configure.sh && exec sh pack.sh "/proc/self/fd/$NESTEDSGX_DISK"'"#;
 /// `configure.sh` prints this before the guest's SSH key.
 const HOST_KEY: &str = "nestedsgx host key: ";
@@ -62,8 +61,8 @@ impl Recipe<'_> {
             "mmdebstrap is not found in PATH; install it, and uidmap unless you are root",
         )?;
         // From here on, a signal must leave time to remove gigabytes.
-        let signals =
-            Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGTERM]).context("cannot catch signals")?;
+        let signals = session::catch_stop_signals()?;
+        signals.add_signal(SIGCHLD)?;
         let cannot_write = || format!("cannot write {output:?}");
         let (_private, disk) = self.empty_disk(output).with_context(cannot_write)?;
         let files = self
@@ -119,7 +118,6 @@ impl Recipe<'_> {
         put("hostname", format!("{}\n", self.hostname).as_bytes())?;
         put("cmdline", format!("{}\n", self.command_line).as_bytes())?;
         put("include", self.include.join("\n").as_bytes())?;
-        put("apt.conf", hosts_apt_settings().as_bytes())?;
         for (index, package) in self.packages.iter().enumerate() {
             put(
                 &format!("{index}.deb"),
@@ -130,10 +128,9 @@ impl Recipe<'_> {
     }
 
     fn command(&self, mmdebstrap: &Path, files: &Path, disk: &File) -> Result<Command> {
-        let mut apt_settings = OsString::from("--aptopt=");
-        apt_settings.push(files.join("apt.conf"));
         let disk = disk.try_clone()?;
         let mut command = Command::new(mmdebstrap);
+        adopt_apt_settings(&mut command);
         command
             .args([
                 "--variant=apt",
@@ -145,7 +142,7 @@ impl Recipe<'_> {
                 "--skip=chroot/start-stop-daemon",
                 "--include=ca-certificates,mount",
             ])
-            .args([apt_settings, format!("--customize-hook={HOOK}").into()])
+            .arg(format!("--customize-hook={HOOK}"))
             .args([RELEASE, "/dev/null"])
             .args(self.mirrors)
             .current_dir("/")
@@ -159,24 +156,25 @@ impl Recipe<'_> {
     }
 }
 
-/// How this machine's apt, if it has one, reaches mirrors. The disk does not keep these settings.
-fn hosts_apt_settings() -> String {
+/// Passes on how this machine's apt, if it has one, reaches mirrors. A proxy's address may hold a
+/// password, so it travels in the environment, which other users cannot read.
+fn adopt_apt_settings(mmdebstrap: &mut Command) {
     let dump = search::host_program("apt-config").and_then(|program| {
-        Command::new(program)
-            .args(["dump", "Acquire"])
-            .output()
-            .ok()
+        let arguments = ["dump", "--format", "%f %v%n", "Acquire"];
+        Command::new(program).args(arguments).output().ok()
     });
-    let text = String::from_utf8_lossy(&dump.map(|it| it.stdout).unwrap_or_default()).into_owned();
-    let is_wanted = |line: &&str| {
-        ["Acquire::http", "Acquire::Check-"]
-            .iter()
-            .any(|it| line.starts_with(it))
-    };
-    text.lines()
-        .filter(is_wanted)
-        .flat_map(|line| [line, "\n"])
-        .collect()
+    let dump = dump.map(|output| output.stdout).unwrap_or_default();
+    for line in String::from_utf8_lossy(&dump).lines() {
+        match line.split_once(' ') {
+            Some((_, "" | "DIRECT")) => continue,
+            Some(("Acquire::http::Proxy", proxy)) => mmdebstrap.env("http_proxy", proxy),
+            Some(("Acquire::https::Proxy", proxy)) => mmdebstrap.env("https_proxy", proxy),
+            Some((name @ ("Acquire::Check-Date" | "Acquire::Check-Valid-Until"), value)) => {
+                mmdebstrap.arg(format!("--aptopt={name} {value:?}"))
+            }
+            _ => continue,
+        };
+    }
 }
 
 /// Waits for the command even after a signal, since it has mounts and a root to remove.

@@ -19,13 +19,14 @@ END
 
 mkfs.fat -F 16 --offset $((esp_start * 2048)) "$disk" $((esp_size * 1024))
 mcopy -s -i "$disk@@${esp_start}M" /efi/* ::
-umount /efi
 
-# mmdebstrap would clean up only after the disk has been written.
+# mmdebstrap removes its settings only after the disk has been written, and must find them then.
 cd /
-find /tmp /run -xdev -mindepth 1 ! -name "mmdebstrap.*" -delete
+tar --create --remove-files --file /efi/settings.tar \
+    etc/apt/apt.conf.d/*mmdebstrap etc/dpkg/dpkg.cfg.d/*mmdebstrap usr/sbin/policy-rc.d
+find /tmp /run -xdev -mindepth 1 ! -name 'mmdebstrap.*' -delete
 
-# A bind mount of the root shows it without what is mounted on /dev, /proc and /sys.
+# A bind mount of the root shows it without what is mounted on /dev, /efi, /proc and /sys.
 mount --bind / /mnt
-trap 'umount /mnt' EXIT
 mkfs.ext4 -q -F -E "offset=$((root_start * 1048576)),nodiscard,assume_storage_prezeroed=1" -d /mnt "$disk" "${root_size}M"
+tar --extract --file /efi/settings.tar

@@ -7,18 +7,19 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use anyhow::{Result, anyhow, bail};
+use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
 use super::{Claim, State};
-use crate::session::{self, Ending, Outcome, POWER_OFF_TIME, TICK, stall};
+use crate::session::stall::{self, BOOT_LIMIT};
+use crate::session::{self, Ending, Outcome, POWER_OFF_TIME, TICK};
 use crate::vm::{Appliance, Cause, Control, Finished, Vm, Wiring};
 
 /// A guest says that it is ready by writing anything to the virtio port of this name.
 const READY_PORT: &str = "io.nestedsgx.ready";
 
-/// A guest to keep. It takes over SIGINT and SIGTERM, and either presses the power button.
+/// A guest to keep. It takes over SIGINT, SIGTERM and SIGHUP, and each presses the power button.
 pub struct ApplianceKeeper {
     pub appliance: Appliance,
     /// Whether the guest will say when it is ready. If not, it counts as ready at once.
@@ -43,7 +44,7 @@ enum Turn {
 impl ApplianceKeeper {
     /// Launches the VM, calls `ready` once, and returns when QEMU is gone for good.
     pub fn run(self, claim: &mut Claim, ready: impl FnOnce() -> Result<()>) -> Result<Outcome> {
-        let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot catch signals")?;
+        let mut signals = session::catch_stop_signals()?;
         let (began, mut ready) = (Instant::now(), Some(ready));
         loop {
             let mut launch = self.appliance.launch(Wiring::Captured)?;
@@ -61,8 +62,8 @@ impl ApplianceKeeper {
             let finished = vm.finish(POWER_OFF_TIME)?;
             let ending = match (turn, departure(&finished, control.cause())) {
                 (Turn::Late(ending), _) => ending,
-                (Turn::Stop(signal), _) if !has_run => Ok(Ending::Signalled(signal)),
                 (Turn::Stop(_), _) if !has_obeyed => Err(session::power_was_cut(self.stop_timeout)),
+                (Turn::Stop(signal), _) if !has_run => Ok(Ending::Signalled(signal)),
                 (_, Err(crash)) => Err(crash),
                 (Turn::Stop(_), Ok(_)) => Ok(Ending::POWERED_OFF),
                 (Turn::Guest, Ok(Cause::Reset)) => {
@@ -95,24 +96,26 @@ impl ApplianceKeeper {
         let mut is_ready = false;
         loop {
             thread::sleep(TICK);
+            // This comes first, so that the last words of a guest that has ended are read.
+            let has_ended = vm.has_ended()?;
             // What else a guest writes is dropped, so that it never waits for us.
             let has_spoken = matches!(Read::read(&mut &*port, &mut [0; 4096]), Ok(1..));
             if let Some(signal) = signals.pending().next() {
                 return Ok(Turn::Stop(signal as u8));
             } else if !claim.is_reachable() {
                 return Ok(Turn::Stop(SIGTERM as u8));
-            } else if vm.has_ended()? {
-                return Ok(Turn::Guest);
             } else if !is_ready && (has_spoken || !self.reports_ready) {
                 is_ready = true;
                 claim.set_state(State::Running);
                 ready.take().map_or(Ok(()), |ready| ready())?;
-            } else if ready.is_some()
-                && let Some(result) = stall::overdue(began.elapsed(), self.timeout)
-            {
+            } else if has_ended {
+                return Ok(Turn::Guest);
+            } else if ready.is_some() && began.elapsed() > self.timeout.unwrap_or(BOOT_LIMIT) {
                 stall::report_unready(&vm.boot());
+                let error =
+                    || anyhow!("the guest was not ready in {BOOT_LIMIT:?}; raise --timeout");
                 return Ok(Turn::Late(
-                    result.map_err(|_| anyhow!("the guest did not become ready")),
+                    self.timeout.map(|_| Ending::TimedOut).ok_or_else(error),
                 ));
             }
         }

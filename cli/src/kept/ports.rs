@@ -20,7 +20,11 @@ pub fn reclaim(port: u16) -> Result<()> {
         let record = vm.record();
         let holds_it = record.forwards.iter().any(|&(host, _)| host == port);
         // A VM that is starting may be the caller's own.
-        if !holds_it || record.protocol != PROTOCOL || record.state == State::Starting {
+        if !holds_it
+            || record.own_guest
+            || record.protocol != PROTOCOL
+            || record.state == State::Starting
+        {
             continue;
         }
         during(

@@ -31,7 +31,7 @@ pub(crate) use last_words::last_words;
 pub use libraries::{Entry, use_libraries};
 use nestedsgx_link::{Exit, Program, Sgx, System};
 pub(crate) use progress::Progress;
-pub(crate) use settings::reclaim_signals;
+pub(crate) use settings::{catch_stop_signals, reclaim_signals};
 pub(crate) use stdio::is_foreground;
 pub(crate) use terminal::restore as restore_terminal;
 

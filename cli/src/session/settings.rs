@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 use nestedsgx_link::{Limit, RESOURCES, Settings, SignalSet};
 use rustix::process::{getpriority_process, getrlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 /// The signals that were ignored, and those that were blocked, when this process began.
 static SIGNALS: OnceLock<(SignalSet, SignalSet)> = OnceLock::new();
@@ -44,6 +46,12 @@ fn blocked() -> SignalSet {
     // SAFETY: With no new mask this changes nothing, and `mask` has room for the present one.
     unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, none, &raw mut mask, size) };
     SignalSet(mask)
+}
+
+/// Catches the signals that ask a long job to stop. Under `nohup`, SIGHUP is not among them.
+pub fn catch_stop_signals() -> Result<Signals> {
+    let hang_up = Some(SIGHUP).filter(|&number| !was_ignored(number));
+    Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)).context("cannot catch signals")
 }
 
 /// The settings for a program. A VM that this process boots raises its limit on open files, so

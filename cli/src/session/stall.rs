@@ -14,7 +14,7 @@ const VARIABLE: &str = "NESTEDSGX_STALL_NOTICE";
 /// On an idle machine the longest step takes a few seconds.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 /// Far longer than any boot that is going to succeed, even on a crowded machine.
-const BOOT_LIMIT: Duration = Duration::from_secs(600);
+pub const BOOT_LIMIT: Duration = Duration::from_secs(600);
 
 /// Gives one notice for each step of a boot that takes too long. It never ends the boot, which
 /// on a crowded machine may only be slow.

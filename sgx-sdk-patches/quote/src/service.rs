@@ -46,26 +46,26 @@ pub struct Args {
 }
 
 pub fn execute(device: Device, args: &Args) -> Result<ExitCode> {
-    // By these variables, the library for Fortanix's runner leads an enclave to the ports.
-    let mut ports = Vec::new();
-    let mut listen = |variable, port| -> Result<_> {
+    let listen = |port| {
         let port = if args.free_ports { 0 } else { port };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| {
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| {
             format!("cannot listen on port {port}; if another service has it, give --free-ports")
-        })?;
-        ports.push((variable, listener.local_addr()?.port().to_string()));
-        Ok(listener)
+        })
     };
-    let is_served =
-        args.port == USUAL_PORT && !args.free_ports && Path::new(SYSTEM_SERVICE).exists();
-    let listener = match (args.stdin, is_served) {
-        (true, _) => Some(inherited().context("the standard input is no TCP socket")?),
-        (false, true) => None,
-        (false, false) => Some(listen("NESTEDSGX_QUOTE_PORT", args.port)?),
+    let listener = match args.stdin {
+        true => Some(inherited().context("the standard input is no TCP socket")?),
+        false => match listen(args.port) {
+            Err(_) if args.port == USUAL_PORT && Path::new(SYSTEM_SERVICE).exists() => None,
+            result => Some(result?),
+        },
     };
+    // By these variables, the library for Fortanix's runner leads an enclave to the ports.
+    let port_of = |listener: &TcpListener| listener.local_addr().map(|address| address.port());
+    let quote_port = listener.as_ref().map_or(Ok(USUAL_PORT), port_of)?;
+    let mut ports = vec![("NESTEDSGX_QUOTE_PORT", quote_port.to_string())];
     if let Some(folder) = &args.store {
-        let store = Store::open(folder)?;
-        let listener = listen("NESTEDSGX_STORE_PORT", args.store_port)?;
+        let (store, listener) = (Store::open(folder)?, listen(args.store_port)?);
+        ports.push(("NESTEDSGX_STORE_PORT", port_of(&listener)?.to_string()));
         thread::spawn(move || store.serve(&listener));
     }
     if let Some(listener) = listener {

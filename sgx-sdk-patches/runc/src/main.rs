@@ -31,7 +31,7 @@ fn main() -> Result<()> {
 
 /// Only the subcommands of runc that make a container take a bundle.
 fn bundle(arguments: &[OsString]) -> Option<PathBuf> {
-    let makes = |word: &&OsString| ["create", "run"].iter().any(|name| word == &name);
+    let makes = |word: &OsString| word == "create" || word == "run";
     let mut words = arguments.iter().skip_while(|word| !makes(word));
     while let Some(word) = words.next() {
         if word == "--bundle" || word == "-b" {

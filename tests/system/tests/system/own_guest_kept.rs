@@ -241,6 +241,42 @@ fn sigterm_to_run_presses_the_power_button_until_the_guest_answers() {
 }
 
 #[test]
+fn a_disk_is_never_replaced_and_a_failed_build_leaves_nothing() {
+    let (vms, folder) = (Vms::default(), system_tests::scratch());
+    let keygen = ["-q", "-t", "ed25519", "-N", "", "-f", "key"];
+    (Process::start(Command::new("ssh-keygen").args(keygen).current_dir(&folder)).finish())
+        .expect_status(0);
+    let packages = format!("--packages={}", build("tests/dist").display());
+    for (words, status, cause) in [
+        (
+            "key --ssh-key=key.pub",
+            1,
+            "exists, and may hold a guest's data",
+        ),
+        ("new --ssh-key=key", 1, "it is a private key"),
+        ("new --ssh-key=key.pub --size=1G", 1, "--size must be"),
+        (
+            "new --ssh-key=key.pub --include=a,-y",
+            2,
+            "the name of a Debian package",
+        ),
+        (
+            "new --ssh-key=key.pub --mirror=copy:///no/mirror",
+            1,
+            "mmdebstrap's output ends with",
+        ),
+    ] {
+        let mut command = vms.command(&folder, &["disk", &packages]);
+        let errors = Process::start(command.args(words.split(' ')))
+            .finish()
+            .expect_status(status)
+            .errors();
+        assert!(errors.contains(cause), "{errors}");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+    }
+}
+
+#[test]
 fn a_guest_that_never_answers_is_not_ready_and_loses_its_power_after_the_stated_time() {
     let (vms, folder) = (Vms::default(), system_tests::scratch());
     fs::write(folder.path().join("blank"), [0; 512]).unwrap();
