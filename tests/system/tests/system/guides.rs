@@ -4,8 +4,8 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use manual::guide::{Place, steps};
-use system_tests::{Process, Reader, build, checkout, guide, shell_set_up};
+use manual::guide::{Place, Step, steps};
+use system_tests::{Process, Reader, build, checkout, guide, guides, shell_set_up};
 
 use crate::attestation::mrenclave;
 
@@ -24,8 +24,13 @@ fn no_guide_lacks_a_test() {
     .concat();
     for page in fs::read_dir(checkout("docs/guides")).unwrap() {
         let page = page.unwrap().path();
-        let call = format!("({:?}", page.file_stem().unwrap());
-        assert!(tests.contains(&call), "{page:?}");
+        let name = format!("{:?}", page.file_stem().unwrap());
+        let calls = [
+            format!("({name}"),
+            format!("(&[{name}"),
+            format!("{name}])"),
+        ];
+        assert!(calls.iter().any(|call| tests.contains(call)), "{page:?}");
     }
 }
 
@@ -61,15 +66,27 @@ fn cargo() {
 
 /// The reader has an installation and no checkout. Their Rust has no switch for unstable features.
 #[test]
-fn service() {
+fn service_and_operating() {
     let preparation = r#"make install PREFIX=~/.local >/dev/null
         export PATH=~/.local/bin:$PATH
         export CARGO_TARGET_X86_64_FORTANIX_UNKNOWN_SGX_RUSTFLAGS=--sysroot=$(realpath build/tests/sysroot)
         # pip reuses the crates that the package's own tests have compiled.
         export MATURIN_PEP517_ARGS="--target-dir ${CARGO_TARGET_DIR:-$REAL_CHECKOUT/target}"
+        fixtures=$(realpath build) packages=$(realpath build/tests/dist)
         rm build samples
         unset CARGO_TARGET_DIR NESTEDSGX_BUILD RUSTC_BOOTSTRAP"#;
-    follow("service", preparation);
+    let mut steps = guides(&["service", "operating"]);
+    let place = steps
+        .iter()
+        .position(|step| step.heading == "Read the metrics");
+    let beyond = Step {
+        heading: "Beyond the guide".into(),
+        place: Place::Host,
+        script: ". \"$REAL_CHECKOUT/tests/guest/beyond-the-guide\"\n".into(),
+        output: Some("In a…\ntrusted\ntrusted\nThe…\ntrusted\ntrusted\nA…\n1\n".into()),
+    };
+    steps.insert(place.unwrap(), beyond);
+    Reader::default().follow(preparation, &steps);
 }
 
 #[test]
