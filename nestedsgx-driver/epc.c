@@ -129,11 +129,10 @@ nsgx_result_t __nsgx_call_taking_one(struct nsgx_share *share, u32 call,
 {
 	nsgx_result_t result;
 
-	if (!nsgx_share_take_epc(share, 1))
+	if (!nsgx_share_claim(share, 1))
 		return NSGX_EPC_FULL;
 	result = __nsgx_call_taking(call, request, size, 1);
-	if (result)
-		nsgx_share_add(share, NSGX_EPC, -1);
+	nsgx_share_settle(share, 1, !result);
 	return result;
 }
 
@@ -168,7 +167,7 @@ nsgx_result_t __nsgx_call_taking_each(struct nsgx_share *share, u32 call,
 				      const u32 *done)
 {
 	u32 first = *done, wanted = *count - first;
-	u32 charged = nsgx_share_take_epc(share, wanted), pages = claim_some(charged);
+	u32 allowed = nsgx_share_claim(share, wanted), pages = claim_some(allowed);
 	nsgx_result_t result = NSGX_OK;
 
 	if (pages) {
@@ -177,6 +176,6 @@ nsgx_result_t __nsgx_call_taking_each(struct nsgx_share *share, u32 call,
 		*count = first + wanted;
 		settle(pages, 0);
 	}
-	nsgx_share_add(share, NSGX_EPC, (long)(*done - first) - charged);
+	nsgx_share_settle(share, allowed, *done - first);
 	return !result && pages < wanted ? NSGX_EPC_FULL : result;
 }

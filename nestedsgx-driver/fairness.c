@@ -28,8 +28,10 @@ static struct nsgx_share *tightest(struct nsgx_share *share, long *room)
 	if (nsgx_launch_is_resident())
 		return NULL;
 	for (; share; share = share->parent) {
-		if (share->cap && share->cap - share->used[NSGX_EPC] < *room) {
-			*room = share->cap - share->used[NSGX_EPC];
+		long left = share->cap - share->used[NSGX_EPC] - share->used[NSGX_CLAIMED];
+
+		if (share->cap && left < *room) {
+			*room = left;
 			found = share;
 		}
 	}
@@ -43,33 +45,53 @@ struct nsgx_share *nsgx_share_tightest(struct nsgx_share *share, long *room)
 	return tightest(share, room);
 }
 
-/* Charges up to @most pages of the EPC, as far as the caps allow, and returns how many. */
-u32 nsgx_share_take_epc(struct nsgx_share *share, u32 most)
+/* Claims up to @most pages of the EPC, as far as the caps allow, and returns how many. */
+u32 nsgx_share_claim(struct nsgx_share *share, u32 most)
 {
 	long room;
 
 	guard(mutex)(&nsgx_shares_lock);
 	tightest(share, &room);
 	most = clamp_t(long, room, 0, most);
-	__nsgx_share_add(share, NSGX_EPC, most);
+	__nsgx_share_add(share, NSGX_CLAIMED, most);
 	return most;
 }
 
+/* Ends a claim, of whose pages the share has @taken some. */
+void nsgx_share_settle(struct nsgx_share *share, u32 claimed, u32 taken)
+{
+	guard(mutex)(&nsgx_shares_lock);
+	__nsgx_share_add(share, NSGX_CLAIMED, -(long)claimed);
+	__nsgx_share_add(share, NSGX_EPC, taken);
+}
+
 /*
- * How much of a share's use lies within its own reserve, or within those of the groups below it. Fixed
+ * How much of a share's EPC lies within its own reserve, or within those of the groups below it. Fixed
  * pages count too, or a user with many of those would cost the others in their group every page.
  */
-static long protected(const struct nsgx_share *share, enum nsgx_resource resource)
+static long protected(const struct nsgx_share *share)
 {
 	const struct nsgx_share *child;
 	long below = 0;
 
 	if (nsgx_reserved_below(share))
 		list_for_each_entry(child, &share->children, link)
-			below += protected(child, resource);
-	else if (resource == NSGX_EPC)
+			below += protected(child);
+	else
 		below = share->used[NSGX_FIXED];
-	return max(below, min(share->used[resource], share->reserve));
+	return max(below, min(share->used[NSGX_EPC], share->reserve));
+}
+
+/* How much of a resource is kept free for the reserves below @share. */
+static long kept_free(const struct nsgx_share *share, enum nsgx_resource resource)
+{
+	const struct nsgx_share *child;
+	long kept = 0;
+
+	if (nsgx_reserved_below(share) && (resource == NSGX_PAGES || resource == NSGX_SET_ASIDE))
+		list_for_each_entry(child, &share->children, link)
+			kept += max(child->reserve - child->used[resource], kept_free(child, resource));
+	return kept;
 }
 
 /* Root outside any group is the machine's administrator, from whom nothing is held back. */
@@ -102,24 +124,25 @@ static long headroom(const struct nsgx_share *share, enum nsgx_resource resource
 		return free * PRECISION;
 	parents = headroom(share->parent, resource, free);
 	return min(parents - (parents + share->used[resource] * PRECISION) / LEFT_TO_OTHERS,
-		   left_under_cap(share, resource) * PRECISION);
+		   (left_under_cap(share, resource) - kept_free(share, resource)) * PRECISION);
 }
 
 static bool admits(const struct nsgx_share *user, enum nsgx_resource resource, long amount,
 		   long free)
 {
-	bool has_reserves = resource == NSGX_PAGES || resource == NSGX_SET_ASIDE;
-	bool is_within_reserve = false;
+	long reserve_left = 0;
 
 	for (const struct nsgx_share *share = user; share; share = share->parent) {
+		long reserve = resource == NSGX_FIXED ? share->reserve / 2 : share->reserve;
+
 		if (amount > left_under_cap(share, resource))
 			return false;
-		is_within_reserve |= share->used[resource] + amount <= share->reserve;
+		reserve_left = max(reserve_left, reserve - share->used[resource]);
 	}
-	if (has_reserves && is_within_reserve)
-		return amount <= free;
-	if (has_reserves)
-		free -= nsgx_everyone.used[NSGX_RESERVED] - protected(&nsgx_everyone, resource);
+	/* The limit on fixed pages is that of the EPC outside the reserves. */
+	if (amount <= reserve_left && resource != NSGX_ENCLAVES)
+		return amount <= free || resource == NSGX_FIXED;
+	free -= kept_free(&nsgx_everyone, resource);
 	return amount * PRECISION <= headroom(user, resource, free);
 }
 
@@ -145,7 +168,7 @@ bool nsgx_share_acquire(struct nsgx_share *share, enum nsgx_resource resource, l
 /* How much could be taken from a share. */
 static long excess(const struct nsgx_share *share, enum nsgx_resource resource)
 {
-	return share->used[resource] - (resource == NSGX_EPC ? protected(share, resource) : 0);
+	return share->used[resource] - (resource == NSGX_EPC ? protected(share) : 0);
 }
 
 /* Siblings have equal shares, so the largest is the one that is furthest above its share. */

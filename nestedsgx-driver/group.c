@@ -42,6 +42,9 @@ static int change_limits(struct nsgx_share *group, long cap, long reserve)
 		return -ERANGE;
 	if (!reserves_fit(group, cap, reserve))
 		return -ENOSPC;
+	/* Its threads would have too little room to make progress. */
+	if (cap && group->used[NSGX_FIXED] > cap / 2)
+		return -EBUSY;
 	__nsgx_share_add(group, NSGX_RESERVED, reserve - group->reserve);
 	group->cap = cap;
 	group->reserve = reserve;

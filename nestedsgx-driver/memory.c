@@ -14,11 +14,15 @@
 /* An eviction that a group has not asked for leaves it this fraction of its limit. */
 #define GROUP_MARGIN_SHARE	4
 
+struct nsgx_usage nsgx_usage;
+
 static long swap_left_to(struct mem_cgroup *memcg)
 {
-	long allowed = READ_ONCE(memcg->swap.max) - page_counter_read(&memcg->swap);
+	long left = get_nr_swap_pages();
 
-	return clamp(allowed, 0L, max(get_nr_swap_pages(), 0L));
+	for (; memcg; memcg = parent_mem_cgroup(memcg))
+		left = min_t(long, left, READ_ONCE(memcg->swap.max) - page_counter_read(&memcg->swap));
+	return max(left, 0L);
 }
 
 /*

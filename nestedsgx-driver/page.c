@@ -7,8 +7,6 @@
 
 #define GFP_RECORD		(GFP_KERNEL_ACCOUNT | NSGX_GFP_MAY_FAIL)
 
-struct nsgx_usage nsgx_usage;
-
 /**
  * nsgx_page_new() - Make the record of a page that is about to be added
  * @enclave:	the enclave, whose lock need not be held

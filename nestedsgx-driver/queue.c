@@ -87,12 +87,11 @@ static bool take_content(struct nestedsgx_eadd_mixed_entry *entry, const void *s
 
 static bool get_room(struct nsgx_share *share)
 {
-	if (!nsgx_share_take_epc(share, 1))
-		return false;
-	if (nsgx_epc_promise())
-		return true;
-	nsgx_share_add(share, NSGX_EPC, -1);
-	return false;
+	u32 claimed = nsgx_share_claim(share, 1);
+	bool promised = claimed && nsgx_epc_promise();
+
+	nsgx_share_settle(share, claimed, promised);
+	return promised;
 }
 
 /**

@@ -125,7 +125,6 @@ static int evict_oldest_pages(const struct nsgx_victim *victim, const struct nee
 		u32 most;
 
 		guard(mutex)(&enclave->lock);
-		/* Until now, a call for this enclave may have been charged for pages it did not get. */
 		most = umin(wanted, nsgx_victim_excess(victim, enclave->share));
 		if (most)
 			evicted = nsgx_evict(enclave, most, must_pay);
@@ -140,15 +139,29 @@ static int evict_oldest_pages(const struct nsgx_victim *victim, const struct nee
 	return 0;
 }
 
-/* Takes back the shadow tables of @victim, or else of anyone, that have gone longest without a miss. */
-static bool drop_idlest_tables(const struct nsgx_victim *victim)
+typedef bool enclave_filter(const struct nsgx_enclave *enclave, const struct nsgx_victim *victim);
+
+static bool is_victims(const struct nsgx_enclave *enclave, const struct nsgx_victim *victim)
+{
+	return nsgx_victim_excess(victim, enclave->share);
+}
+
+/* Whether an enclave of a resident launch has more tables than were set aside for it. */
+static bool is_overdrawn(const struct nsgx_enclave *enclave, const struct nsgx_victim *unused)
+{
+	return READ_ONCE(enclave->resident) + atomic_long_read(&enclave->tables) >=
+	       READ_ONCE(enclave->reserved);
+}
+
+/* Of the enclaves that pass @filter, or of all, takes back the tables whose last miss is oldest. */
+static bool drop_idlest_tables(enclave_filter *filter, const struct nsgx_victim *victim)
 {
 	struct nsgx_enclave *enclave, *found = NULL;
 	struct nsgx_space *space;
 	u64 earliest = U64_MAX;
 
 	list_for_each_entry(enclave, &enclaves, link) {
-		if (victim && !nsgx_victim_excess(victim, enclave->share))
+		if (filter && !filter(enclave, victim))
 			continue;
 		guard(mutex)(&enclave->lock);
 		space = nsgx_space_idlest(enclave);
@@ -180,9 +193,10 @@ static u32 reclaim(const struct need *need, u32 wanted)
 
 	searches++;
 	while (!freed && nsgx_victim_choose(&victim, searches)) {
-		if (victim.has_many_tables && drop_idlest_tables(&victim))
+		if (victim.has_many_tables && drop_idlest_tables(is_victims, &victim))
 			return 1;
-		freed = evict_oldest_pages(&victim, need, wanted);
+		freed = evict_oldest_pages(&victim, need, wanted) ?:
+			drop_idlest_tables(is_victims, &victim);
 	}
 	return max(freed, 0);
 }
@@ -192,7 +206,7 @@ static void reclaim_address_space(void)
 	struct nsgx_victim victim = { .within = &nsgx_everyone, .resource = NSGX_SPACES };
 
 	if (nsgx_victim_choose(&victim, ++searches))
-		drop_idlest_tables(&victim);
+		drop_idlest_tables(is_victims, &victim);
 }
 
 /* A loader that has filled a version array is likely to go on, and to need a long batch. */
@@ -212,7 +226,10 @@ static bool free_epc(struct nsgx_enclave *needy, bool grows)
 	if (!need.within)
 		return true;
 	/* A resident launch evicts nothing. Its reservations leave room once all tables are gone. */
-	if (nsgx_launch_is_resident() ? drop_idlest_tables(NULL) : reclaim(&need, batch_for(needy)))
+	if (nsgx_launch_is_resident())
+		return drop_idlest_tables(is_overdrawn, NULL) || drop_idlest_tables(NULL, NULL) ||
+		       !find_shortage(needy) || had_queues;
+	if (reclaim(&need, batch_for(needy)))
 		return true;
 	/*
 	 * The search waits for an enclave that is being destroyed and then evicts nothing from it,
@@ -223,7 +240,7 @@ static bool free_epc(struct nsgx_enclave *needy, bool grows)
 		return true;
 	/* Reserves and fixed pages may be all there is. A user can then still page among their own. */
 	need.within = needy->share;
-	return !nsgx_launch_is_resident() && reclaim(&need, NSGX_PAGING_BATCH);
+	return reclaim(&need, NSGX_PAGING_BATCH);
 }
 
 /**

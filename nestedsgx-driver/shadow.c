@@ -85,7 +85,7 @@ static void count_tables(struct nsgx_space *space, long count)
 static bool charge_tables(struct nsgx_space *space, unsigned long number)
 {
 	struct nsgx_share *share = space->enclave->share;
-	u32 needed = 0, charged;
+	u32 needed = 0, claimed;
 
 	for (unsigned long span = 1; needed < TABLES_PER_WINDOW; span *= NSGX_WINDOW_PAGES) {
 		unsigned long first = round_down(number, span);
@@ -96,11 +96,10 @@ static bool charge_tables(struct nsgx_space *space, unsigned long number)
 	}
 	if (!needed)
 		return true;
-	charged = nsgx_share_take_epc(share, needed);
-	if (charged < needed) {
-		nsgx_share_add(share, NSGX_EPC, -(long)charged);
+	claimed = nsgx_share_claim(share, needed);
+	nsgx_share_settle(share, claimed, claimed == needed ? needed : 0);
+	if (claimed < needed)
 		return false;
-	}
 	count_tables(space, needed);
 	xa_set_mark(&space->windows, number, HAS_TABLES);
 	return true;

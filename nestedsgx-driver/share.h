@@ -18,6 +18,7 @@ enum nsgx_resource {
 	NSGX_EPC,	/* Pages of the EPC, whatever they hold. The next two are among them. */
 	NSGX_FIXED,	/* SECSs and version arrays, which cannot be evicted. */
 	NSGX_TABLES,	/* Shadow page tables. */
+	NSGX_CLAIMED,	/* Pages that calls under way may yet get. They count only towards caps. */
 	NSGX_PAGES,	/* Enclave pages, resident or evicted. */
 	NSGX_SET_ASIDE,	/* Pages of the EPC that the enclaves of a resident launch may fill. */
 	NSGX_ENCLAVES,
@@ -95,7 +96,8 @@ static inline bool nsgx_is_in_view(struct cgroup *cgroup)
 }
 
 /* fairness.c */
-u32 nsgx_share_take_epc(struct nsgx_share *share, u32 most);
+u32 nsgx_share_claim(struct nsgx_share *share, u32 most);
+void nsgx_share_settle(struct nsgx_share *share, u32 claimed, u32 taken);
 struct nsgx_share *nsgx_share_tightest(struct nsgx_share *share, long *room);
 bool nsgx_share_acquire(struct nsgx_share *share, enum nsgx_resource resource, long amount,
 			long free);

@@ -97,6 +97,7 @@ fn group_of(pid: Option<u32>) -> Result<PathBuf> {
 fn explain(device: &Device, error: io::Error) -> anyhow::Error {
     match (error.raw_os_error(), device.status()) {
         (Some(libc::EPERM), _) => anyhow!("only root may; in a unit, put + before the command"),
+        (Some(libc::EBUSY), _) => anyhow!("its enclaves are too many or too large for that cap"),
         (Some(libc::EBADF), _) => anyhow!("it is no group of cgroup v2"),
         (Some(libc::EOPNOTSUPP), _) => anyhow!(
             "limits are for groups 1 to {MAX_GROUP_DEPTH} levels below the root; name one with --group"

@@ -1303,7 +1303,8 @@ struct nestedsgx_ioc_limit {
  * cap. The ioctl needs CAP_SYS_ADMIN. It fails with EBADF for a descriptor of anything else,
  * EOPNOTSUPP for the root or a group below `MAX_GROUP_DEPTH`, ERANGE for a cap below `MIN_CAP`
  * or below the reserve, and ENOSPC if reserves would exceed three quarters of the EPC, or of a
- * cap above them.
+ * cap above them. It fails with EBUSY if the group's SECSs and version arrays would fill more
+ * than half of the cap.
  */
 #define NESTEDSGX_IOC_LIMIT 0x4040a4c7U
 

@@ -62,10 +62,12 @@ static long allocate(long pages)
 
 CASE(a_neighbour_cannot_fill_a_group_with_its_own_evicted_pages)
 {
-	struct user alice = user_start(ALICE, "a"), bob = user_start(BOB, "b");
+	struct user alice = user_start(ALICE, "a"), bob = user_start(BOB, "b/1");
 	long killed = kills();
 
-	group_write("b", "memory.max", "3M");
+	/* It is the group above that denies Bob the guest's swap. */
+	group_write("b/1", "memory.swap.max", "max");
+	group_write("b/1", "memory.max", "3M");
 	as(bob, load_heap, 7 * MIB + MIB / 2);
 	as(alice, load_heap, EPC);
 	COMPARE(use_of(bob).evicted_pages, >, 3 * MIB);
@@ -75,7 +77,11 @@ CASE(a_neighbour_cannot_fill_a_group_with_its_own_evicted_pages)
 	as(bob, check_heap, 0);
 	as(bob, allocate, MIB / 4);
 	EQUAL(kills(), killed);
-	end_both(alice, bob);
+	user_end(alice);
+	user_end(bob);
+	group_remove("a");
+	group_remove("b/1");
+	group_remove("b");
 }
 
 CASE(subgroups_that_evict_each_other_cannot_outgrow_their_limit)
@@ -184,6 +190,10 @@ CASE(a_group_pages_within_its_cap)
 	COMPARE(use_of(alice).epc_pages, <=, MIB);
 	COMPARE(as(alice, create_until_refused, 0), <, MIB / 2);
 	as(alice, check_heap, 0);
+
+	EQUAL(group_limit("a", 0, NESTEDSGX_LIMIT_UNCHANGED), 0);
+	as(alice, create_until_refused, 0);
+	EQUAL(group_limit("a", MIB, NESTEDSGX_LIMIT_UNCHANGED), EBUSY);
 	user_end(alice);
 	group_remove("a/1");
 	group_remove("a");
