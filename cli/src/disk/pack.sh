@@ -22,7 +22,7 @@ mcopy -s -i "$disk@@${esp_start}M" /efi/* ::
 
 # mmdebstrap removes its settings only after the disk has been written, and must find them then.
 cd /
-tar --create --remove-files --file /efi/settings.tar \
+tar --create --remove-files --ignore-failed-read --file /efi/settings.tar etc/apt/apt.conf.d/99debconf \
     etc/apt/apt.conf.d/*mmdebstrap etc/dpkg/dpkg.cfg.d/*mmdebstrap usr/sbin/policy-rc.d
 find /tmp /run -xdev -mindepth 1 ! -name 'mmdebstrap.*' -delete
 

@@ -133,7 +133,9 @@ CASE(shadow_tables_cannot_use_up_the_epc)
 	run(idle, OP_STORE, page_of(idle, DATA_PAGE), 42);
 	for (size_t i = 0; i < count; i++)
 		EQUAL(run(enclave, OP_LOAD, area + i * stride, 0), 0);
-	COMPARE(status().driver.tables_reclaimed - before.driver.tables_reclaimed, >=, 2);
+	/* A resident launch spares the idle enclave, whose tables were set aside for it. */
+	COMPARE(status().driver.tables_reclaimed - before.driver.tables_reclaimed, >=,
+		before.monitor.features & NESTEDSGX_FEATURE_RESIDENT ? 1 : 2);
 	EQUAL(run(idle, OP_LOAD, page_of(idle, DATA_PAGE), 0), 42);
 	enclave_unload(idle);
 	enclave_unload(enclave);

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, fs, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -144,6 +144,14 @@ impl Process {
             Some(line) => line,
             None => panic!("expected another line: {:?}", self.wait()),
         }
+    }
+
+    /// Like [`Self::line`], for a line that may be long in coming.
+    #[track_caller]
+    pub fn line_within(&mut self, patience: Duration) -> String {
+        let deadline = Instant::now() + patience;
+        while !self.stdout.bytes.contains(&b'\n') && self.stdout.fill(deadline) {}
+        self.line()
     }
 
     /// The next line of the standard error, without its end.

@@ -8,7 +8,7 @@ use std::{fs, iter};
 use manual::guide::{Place, Step, steps};
 use tempfile::TempDir;
 
-use crate::{NO_STALL_NOTICE, Process, Vms, build, checkout, free_port, report_skipped};
+use crate::{NO_STALL_NOTICE, PATIENCE, Process, Vms, build, checkout, free_port, report_skipped};
 
 /// The host's ports that the guides name. A test takes a free one instead.
 const PORTS: [&str; 5] = ["8443", "7443", "9443", "9180", "2222"];
@@ -111,7 +111,8 @@ impl Reader {
         for step in steps {
             let mut printed = String::new();
             let status = loop {
-                let line = shell.line();
+                // A step can build a whole disk without a word.
+                let line = shell.line_within(3 * PATIENCE);
                 match line.split_once(END_OF_STEP) {
                     Some((rest, status)) => {
                         printed += rest;

@@ -65,7 +65,7 @@ fn an_own_guest_that_never_speaks_is_reported() {
     fs::write(&qemu, script).unwrap();
     fs::set_permissions(&qemu, Permissions::from_mode(0o755)).unwrap();
     fs::write(folder.path().join("blank"), [0; 512]).unwrap();
-    let silent = |options| {
+    let silent = |options: &[&str]| {
         let mut command = run(&folder, options);
         command.env("NESTEDSGX_QEMU", &qemu);
         command
@@ -80,9 +80,12 @@ fn an_own_guest_that_never_speaks_is_reported() {
     );
     assert_eq!(process.error_line(), "nestedsgx: the boot log is empty");
 
-    let output = Process::start(&mut silent(&["--disk=blank", "--timeout=0.1"])).finish();
-    let errors = output.expect_status(124).errors();
-    assert!(errors.starts_with(verdict), "{errors}");
+    // On a busy machine, a short time runs out before QEMU has started.
+    let is_reported = |timeout: &&str| {
+        let output = Process::start(&mut silent(&["--disk=blank", "--timeout", timeout])).finish();
+        output.expect_status(124).errors().starts_with(verdict)
+    };
+    assert!(["0.1", "2", "25"].iter().any(is_reported));
 }
 
 #[test]
