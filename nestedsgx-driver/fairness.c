@@ -13,7 +13,7 @@
 /* Headroom is counted in fractions of a unit, so that rounding takes nothing from a deep group. */
 #define PRECISION	256
 
-/* Fewer pages of the EPC may be less than one instruction needs, with its SSA frame and its tables. */
+/* This many pages of the EPC are enough for any one instruction, with its SSA frame and its tables. */
 #define SMALLEST_SHARE	32
 
 /* Shadow tables are too many if they outnumber a user's resident pages by this factor. */
