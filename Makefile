@@ -15,6 +15,8 @@ KERNEL := $(CACHE)/kernel/vmlinuz
 KERNEL_MODULES := $(CACHE)/kernel/modules
 KERNEL_BUILD := $(if $(filter $(CACHE)/%,$(KERNEL_MODULES)),$(CACHE)/kernel,$(KERNEL_MODULES))/build
 LINUX_SOURCE := $(CACHE)/linux-source
+# With an empty value, the image with the vTPM is not built.
+TPM_LIBRARIES := $(CACHE)/tpm-libraries
 
 # The folders of the cache that hold the paths $1.
 cached = $(sort $(foreach path,$(filter $(CACHE)/%,$1),$(firstword $(subst /, ,$(path:$(CACHE)/%=%)))))
@@ -33,7 +35,7 @@ MAKEFLAGS += --no-print-directory
 all: setup cli verifier template bare-metal driver samples sdk-samples manuals notices ## Build everything into build/ (the default)
 
 setup: ## Install Debian packages and fill the cache; other targets do this as needed
-	@scripts/setup build-packages rust-src $(call cached,$(QEMU) $(OVMF) $(KERNEL))
+	@scripts/setup build-packages rust-src $(call cached,$(QEMU) $(OVMF) $(KERNEL) $(TPM_LIBRARIES))
 
 setup-sgx: setup
 	@scripts/setup libunwind sgx-tools

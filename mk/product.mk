@@ -1,6 +1,6 @@
 # What users get: the command, the bare-metal images, the driver and the guest's libraries.
 
-.PHONY: command cli simd image emulator bare-metal driver client verifier template
+.PHONY: command cli simd image tpm-image emulator bare-metal driver client verifier template
 
 # The command
 
@@ -9,10 +9,11 @@ command: setup
 	install -C -D $(TARGET_DIR)/release/nestedsgx $(BUILD)/bin/nestedsgx
 
 # It finds QEMU and the kernel through links beside its other files.
-cli: command client ## Build the nestedsgx command and the guest's initramfs
+cli: command client driver ## Build the nestedsgx command and the guest's initramfs
 	cargo rustc --locked --release --package nestedsgx-init -- -C target-feature=+crt-static -C strip=symbols
 	@mkdir -p $(LIB)
-	scripts/make-initramfs $(TARGET_DIR)/release/nestedsgx-init $(KERNEL_MODULES) $(LIB)/initramfs.cpio
+	scripts/make-initramfs $(TARGET_DIR)/release/nestedsgx-init $(KERNEL_MODULES) $(BUILD)/obj/driver/nestedsgx_tpm.ko \
+		$(LIB)/initramfs.cpio
 	ln -sf $(abspath $(KERNEL)) $(LIB)/vmlinuz
 	ln -sf $(abspath $(or $(shell command -v $(QEMU)),$(QEMU))) $(LIB)/qemu-system-x86_64
 
@@ -53,6 +54,14 @@ image: simd ## Build the IGVM image alone; IMAGE=FILE says where
 	$(PACK_MONITOR) --output $(IMAGE).new
 	@mv $(IMAGE).new $(IMAGE)
 
+TPM_IMAGE := $(LIB)/nestedsgx-tpm.igvm
+PACK_TPM = $(PACK_MONITOR) --program "$(BARE_METAL_OUT)/tpm-compartment" --components "$(TPM_LIBRARIES)/contents"
+
+tpm-image: image ## Build the image with the vTPM too; TPM_IMAGE=FILE says where
+	TPM_LIBRARIES="$(abspath $(TPM_LIBRARIES))" $(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package tpm-compartment
+	$(PACK_TPM) --output $(TPM_IMAGE).new
+	@mv $(TPM_IMAGE).new $(TPM_IMAGE)
+
 # The emulator has no heap, so Cargo must not merge its features with the monitor's.
 emulator: setup
 	$(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package snp-emulator
@@ -60,15 +69,19 @@ emulator: setup
 	objcopy --output-target binary "$(BARE_METAL_OUT)/snp-emulator" $(LIB)/snp-emulator.rom.new
 	@mv $(LIB)/snp-emulator.rom.new $(LIB)/snp-emulator.rom
 
-bare-metal: image emulator ## Build the monitor's images and the emulator
+bare-metal: image $(if $(TPM_LIBRARIES),tpm-image) emulator ## Build the monitor's images and the emulator
 	$(PACK_MONITOR) --vmsa-in-ram --output $(LIB)/nestedsgx-vmsa-in-ram.igvm.new
 	@mv $(LIB)/nestedsgx-vmsa-in-ram.igvm.new $(LIB)/nestedsgx-vmsa-in-ram.igvm
+ifneq ($(TPM_LIBRARIES),)
+	$(PACK_TPM) --vmsa-in-ram --output $(LIB)/nestedsgx-tpm-vmsa-in-ram.igvm.new
+	@mv $(LIB)/nestedsgx-tpm-vmsa-in-ram.igvm.new $(LIB)/nestedsgx-tpm-vmsa-in-ram.igvm
+endif
 
 # The driver
 
 driver_sources := $(wildcard nestedsgx-driver/*) $(ABI_HEADER)
 
-driver: setup ## Build the Linux module
+driver: setup ## Build the Linux modules
 	$(call kbuild,driver,$(driver_sources))
 	strip --strip-debug -o $(BUILD)/obj/driver/stripped.ko $(BUILD)/obj/driver/nestedsgx.ko
 	install -C -D -m 644 $(BUILD)/obj/driver/stripped.ko $(LIB)/nestedsgx.ko

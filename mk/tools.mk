@@ -38,9 +38,9 @@ CARGO_HOST := cargo build --locked --release --package nestedsgx --package svsm-
 # why rust-toolchain.toml names an exact version.
 CARGO_STD := env RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$(CACHE)/rust-src/library cargo
 
-# Rust on bare metal: the monitor, the emulator and the emulator's probe
+# Rust on bare metal: the monitor, the programs for its compartment, the emulator and the emulator's probe
 
-BARE_METAL_PACKAGES := svsm svsm-machine snp-probe snp-emulator
+BARE_METAL_PACKAGES := svsm svsm-machine snp-probe snp-emulator compartment tpm-compartment hostile-compartment
 NATIVE_PACKAGES := --workspace $(BARE_METAL_PACKAGES:%=--exclude %)
 BARE_METAL_FLAGS := --locked --profile bare-metal --target x86_64-unknown-none -Zbuild-std=core,alloc
 BARE_METAL_OUT := $(TARGET_DIR)/x86_64-unknown-none/bare-metal

@@ -32,6 +32,7 @@ impl Error {
     pub const INVALID_ADDRESS: Self = Self(0x8000_0003);
     pub const INVALID_PARAMETER: Self = Self(0x8000_0005);
     pub const INVALID_REQUEST: Self = Self(0x8000_0006);
+    pub const BUSY: Self = Self(0x8000_0007);
     /// PVALIDATE found the page already in the requested state.
     pub const UNCHANGED: Self = Self(0x8000_1010);
 }

@@ -19,7 +19,7 @@ use crate::hardware::{self, Guest, Snp};
 use crate::psp::Psp;
 use crate::services::Services;
 use crate::simd::Simd;
-use crate::vcpu::Dispatcher;
+use crate::vcpu::{Dispatcher, Vcpu};
 use crate::{ovmf, protocols, sgx};
 
 /// The bytes of heap for the monitor itself and for all protocols other than SGX.
@@ -34,7 +34,8 @@ static HEAP: LockedHeap = LockedHeap::empty();
 /// keys on the stack. It is never inlined, so that they lie below the caller's frame, where the
 /// caller can wipe them.
 #[inline(never)]
-pub fn boot(cpu: &mut Cpu) -> Dispatcher {
+pub fn boot(vcpu: &mut Vcpu) -> Dispatcher {
+    let cpu = &mut vcpu.cpu;
     let is_possible = has_possible_layout(launch::cpuid());
     assert!(is_possible, "CPUID gives an impossible XSAVE area");
     let mut apic_ids = [0; MAX_CPUS];
@@ -43,11 +44,12 @@ pub fn boot(cpu: &mut Cpu) -> Dispatcher {
     let map = <[MapEntry]>::ref_from_prefix(launch::memory_map()).map_or(&[][..], |(map, _)| map);
     let heap_size = || OWN_HEAP + sgx::heap_bytes(epc_size);
     let plan = Plan::new(map, apic_ids.len(), epc_size, heap_size)
-        .unwrap_or_else(|error| panic!("{}", sgx::explain(error)));
+        .unwrap_or_else(|error| panic!("{}", sgx::explain(error)))
+        .with_program(&launch::manifest().program);
 
-    // SAFETY: `main` calls `boot` once, on the boot vCPU, before the guest has run. The plan comes
-    // straight from `Plan::new`, for all the vCPUs that are started below.
-    let (memory, epc) = unsafe { take_memory(cpu, &plan) };
+    // SAFETY: `main` calls `boot` once, on the boot vCPU, before the guest has run. The plan is for
+    // all the vCPUs that are started below, and for the image's program.
+    let (memory, [epc, program_pool]) = unsafe { take_memory(cpu, &plan) };
     let guest = Box::leak(Box::new(Guest::new(memory, apic_ids)));
     let services = Services {
         guest,
@@ -55,8 +57,9 @@ pub fn boot(cpu: &mut Cpu) -> Dispatcher {
         simd: Simd::detect(),
         own: (),
     };
-    let protocols = protocols::start(services, epc, mode);
+    let protocols = protocols::start(vcpu, services, epc, mode, program_pool);
 
+    let cpu = &mut vcpu.cpu;
     let cpuid = sgx::guest_cpuid(mode, plan.pool.clone());
     ovmf::prepare(cpu, guest, &plan, &cpuid)
         .unwrap_or_else(|error| panic!("cannot prepare OVMF's memory: {error:x?}"));
@@ -71,33 +74,33 @@ pub fn boot(cpu: &mut Cpu) -> Dispatcher {
     Dispatcher { guest, protocols }
 }
 
-/// Validates the monitor's part of RAM, and sets up the frame record, the heap and the pool in it.
+/// Validates the monitor's part of RAM, and sets up the frame record, the heap and the pools in it:
+/// the EPC, and then the compartment's.
 ///
 /// # Safety
-/// This may be called only once, before the guest runs. `plan` must be unchanged from `Plan::new`,
-/// and must count every vCPU that the monitor will start.
-unsafe fn take_memory(cpu: &mut Cpu, plan: &Plan) -> (Memory<'static, Snp>, Pool) {
+/// This may be called only once, before the guest runs. `plan` must be unchanged from
+/// `Plan::with_program` for the image's program, and must count every vCPU that the monitor will start.
+unsafe fn take_memory(cpu: &mut Cpu, plan: &Plan) -> (Memory<'static, Snp>, [Pool; 2]) {
     let records = direct(plan.tables.start).cast::<AtomicU32>();
     let count = plan.record_size as usize / size_of::<AtomicU32>();
     let heap = plan.tables.start + plan.record_size..plan.tables.end;
-    let pool = Gpa(plan.pool.start)..Gpa(plan.pool.end);
     // SAFETY:
     // - `take` needs memory that is validated only this once. So far only the image, the boot
-    //   vCPU's block and OVMF are validated, and `Plan::new` has put the tables and the pool,
+    //   vCPU's block and OVMF are validated, and the plan has the tables and the pools,
     //   aligned to 2 MiB, clear of all three. Their roles keep the guest from validating them
     //   later.
-    // - The records, the heap and the pool are disjoint parts of that memory, so each has one
+    // - The records, the heap and the pools are disjoint parts of that memory, so each has one
     //   owner, and `direct` maps them permanently. Any bits are a valid `AtomicU32`.
-    // - `Plan::frames` gives the monitor's memory the role `Monitor` and the pool the role `Pool`,
+    // - `Plan::frames` gives the monitor's memory the role `Monitor` and the pools the role `Pool`,
     //   as `guest_memory` and `Pool::new` require, and both get that same record.
     unsafe {
         private::take(&mut cpu.ghcb, plan.tables.start..plan.pool.end);
+        private::take(&mut cpu.ghcb, plan.program_pool.clone());
         (HEAP.lock()).init(direct(heap.start), (heap.end - heap.start) as usize);
         let frames = plan.frames(core::slice::from_raw_parts_mut(records, count));
-        (
-            hardware::guest_memory(frames),
-            Pool::new(pool, direct(plan.pool.start), frames),
-        )
+        let pools = [&plan.pool, &plan.program_pool]
+            .map(|pool| Pool::new(Gpa(pool.start)..Gpa(pool.end), direct(pool.start), frames));
+        (hardware::guest_memory(frames), pools)
     }
 }
 

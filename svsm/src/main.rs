@@ -15,6 +15,7 @@
 extern crate alloc;
 
 mod boot;
+mod compartment;
 mod critical_section;
 mod hardware;
 mod ovmf;
@@ -36,18 +37,19 @@ static DISPATCHER: Once<Dispatcher> = Once::new();
 
 svsm_machine::entry!(main);
 
-fn main(mut cpu: Cpu) -> ! {
-    if cpu.index() == 0 {
-        DISPATCHER.call_once(|| boot::boot(&mut cpu));
+fn main(cpu: Cpu) -> ! {
+    let mut vcpu = Vcpu::new(cpu);
+    if vcpu.cpu.index() == 0 {
+        DISPATCHER.call_once(|| boot::boot(&mut vcpu));
         // The boot has left copies of keys on the stack.
-        cpu.wipe_unused_stack();
+        vcpu.cpu.wipe_unused_stack();
     }
-    serve(Vcpu::new(cpu), DISPATCHER.wait())
+    serve(&mut vcpu, DISPATCHER.wait())
 }
 
 /// The main loop of one vCPU: serve a call if there is one, then switch to the guest's VMPL. The
 /// host can run the monitor at any time, so being resumed does not mean that a call is pending.
-fn serve(mut vcpu: Vcpu, dispatcher: &Dispatcher) -> ! {
+fn serve(vcpu: &mut Vcpu, dispatcher: &Dispatcher) -> ! {
     let (index, guest) = (vcpu.cpu.index(), dispatcher.guest);
     let Level { vmpl, features } = Level::GUEST;
     // KVM fails a vCPU that asks to switch to a VMPL for which KVM has no VMSA yet. A call from the

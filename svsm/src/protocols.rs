@@ -5,10 +5,12 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use sgx_protocol::Mode;
-use svsm_api::protocol::Protocol;
+use svsm_api::protocol::{Protocol, Service};
 use svsm_attestation::Attestation;
 use svsm_mm::Pool;
+use svsm_vtpm::Vtpm;
 
+use crate::compartment::Process;
 use crate::services::Services;
 use crate::sgx;
 use crate::vcpu::Vcpu;
@@ -16,13 +18,26 @@ use crate::vcpu::Vcpu;
 type Entry = &'static dyn Protocol<Vcpu>;
 
 /// Makes each protocol. They are never dropped.
-pub fn start(services: Services, epc: Pool, mode: Mode) -> &'static [Entry] {
+pub fn start(
+    vcpu: &mut Vcpu,
+    services: Services,
+    epc: Pool,
+    mode: Mode,
+    program_pool: Pool,
+) -> &'static [Entry] {
     let mut protocols = vec![
         keep(sgx::protocol(services, epc, mode)),
         // A further protocol takes one line here.
     ];
+    let mut others = Vec::from_iter(protocols.iter().filter_map(|protocol| protocol.service()));
+    // Only the image with the TPM has a program.
+    if program_pool.free_pages() != 0 {
+        let mut tpm = Process::load(services, program_pool);
+        let keys = svsm_vtpm::make_keys(&services, vcpu, &mut tpm).leak();
+        others.extend(keys.iter().map(|key| key as &dyn Service<Vcpu>));
+        protocols.push(keep(Vtpm::new(services, tpm)));
+    }
     // The attestation protocol comes last, because it reports on all the others.
-    let others = Vec::from_iter(protocols.iter().filter_map(|protocol| protocol.service()));
     protocols.push(keep(Attestation::new(services, others.leak())));
     protocols.leak()
 }

@@ -134,7 +134,7 @@ fn check_pool_pages(space: &Space) {
     let is_lost = |address| unsafe { fixup::read(address, &mut [0]) }.is_err();
     assert!(
         !space.any_pool_page(is_lost),
-        "the host has taken a page of the EPC"
+        "the host has taken a page of the EPC or of a compartment"
     );
 }
 

@@ -4,7 +4,8 @@ use snp::report::Report;
 use svsm_api::address::Gpa;
 use svsm_api::crypto::{CmacKey, Gcm};
 use svsm_api::services::{
-    Crypto, FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData, SecureProcessor, Tick,
+    CallCount, Crypto, FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData,
+    SecureProcessor, Tick,
 };
 
 use crate::hardware::Guest;
@@ -42,6 +43,12 @@ impl<Own: Sync> Monitor for Services<Own> {
 
     fn cpu_index(&self, vcpu: &Vcpu) -> usize {
         vcpu.cpu.index()
+    }
+}
+
+impl CallCount for Services {
+    fn calls_served(&self, vcpu: &Vcpu) -> u64 {
+        vcpu.calls_served
     }
 }
 

@@ -13,12 +13,17 @@ pub type Dispatcher = svsm_core::protocol::Dispatcher<'static, Snp, Vcpu>;
 /// A vCPU, and the caller that it is serving.
 pub struct Vcpu {
     pub cpu: Cpu,
+    pub calls_served: u64,
     caller: Option<Caller>,
 }
 
 impl Vcpu {
     pub fn new(cpu: Cpu) -> Self {
-        Self { cpu, caller: None }
+        Self {
+            cpu,
+            calls_served: 0,
+            caller: None,
+        }
     }
 
     /// Serves the call that `caller` has made, and lets it run again.
@@ -30,6 +35,7 @@ impl Vcpu {
         let result = dispatcher.serve(self, self.cpu.index(), protocol, &mut call);
         let caller = self.caller.take().expect("nothing else takes the caller");
         caller.finish(&call, result);
+        self.calls_served += 1;
     }
 
     /// The caller's VMSA and this vCPU's own registers, between which the extended state is copied.

@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 pub mod address;
+pub mod compartment;
 pub mod crypto;
 pub mod pool;
 pub mod protocol;

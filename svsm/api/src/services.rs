@@ -18,6 +18,12 @@ pub trait Monitor: Sync {
     fn cpu_index(&self, cpu: &Self::Cpu) -> usize;
 }
 
+/// Lets a protocol tell whether the guest has made other calls between two of its own.
+pub trait CallCount: Monitor {
+    /// How many calls, of any protocol, this vCPU has finished.
+    fn calls_served(&self, cpu: &Self::Cpu) -> u64;
+}
+
 /// The address is not ordinary, validated memory of the guest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NotGuestMemory;

@@ -4,6 +4,7 @@
 //!
 //! | From [`BASE`] | Contents |
 //! |---|---|
+//! | Below 0 | In an image with a [`Program`], the pool for its compartment, and then its contents |
 //! | 0 | The host's memory map, unmeasured |
 //! | 4 KiB | The secrets page |
 //! | 8 KiB | The CPUID page |
@@ -61,7 +62,37 @@ impl Span {
     }
 }
 
-/// What `svsm-pack` found in OVMF's metadata, so that the monitor need not parse OVMF.
+/// A range of a [`Program`]'s address space.
+#[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Segment {
+    pub linear: Span,
+    /// The measured pages that hold its first bytes. The rest of the segment is zeros.
+    pub contents: Span,
+    /// Not zero if the program may write the segment.
+    pub write: u32,
+    /// Not zero if the program may execute the segment.
+    pub execute: u32,
+}
+
+/// The program for the monitor's compartment. All its fields are zero in an image that has none.
+#[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Program {
+    /// How many bytes below [`BASE`] are set aside for the segments' contents, a multiple of 2 MiB.
+    pub contents_size: u64,
+    /// How many bytes below those are the compartment's pool, a multiple of 2 MiB.
+    pub pool_size: u64,
+    /// Unused segments are empty.
+    pub segments: [Segment; 4],
+    /// The linear address of the first instruction.
+    pub entry: u64,
+    /// How often the tick may preempt the program before it replies.
+    pub ticks: u64,
+}
+
+/// What `svsm-pack` found in OVMF's metadata and in the program's ELF headers, so that the monitor
+/// need parse neither.
 #[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Manifest {
@@ -79,4 +110,5 @@ pub struct Manifest {
     pub memory_map: Span,
     /// A line of text with OVMF's version and digest, then zeros.
     pub description: [u8; 256],
+    pub program: Program,
 }

@@ -8,7 +8,7 @@ use igvm_defs::{IGVM_VHS_MEMORY_MAP_ENTRY as MapEntry, MemoryMapEntryType};
 use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
 
 use crate::frames::{Frames, FramesBuilder, Role};
-use crate::image::{ADDRESS_LIMIT, BASE, CPU_BLOCK_SIZE, CPU_BLOCKS, GUEST_VMSA};
+use crate::image::{ADDRESS_LIMIT, BASE, CPU_BLOCK_SIZE, CPU_BLOCKS, GUEST_VMSA, Program};
 
 const FOUR_GIB: u64 = 1 << 32;
 /// The host's map lists this range as RAM, but it holds video memory and ROMs. The monitor could
@@ -41,18 +41,21 @@ fn ram(map: &[MapEntry]) -> impl Iterator<Item = Range<u64>> {
         .filter_map(addresses)
 }
 
-/// Where the monitor's memory is. The ranges are in RAM, disjoint and aligned to 2 MiB.
+/// Where the monitor's memory is. The ranges are aligned to 2 MiB, and disjoint but for
+/// `program_pool`.
 #[derive(Debug)]
 pub struct Plan<'a> {
     map: &'a [MapEntry],
-    /// The image and the vCPUs' blocks.
+    /// The image and the vCPUs' blocks. It begins with `program_pool`.
     pub fixed: Range<u64>,
     /// The frame record, followed by the heap.
     pub tables: Range<u64>,
     /// The size of the frame record in bytes.
     pub record_size: u64,
-    /// The pool of pages for ring 3, which follows the tables.
+    /// The pool of pages for enclaves, which follows the tables.
     pub pool: Range<u64>,
+    /// The pool of pages for the compartment, which is empty in an image without a program.
+    pub program_pool: Range<u64>,
 }
 
 impl<'a> Plan<'a> {
@@ -105,8 +108,17 @@ impl<'a> Plan<'a> {
             fixed,
             record_size,
             pool: tables.end..tables.end + pool_size,
+            program_pool: BASE..BASE,
             tables,
         })
+    }
+
+    /// Adds the memory of the image's program, whose place is measured and so needs no check.
+    pub fn with_program(mut self, program: &Program) -> Self {
+        let end = BASE - program.contents_size;
+        self.program_pool = end - program.pool_size..end;
+        self.fixed.start = self.program_pool.start;
+        self
     }
 
     /// Makes the frame record, in `record_size` bytes of storage, with each frame's first role.
@@ -118,6 +130,7 @@ impl<'a> Plan<'a> {
             .assign(self.fixed.clone(), Role::Monitor)
             .assign(self.tables.clone(), Role::Monitor)
             .assign(self.pool.clone(), Role::Pool)
+            .assign(self.program_pool.clone(), Role::Pool)
             .assign(GUEST_VMSA..GUEST_VMSA + PAGE_SIZE, Role::Unvalidated)
             .finish()
     }

@@ -6,7 +6,7 @@ use snp::vectors::{XCR0_AVX, XCR0_LEGACY};
 /// The most that XCR0 can be in ring 3.
 pub(crate) const WITH_AVX: u64 = XCR0_LEGACY | XCR0_AVX;
 /// The size of the x87 and SSE state plus the XSAVE header.
-const LEGACY_SIZE: u32 = 576;
+pub const LEGACY_SIZE: u32 = 576;
 const AVX_SIZE: u32 = 256;
 /// The size of the XSAVE area for [`WITH_AVX`].
 pub(crate) const SIZE_WITH_AVX: u32 = LEGACY_SIZE + AVX_SIZE;

@@ -7,7 +7,7 @@ use snp::cpuid::CpuidTable;
 use snp::message::Vmpck;
 use snp::secrets::Secrets;
 use spin::mutex::SpinMutex;
-use svsm_core::image::{CPUID, MANIFEST, MEMORY_MAP, Manifest, SECRETS};
+use svsm_core::image::{CPUID, MANIFEST, MEMORY_MAP, Manifest, SECRETS, Segment};
 use zerocopy::FromBytes;
 use zeroize::{Zeroize, Zeroizing};
 
@@ -58,7 +58,23 @@ pub fn cpuid() -> &'static CpuidTable {
     page(CPUID)
 }
 
-/// The measured description of OVMF.
+/// The measured description of OVMF and of the compartment's program.
 pub fn manifest() -> &'static Manifest {
     page(MANIFEST)
+}
+
+/// Each segment of the compartment's program, with its measured contents.
+pub fn segments() -> impl Iterator<Item = (&'static Segment, &'static [u8])> {
+    manifest().program.segments.iter().map(|segment| {
+        let (start, size) = (
+            page_tables::direct(segment.contents.start),
+            segment.contents.size,
+        );
+        // SAFETY: the manifest is measured, so the span is one that `svsm-pack` has filled with
+        // pages of the image, or is empty. Those pages have the role `Monitor`, are permanently
+        // mapped by `direct`, and are never written.
+        (segment, unsafe {
+            core::slice::from_raw_parts(start, size as usize)
+        })
+    })
 }

@@ -19,6 +19,7 @@ use svsm_core::image::{CODE, CPUID, MANIFEST, MEMORY_MAP, MONITOR_FEATURES, Mani
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::ovmf::Ovmf;
+use crate::program::Packed;
 
 /// The compatibility mask that ties each directive to the file's only platform, SEV-SNP.
 const SNP: u32 = 1;
@@ -85,9 +86,17 @@ fn launch_vmsa() -> Box<SevVmsa> {
     vmsa
 }
 
-/// Builds the file from the monitor's ELF file and, optionally, OVMF.
-pub fn build(monitor: &[u8], ovmf: Option<Ovmf>, vmsa_address: u64) -> Result<Vec<u8>> {
-    let Ovmf { bytes, manifest } = ovmf.unwrap_or(Ovmf {
+/// Builds the file from the monitor's ELF file and, optionally, OVMF and a compartment's program.
+pub fn build(
+    monitor: &[u8],
+    ovmf: Option<Ovmf>,
+    program: Option<Packed>,
+    vmsa_address: u64,
+) -> Result<Vec<u8>> {
+    let Ovmf {
+        bytes,
+        mut manifest,
+    } = ovmf.unwrap_or(Ovmf {
         bytes: Vec::new(),
         manifest: Manifest::new_zeroed(),
     });
@@ -109,6 +118,16 @@ pub fn build(monitor: &[u8], ovmf: Option<Ovmf>, vmsa_address: u64) -> Result<Ve
         page(SECRETS, IgvmPageDataType::SECRETS, Vec::new()),
         page(CPUID, IgvmPageDataType::CPUID_DATA, Vec::new()),
     ];
+    if let Some(packed) = program {
+        let lowest = packed.address() - packed.program.pool_size;
+        let is_clear = manifest
+            .validated
+            .iter()
+            .all(|span| span.range().end <= lowest);
+        ensure!(is_clear, "the program collides with OVMF's memory");
+        directives.extend(pages(packed.address(), &packed.bytes));
+        manifest.program = packed.program;
+    }
     directives.extend(pages(MANIFEST, manifest.as_bytes()));
     directives.extend(pages(CODE.start, &flatten(monitor)?));
     directives.extend(pages(manifest.ovmf.start, &bytes));

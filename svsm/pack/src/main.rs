@@ -4,6 +4,7 @@
 
 mod image;
 mod ovmf;
+mod program;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,15 @@ struct Options {
     /// OVMF's version, to record in the image
     #[arg(long, value_name = "TEXT", default_value = "unknown")]
     ovmf_version: String,
+    /// The program for the monitor's compartment, as an ELF file
+    #[arg(long, value_name = "FILE", requires = "ovmf")]
+    program: Option<PathBuf>,
+    /// How many ticks of 4 ms that program may take over one reply
+    #[arg(long, value_name = "N", default_value_t = 30_000)]
+    program_ticks: u64,
+    /// A line for each library in that program, with its version and licence, to record in the image
+    #[arg(long, value_name = "FILE", requires = "program")]
+    components: Option<PathBuf>,
     /// Put the first VMSA in guest RAM, as newer hosts want it and older ones refuse
     #[arg(long)]
     vmsa_in_ram: bool,
@@ -42,11 +52,23 @@ fn main() -> Result<()> {
         ovmf::Ovmf::parse(read(path)?, &options.ovmf_version)
             .with_context(|| format!("{} cannot run under the monitor", path.display()))
     });
+    let components = options.components.as_deref().map(read).transpose()?;
+    let components =
+        String::from_utf8(components.unwrap_or_default()).context("--components is not text")?;
+    let program = options.program.as_deref().map(|path| {
+        program::Packed::new(&read(path)?, options.program_ticks, &components)
+            .with_context(|| format!("{} cannot run in a compartment", path.display()))
+    });
     let vmsa = match options.vmsa_in_ram {
         true => VMSA_IN_RAM,
         false => LAUNCH_VMSA_ADDRESS,
     };
-    let igvm = image::build(&read(&options.monitor)?, ovmf.transpose()?, vmsa)?;
+    let igvm = image::build(
+        &read(&options.monitor)?,
+        ovmf.transpose()?,
+        program.transpose()?,
+        vmsa,
+    )?;
     fs::write(&options.output, igvm)
         .with_context(|| format!("cannot write {}", options.output.display()))
 }

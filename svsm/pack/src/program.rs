@@ -1,0 +1,96 @@
+//! Lays out the program for the monitor's compartment, from its ELF file.
+
+use anyhow::{Context, Result, ensure};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{Endianness, elf};
+use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
+use svsm_api::compartment::MESSAGE;
+use svsm_core::image::{BASE, Program, Segment, Span};
+use zerocopy::FromZeros;
+
+/// The program's addresses lie below this, which bounds the number of its page tables.
+const LINEAR_LIMIT: u64 = 16 << 20;
+/// The message page, three upper page tables, and a last-level table for each 2 MiB.
+const SPARE_PAGES: u64 = 1 + 3 + LINEAR_LIMIT / LARGE_PAGE_SIZE;
+/// Begins each line in which an image records a component of its program.
+const COMPONENT_MARKER: &str = "NestedSGX-component ";
+
+/// A program, ready for the image.
+pub struct Packed {
+    pub program: Program,
+    /// The pages that begin `program.contents_size` bytes below [`BASE`]. They hold the segments'
+    /// contents, and then the list of components.
+    pub bytes: Vec<u8>,
+}
+
+impl Packed {
+    /// `components` has a line for each library in the program, which the image records.
+    pub fn new(file: &[u8], ticks: u64, components: &str) -> Result<Self> {
+        let parsed = ElfFile64::<Endianness>::parse(file).context("it is not an ELF file")?;
+        let endian = parsed.endian();
+        let (mut program, mut bytes) = (Program::new_zeroed(), Vec::new());
+        let (mut slots, mut end) = (program.segments.iter_mut(), MESSAGE + PAGE_SIZE);
+        let headers = parsed.elf_program_headers().iter();
+        for header in
+            headers.filter(|it| it.p_type(endian) == elf::PT_LOAD && it.p_memsz(endian) != 0)
+        {
+            let (start, size) = (header.p_vaddr(endian), header.p_memsz(endian));
+            let data = header.data(endian, file).ok().context("it is truncated")?;
+            let has = |flag| header.p_flags(endian).contains(flag);
+            ensure!(
+                start.is_multiple_of(PAGE_SIZE)
+                    && (end..LINEAR_LIMIT).contains(&start)
+                    && (data.len() as u64..=LINEAR_LIMIT - start).contains(&size),
+                "its segments must be in order, on pages of their own, between the message page and {LINEAR_LIMIT:#x}"
+            );
+            ensure!(
+                !(has(elf::PF_W) && has(elf::PF_X)),
+                "its segment at {start:#x} is both writable and executable"
+            );
+            let linear = Span {
+                start,
+                size: size.next_multiple_of(PAGE_SIZE),
+            };
+            *slots.next().context("it has too many segments")? = Segment {
+                linear,
+                contents: Span {
+                    start: bytes.len() as u64,
+                    size: data.len() as u64,
+                },
+                write: has(elf::PF_W).into(),
+                execute: has(elf::PF_X).into(),
+            };
+            bytes.extend(data);
+            end = linear.range().end;
+        }
+        for line in components
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+        {
+            let is_plain = line
+                .bytes()
+                .all(|byte| byte == b' ' || byte.is_ascii_graphic());
+            ensure!(is_plain, "the component {line:?} is not plain ASCII");
+            bytes.extend(format!("{COMPONENT_MARKER}{line}\n").bytes());
+        }
+
+        let mapped: u64 = program.segments.iter().map(|it| it.linear.size).sum();
+        program.pool_size = (mapped + SPARE_PAGES * PAGE_SIZE).next_multiple_of(LARGE_PAGE_SIZE);
+        program.contents_size = (bytes.len() as u64).next_multiple_of(LARGE_PAGE_SIZE);
+        ensure!(
+            program.contents_size <= 2 * LINEAR_LIMIT,
+            "its list of components is too long"
+        );
+        for segment in &mut program.segments {
+            segment.contents.start += BASE - program.contents_size;
+        }
+        (program.entry, program.ticks) = (parsed.elf_header().e_entry(endian), ticks);
+        Ok(Self { program, bytes })
+    }
+
+    /// The address of [`Self::bytes`].
+    pub fn address(&self) -> u64 {
+        BASE - self.program.contents_size
+    }
+}
