@@ -1,24 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/*
- * The SVSM calling convention. Linux exports neither its own routine nor its
- * GHCBs, so this one asks for VMPL0 through the GHCB MSR, as Linux does early in
- * its boot: see svsm_perform_msr_protocol() in arch/x86/coco/sev/shared.c.
- */
+/* The SGX protocol's calls to the SVSM, and the check of that protocol's version. */
 #include <linux/cc_platform.h>
 #include <linux/irqflags.h>
 #include <linux/printk.h>
 #include <linux/string.h>
 
-#include <asm/msr.h>
 #include <asm/pgtable_types.h>
 #include <asm/sev.h>
 
 #include "monitor.h"
+#include "vmgexit.h"
 
 #define SVSM_CORE_QUERY_PROTOCOL	6
-
-/* An attempt is lost if an NMI arrives within a few instructions of it: see try_call(). */
-#define MAX_ATTEMPTS			16
 
 /* How far to look for the versions that a monitor serves, once it has refused ours. */
 #define MAX_PROTOCOL_VERSION		255
@@ -45,52 +38,18 @@ static struct svsm_cpu *this_svsm_cpu(void)
 
 	lockdep_assert_irqs_disabled();
 	if (unlikely(!cpu->calling_area)) {
-		/* Linux's own #VC handler answers this read (arch/x86/coco/sev/core.c). */
-		cpu->calling_area = __va(native_read_msr(MSR_SVSM_CAA));
+		cpu->calling_area = nsgx_calling_area();
 		cpu->block_address = slow_virt_to_phys(cpu->block);
 	}
 	return cpu;
-}
-
-static __always_inline void write_ghcb_msr(u64 value)
-{
-	native_wrmsr(MSR_AMD64_SEV_ES_GHCB, lower_32_bits(value), upper_32_bits(value));
-}
-
-/*
- * Returns whether the SVSM served the call.
- *
- * Every NMI overwrites the GHCB MSR, in __sev_es_nmi_complete() of
- * arch/x86/coco/sev/core.c: before VMGEXIT that loses the request,
- * and after it the reply. So the MSR's reply is ignored and the pending byte
- * alone decides. A #VC would do the same harm as an NMI, hence the untraced
- * MSR accessors and the absence of anything else between them.
- */
-static bool try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx)
-{
-	u64 saved_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
-	u64 a = *rax, c = *rcx;
-	bool served;
-
-	write_ghcb_msr(GHCB_MSR_VMPL_REQ_LEVEL(0));
-	WRITE_ONCE(calling_area->call_pending, 1);
-	asm volatile("rep; vmmcall" : "+a" (a), "+c" (c) : : "rdx", "r8", "r9", "memory");
-	served = !xchg(&calling_area->call_pending, 0);
-	write_ghcb_msr(saved_msr);
-
-	if (served) {
-		*rax = a;
-		*rcx = c;
-	}
-	return served;
 }
 
 static int call_on(struct svsm_cpu *cpu, u64 rax, u64 *rcx)
 {
 	u64 result = rax;
 
-	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-		if (!try_call(cpu->calling_area, &result, rcx))
+	for (int attempt = 0; attempt < NSGX_MAX_ATTEMPTS; attempt++) {
+		if (!nsgx_try_call(cpu->calling_area, &result, rcx))
 			continue;
 		if (likely((u32)result == SVSM_SUCCESS))
 			return 0;

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/*
+ * The SVSM calling convention, for each module in this folder. Linux exports neither its own
+ * routine nor its GHCBs, so this one asks for VMPL0 through the GHCB MSR, as Linux does early in
+ * its boot: see svsm_perform_msr_protocol() in arch/x86/coco/sev/shared.c.
+ */
+#ifndef NSGX_VMGEXIT_H
+#define NSGX_VMGEXIT_H
+
+#include <asm/msr.h>
+#include <asm/page.h>
+#include <asm/sev.h>
+
+/* An attempt is lost if an NMI arrives within a few instructions of it: see nsgx_try_call(). */
+#define NSGX_MAX_ATTEMPTS	16
+
+/* This CPU's calling area. Linux's own #VC handler answers the read (arch/x86/coco/sev/core.c). */
+static inline struct svsm_ca *nsgx_calling_area(void)
+{
+	return __va(native_read_msr(MSR_SVSM_CAA));
+}
+
+static __always_inline void nsgx_write_ghcb_msr(u64 value)
+{
+	native_wrmsr(MSR_AMD64_SEV_ES_GHCB, lower_32_bits(value), upper_32_bits(value));
+}
+
+/*
+ * Returns whether the SVSM served the call. Interrupts must be disabled.
+ *
+ * Every NMI overwrites the GHCB MSR, in __sev_es_nmi_complete() of
+ * arch/x86/coco/sev/core.c: before VMGEXIT that loses the request,
+ * and after it the reply. So the MSR's reply is ignored and the pending byte
+ * alone decides. A #VC would do the same harm as an NMI, hence the untraced
+ * MSR accessors and the absence of anything else between them.
+ */
+static inline bool nsgx_try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx)
+{
+	u64 saved_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
+	u64 a = *rax, c = *rcx;
+	bool served;
+
+	nsgx_write_ghcb_msr(GHCB_MSR_VMPL_REQ_LEVEL(0));
+	WRITE_ONCE(calling_area->call_pending, 1);
+	asm volatile("rep; vmmcall" : "+a" (a), "+c" (c) : : "rdx", "r8", "r9", "memory");
+	served = !xchg(&calling_area->call_pending, 0);
+	nsgx_write_ghcb_msr(saved_msr);
+
+	if (served) {
+		*rax = a;
+		*rcx = c;
+	}
+	return served;
+}
+
+#endif
