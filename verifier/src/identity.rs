@@ -12,12 +12,12 @@ use crate::{
 
 /// The result of one of a rule's comparisons. All rules of one kind make the same comparisons in
 /// the same order, so [`any_rule`] can tell which rule came closest to matching.
-struct Test {
-    holds: bool,
-    reason: Reason,
-    field: &'static str,
-    expected: String,
-    found: String,
+pub(crate) struct Test {
+    pub holds: bool,
+    pub reason: Reason,
+    pub field: &'static str,
+    pub expected: String,
+    pub found: String,
 }
 
 fn show(value: &Option<impl Display>) -> String {
@@ -25,7 +25,7 @@ fn show(value: &Option<impl Display>) -> String {
 }
 
 /// A test that holds if the two values are equal or both absent.
-fn same<T: PartialEq + Display>(
+pub(crate) fn same<T: PartialEq + Display>(
     reason: Reason,
     field: &'static str,
     expected: Option<T>,
@@ -41,7 +41,7 @@ fn same<T: PartialEq + Display>(
 }
 
 /// A test that holds if `found` equals `expected`, or if the rule expects no particular value.
-fn equal<T: Copy + PartialEq + Display>(
+pub(crate) fn equal<T: Copy + PartialEq + Display>(
     reason: Reason,
     field: &'static str,
     expected: Option<T>,
@@ -66,17 +66,17 @@ fn at_least<T: Ord + Display>(
     }
 }
 
-/// Succeeds if all the tests of at least one rule hold. Otherwise the refusal names the test that
+/// Returns the index of the first rule whose tests all hold. Otherwise the refusal names the test that
 /// stopped the rules that got furthest, and lists the values that those rules would have accepted.
-fn any_rule<const N: usize>(
+pub(crate) fn any_rule<const N: usize>(
     link: Link,
     rules: impl Iterator<Item = [Test; N]>,
-) -> Result<(), Refusal> {
+) -> Result<usize, Refusal> {
     let mut failures = Vec::new();
     for tests in rules {
         match tests.into_iter().enumerate().find(|(_, test)| !test.holds) {
             Some(failure) => failures.push(failure),
-            None => return Ok(()),
+            None => return Ok(failures.len()),
         }
     }
     let (furthest, test) = failures
@@ -197,7 +197,7 @@ pub(crate) fn check_monitor(report: &Report, rules: &[MonitorRule]) -> Result<()
         return Err(Refusal::new(Reason::NoExpectedMonitor, Link::Monitor, "the expected monitor is not fully named")
             .hint("Give a measurement (`nestedsgx measure` prints it), or an ID key with a family ID and a minimum guest SVN."));
     }
-    any_rule(Link::Monitor, rules.iter().map(|rule| rule.tests(report))).map_err(|refusal| match refusal.reason {
+    any_rule(Link::Monitor, rules.iter().map(|rule| rule.tests(report))).map(drop).map_err(|refusal| match refusal.reason {
         Reason::IdKeyMismatch if report.id_key().is_some() => refusal.hint(
             "Whoever holds an image's ID key can read its sealed data. If it is yours, name it with --id-key or id_key_digest.",
         ),
@@ -222,7 +222,7 @@ pub(crate) fn check_enclave(body: &ReportBody, policy: &Policy) -> Result<(), Re
         )
         .hint("Give MRENCLAVE, or MRSIGNER with a product ID and a minimum ISVSVN."));
     }
-    any_rule(Link::Enclave, rules.iter().map(|rule| rule.tests(body)))
+    any_rule(Link::Enclave, rules.iter().map(|rule| rule.tests(body))).map(drop)
 }
 
 /// `binding` is the report data that a certificate's key calls for. Report data that the policy

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use snp::report::{FirmwareVersion, GuestPolicy, Report, Signer};
 use snp::tcb::{Product, TcbVersion};
 
-use crate::{Claims, FamilyId, Name, Service, Verdict, possible_products};
+use crate::{Boot, Claims, FamilyId, Name, Service, Verdict, possible_products};
 
 /// The fields of one object followed by those of another, which win.
 pub fn merge(mut first: Value, second: Value) -> Value {
@@ -110,7 +110,27 @@ fn claims(claims: &Claims) -> Value {
     let platform = merge(chain, report(&claims.report, claims.product));
     let enclave = claims.enclave.as_ref().map_or(Value::Null, enclave);
     let services = claims.services.as_deref().map_or(Value::Null, services);
-    merge(merge(platform, enclave), services)
+    let boot = claims.boot.as_ref().map_or(Value::Null, boot);
+    [enclave, services, boot].into_iter().fold(platform, merge)
+}
+
+fn boot(
+    Boot {
+        rule,
+        pcrs,
+        endorsement_key,
+    }: &Boot,
+) -> Value {
+    json!({
+        "boot_name": rule.name.as_ref().map(Name::as_str),
+        "kernel": rule.kernel.to_string(),
+        "initrd": rule.initrd.map(|digest| digest.to_string()),
+        "command_line": rule.command_line.to_string(),
+        "pcr1": pcrs[1].to_string(),
+        "pcr1_checked": rule.pcr1.is_some(),
+        "pcrs": pcrs.map(|pcr| pcr.to_string()),
+        "endorsement_key": encode(endorsement_key),
+    })
 }
 
 fn services(services: &[Service]) -> Value {

@@ -15,6 +15,8 @@
 //! (SVNs) to accept. AMD's certificate revocation lists (CRLs) are checked if the caller supplies
 //! them.
 //!
+//! With the feature `boot`, it also verifies which kernel a guest with the monitor's TPM has booted.
+//!
 //! The crate needs no SNP hardware, driver, network or clock, so an enclave can use it too.
 //! `docs/reference/verifier.md` lists the checks and the reason codes.
 //!
@@ -36,6 +38,9 @@
 #![forbid(unsafe_code)]
 
 mod attested;
+#[cfg(feature = "boot")]
+pub mod boot;
+mod boot_rule;
 mod chain;
 mod crl;
 mod endorsement;
@@ -57,11 +62,13 @@ mod verifier;
 mod x509;
 
 pub use attested::AttestedKey;
+pub use boot_rule::{Boot, BootRule, CommandLine};
 pub use endorsement::possible_products;
 pub use policy::{EnclaveRule, Minimum, Minimums, MonitorRule, PlatformPolicy, Policy};
 pub use refusal::{Link, Mismatch, Reason, Refusal};
 pub use requirements::Requirements;
 pub use services::{Nonce, Service};
+pub use snp::report::Report;
 pub use values::{ChipId, FamilyId, Hex, Name, ReportData};
 pub use verdict::{Claims, Verdict};
 pub use verifier::{Offered, Verifier};

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use snp::tcb::Product;
 
 use crate::{
-    ChipId, EnclaveRule, FamilyId, Hex, Link, Minimums, MonitorRule, Name, PlatformPolicy, Policy,
-    Reason, Refusal, ReportData, Requirements, input,
+    BootRule, ChipId, EnclaveRule, FamilyId, Hex, Link, Minimums, MonitorRule, Name,
+    PlatformPolicy, Policy, Reason, Refusal, ReportData, Requirements, input,
 };
 
 /// Declares a table of the file that has the keys of a released structure, and one more. With
@@ -74,6 +74,7 @@ struct File {
     platform: Platform,
     monitor: Vec<Monitor>,
     enclave: Vec<Enclave>,
+    boot: Vec<BootRule>,
 }
 
 fn invalid(message: impl ToString) -> Refusal {
@@ -134,6 +135,7 @@ impl Requirements {
             chips,
             monitor_names,
             enclave_names,
+            boots: file.boot,
         })
     }
 }
@@ -148,11 +150,13 @@ impl Policy {
             chips,
             monitor_names: _,
             enclave_names: _,
+            boots,
         } = Requirements::from_toml(file)?;
-        let key = match (require_resident, chips) {
-            (false, None) => return Ok(policy),
-            (true, _) => "require_resident",
-            (_, Some(_)) => "chips",
+        let key = match (require_resident, chips, &boots[..]) {
+            (false, None, []) => return Ok(policy),
+            (true, ..) => "require_resident",
+            (_, Some(_), _) => "chips",
+            (.., [_, ..]) => "[[boot]]",
         };
         Err(invalid(format!("this program cannot check {key}"))
             .hint("It must read the policy with Requirements::from_toml."))

@@ -53,6 +53,10 @@ named! {
         Quote = "quote",
         /// The enclave's report.
         Enclave = "enclave",
+        /// The vTPM's quote of its PCRs, and the event log.
+        Tpm = "tpm",
+        /// What the guest has booted.
+        Boot = "boot",
     }
 }
 
@@ -173,6 +177,28 @@ named! {
         QuoteMissing = "quote_missing",
         /// The quote in a TLS server's certificate does not vouch for the certificate's key.
         KeyNotBound = "key_not_bound",
+        /// The evidence of a boot was made for another nonce.
+        NonceMismatch = "nonce_mismatch",
+        /// The monitor's manifest has no TPM.
+        NoTpm = "no_tpm",
+        /// The TPM in the monitor's manifest did not sign the quote of the PCRs.
+        TpmMismatch = "tpm_mismatch",
+        /// The TPM's quote is not of the PCRs in the evidence.
+        PcrMismatch = "pcr_mismatch",
+        /// The event log does not replay to the quoted PCRs.
+        EventLogMismatch = "event_log_mismatch",
+        /// The policy does not say which boot to expect.
+        NoExpectedBoot = "no_expected_boot",
+        /// The firmware has run something other than one kernel that QEMU passed to it.
+        UnexpectedBootPath = "unexpected_boot_path",
+        /// The kernel is not one that the policy names.
+        KernelMismatch = "kernel_mismatch",
+        /// The initrd is not one that the policy names for that kernel.
+        InitrdMismatch = "initrd_mismatch",
+        /// The command line is not one that the policy names for that kernel and initrd.
+        CommandLineMismatch = "command_line_mismatch",
+        /// PCR 1, which covers the host's ACPI tables, is not what the policy names.
+        Pcr1Mismatch = "pcr1_mismatch",
     }
 }
 

@@ -5,10 +5,10 @@ use snp::report::Report;
 
 use crate::refusal::alternatives;
 use crate::{
-    ChipId, EnclaveRule, Link, MonitorRule, Name, PlatformPolicy, Policy, Reason, Refusal,
+    BootRule, ChipId, EnclaveRule, Link, MonitorRule, Name, PlatformPolicy, Policy, Reason, Refusal,
 };
 
-/// Everything that a quote must satisfy. A program may list all fields of a [`Policy`], so that
+/// Everything that evidence must satisfy. A program may list all fields of a [`Policy`], so that
 /// structure cannot grow, and the policy file's other keys are fields of this one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,16 +24,40 @@ pub struct Requirements {
     pub monitor_names: Vec<(Name, MonitorRule)>,
     /// Names for enclaves, which work as those for monitors do.
     pub enclave_names: Vec<(Name, EnclaveRule)>,
+    /// The accepted boots of the guest, which only evidence of a boot can show.
+    pub boots: Vec<BootRule>,
 }
 
 impl Requirements {
     /// Fails if these ask for anything that a bare SNP report cannot show, and so would go unchecked.
     pub fn check_is_for_reports(&self) -> Result<(), Refusal> {
         let policy = &self.policy;
-        let has_rules = !policy.monitors.is_empty() || !policy.enclaves.is_empty();
+        let has_rules =
+            !policy.monitors.is_empty() || !policy.enclaves.is_empty() || !self.boots.is_empty();
         if has_rules || policy.report_data.is_some() || self.require_resident {
             let message = "a bare report is checked only against a policy's [platform]; remove the \
                 rest, or verify a quote";
+            return Err(Refusal::new(Reason::InvalidPolicy, Link::Input, message));
+        }
+        Ok(())
+    }
+
+    /// Fails if these ask for anything that evidence of a boot cannot show.
+    pub fn check_is_for_boots(&self) -> Result<(), Refusal> {
+        let policy = &self.policy;
+        if !policy.enclaves.is_empty() || policy.report_data.is_some() || self.require_resident {
+            let message = "a boot is checked only against a policy's [platform], [[monitor]] and [[boot]]; \
+                remove the rest, or verify a quote";
+            return Err(Refusal::new(Reason::InvalidPolicy, Link::Input, message));
+        }
+        Ok(())
+    }
+
+    /// Fails if these ask for anything that an enclave's quote cannot show.
+    pub fn check_is_for_quotes(&self) -> Result<(), Refusal> {
+        if !self.boots.is_empty() {
+            let message = "a quote does not show how the guest booted; remove [[boot]] from the policy, \
+                or use `nestedsgx verify-boot`";
             return Err(Refusal::new(Reason::InvalidPolicy, Link::Input, message));
         }
         Ok(())

@@ -15,6 +15,9 @@ use crate::{Hex, Link, Reason, Refusal};
 pub type Nonce = [u8; 64];
 
 const SERVICES_MANIFEST: &str = "63849ebb-3d92-4670-a1ff-58f9c94b87bb";
+/// The services whose manifests hold the vTPM's two keys.
+pub(crate) const ENDORSEMENT_KEY: &str = "c476f1eb-0123-45a5-9641-b4e7dde5bfe3";
+pub(crate) const ATTESTATION_KEY: &str = "3b9d6c1e-5f0a-4c83-a7d2-91e4b6f80c57";
 
 /// An entry of a services manifest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +34,8 @@ impl Service {
     pub fn name(&self) -> Option<&'static str> {
         match self.guid.as_str() {
             "6f1d3a52-8c47-4e0b-9b6a-2d5e7c41a9f3" => Some("SGX"),
-            "c476f1eb-0123-45a5-9641-b4e7dde5bfe3" => Some("vTPM"),
+            ENDORSEMENT_KEY => Some("vTPM"),
+            ATTESTATION_KEY => Some("vTPM attestation key"),
             _ => None,
         }
     }

@@ -166,3 +166,4 @@ deserialize_from_str!(ReportData);
 deserialize_from_str!(FamilyId);
 deserialize_from_str!(ChipId);
 deserialize_from_str!(Name);
+deserialize_from_str!(crate::CommandLine);

@@ -4,7 +4,7 @@ use nestedsgx_abi::quote::ReportBody;
 use snp::report::Report;
 use snp::tcb::Product;
 
-use crate::{Name, Reason, Refusal, Service};
+use crate::{Boot, Name, Reason, Refusal, Service};
 
 /// What the evidence says, and how it was checked. Trust it only in a [`Verdict::Trusted`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub struct Claims {
     pub monitor_name: Option<Name>,
     /// The name that the policy gives the enclave, if any.
     pub enclave_name: Option<Name>,
+    /// How the guest has booted, if the evidence is of a boot and is trusted.
+    pub boot: Option<Boot>,
 }
 
 /// The outcome of all checks.
@@ -74,6 +76,7 @@ impl Verdict {
             key_digest: None,
             monitor_name: None,
             enclave_name: None,
+            boot: None,
         };
         match checks(&mut claims) {
             Ok(()) => Self::Trusted(claims),

@@ -217,6 +217,27 @@ impl Verifier {
         }
     }
 
+    /// Verifies that `file` is genuine [evidence of a boot](crate::boot::Evidence) for `nonce`, and
+    /// that its platform, monitor, kernel, initrd and command line are all as `required`.
+    #[cfg(feature = "boot")]
+    pub fn verify_boot(
+        &self,
+        file: &[u8],
+        nonce: &Nonce,
+        required: &Requirements,
+        at: SystemTime,
+    ) -> Verdict {
+        let evidence = match (required.check_is_for_boots())
+            .and_then(|()| crate::boot::Evidence::parse(file))
+        {
+            Ok(evidence) => evidence,
+            Err(refusal) => return refusal.into(),
+        };
+        self.judge_report(file, 0, required, at, |claims| {
+            crate::boot::check(&evidence, nonce, required, claims)
+        })
+    }
+
     fn judge_report(
         &self,
         file: &[u8],
@@ -256,10 +277,11 @@ impl Verifier {
         required: &Requirements,
         at: SystemTime,
     ) -> Verdict {
-        let (quote, embedded) = match input::quote(file) {
-            Ok(parts) => parts,
-            Err(refusal) => return refusal.into(),
-        };
+        let (quote, embedded) =
+            match (required.check_is_for_quotes()).and_then(|()| input::quote(file)) {
+                Ok(parts) => parts,
+                Err(refusal) => return refusal.into(),
+            };
         let (policy, body) = (&required.policy, &quote.body);
         let report = zerocopy::transmute!(quote.snp_report);
         Verdict::reach(report, Some(body.clone()), |claims| {

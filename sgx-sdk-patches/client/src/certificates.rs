@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use nestedsgx_abi::quote::{FormatError, MAX_SIZE, Quote, append_certificates};
-use nestedsgx_verifier::{Certificate, input};
+use nestedsgx_verifier::{Certificate, Report, input};
 
 const DEFAULT_FOLDER: &str = "/run/nestedsgx/certs";
 
@@ -54,14 +54,22 @@ impl Certificates {
             _ => io::Error::other(error),
         })?;
         let report = input::report(&quote.snp_report).map_err(io::Error::other)?;
-        let found = self.chain(match report.signer().map(|signer| signer.name()) {
-            Some("VLEK") => VLEK_FILES,
-            _ => VCEK_FILES,
-        })?;
+        let found = self.for_report(&report)?;
         let found: Vec<_> = found.iter().map(Vec::as_slice).collect();
         append_certificates(quote, &found, &mut [0; MAX_SIZE])
             .map(<[u8]>::to_vec)
             .map_err(|error| invalid(&self.folder, error))
+    }
+
+    /// The DER of the leaf and of the intermediate for the report's kind of signer.
+    ///
+    /// # Errors
+    /// `InvalidData`, with the path, for a named folder that is missing or a file that is wrong.
+    pub fn for_report(&self, report: &Report) -> io::Result<Vec<Vec<u8>>> {
+        self.chain(match report.signer().map(|signer| signer.name()) {
+            Some("VLEK") => VLEK_FILES,
+            _ => VCEK_FILES,
+        })
     }
 
     /// The size of a quote with these certificates, for callers that must know it beforehand.

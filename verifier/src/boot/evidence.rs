@@ -1,0 +1,86 @@
+//! The file that `nestedsgx attest-boot` writes: one JSON object, with its binary fields in base64.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Value, json};
+
+use super::{Digest, PCR_COUNT};
+use crate::{Refusal, input};
+
+const FORMAT: &str = "NestedSGX boot evidence 1";
+
+/// What a guest says of its boot. Nothing in it has been verified.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Evidence {
+    /// The monitor's SNP report on all its services.
+    #[serde(deserialize_with = "base64")]
+    pub report: Vec<u8>,
+    /// The services manifest that the report covers, which has the TPM's keys.
+    #[serde(deserialize_with = "base64")]
+    pub manifest: Vec<u8>,
+    /// The certificates for the report as concatenated DER. There may be none.
+    #[serde(default, deserialize_with = "base64")]
+    pub cert_chain: Vec<u8>,
+    /// The TPM's quote of the PCRs, a TPMS_ATTEST.
+    #[serde(deserialize_with = "base64")]
+    pub tpm_quote: Vec<u8>,
+    /// The signature of that quote, a TPMT_SIGNATURE.
+    #[serde(deserialize_with = "base64")]
+    pub tpm_signature: Vec<u8>,
+    /// The values of the quoted PCRs.
+    pub pcrs: [Digest; PCR_COUNT],
+    /// The firmware's event log, as Linux gives it.
+    #[serde(deserialize_with = "base64")]
+    pub event_log: Vec<u8>,
+    /// The guest's `/proc/cmdline`. A refusal shows it if it is what was measured.
+    #[serde(default)]
+    pub proc_cmdline: String,
+}
+
+fn base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    (BASE64_STANDARD.decode(text))
+        .map_err(|error| de::Error::custom(format!("not base64: {error}")))
+}
+
+impl Evidence {
+    /// Parses the contents of a file of at most [`input::MAX_SIZE`] bytes.
+    pub fn parse(file: &[u8]) -> Result<Self, Refusal> {
+        const HINT: &str = "Give the whole file that `nestedsgx attest-boot` has written.";
+        let refuse = |message: String| Refusal::malformed(message).hint(HINT);
+        input::check_size(file)?;
+        let text = input::text(file).filter(|text| text.trim_start().starts_with('{'));
+        let text =
+            text.ok_or_else(|| refuse(format!("these {} bytes are no JSON object", file.len())))?;
+        let json: Value = serde_json::from_str(&text).map_err(|error| match error.is_eof() {
+            true => refuse("the evidence is cut short".into()),
+            false => refuse(format!("damaged JSON: {error}")),
+        })?;
+        if json["format"] != FORMAT {
+            return Err(
+                refuse("this is not evidence of a boot in a known format".into())
+                    .values(json!(FORMAT), &json["format"]),
+            );
+        }
+        Self::deserialize(json).map_err(|error| refuse(format!("damaged evidence: {error}")))
+    }
+
+    /// The contents of a file.
+    pub fn to_json(&self) -> String {
+        let encode = |bytes| BASE64_STANDARD.encode(bytes);
+        let mut fields = json!({
+            "format": FORMAT,
+            "report": encode(&self.report),
+            "manifest": encode(&self.manifest),
+            "tpm_quote": encode(&self.tpm_quote),
+            "tpm_signature": encode(&self.tpm_signature),
+            "pcrs": self.pcrs.map(|pcr| pcr.to_string()),
+            "event_log": encode(&self.event_log),
+            "proc_cmdline": self.proc_cmdline,
+        });
+        if !self.cert_chain.is_empty() {
+            fields["cert_chain"] = encode(&self.cert_chain).into();
+        }
+        format!("{fields:#}\n")
+    }
+}
