@@ -70,6 +70,11 @@ impl Installation {
         self.file("the monitor's image", "nestedsgx.igvm")
     }
 
+    /// The IGVM file that has the vTPM as well.
+    pub fn tpm_image(&self) -> Result<PathBuf> {
+        self.file("the image with the TPM", "nestedsgx-tpm.igvm")
+    }
+
     /// The guest's kernel.
     pub fn kernel(&self) -> Result<PathBuf> {
         self.file("the guest's kernel", "vmlinuz")

@@ -3,6 +3,7 @@
 //! [`commands`] has one module for each subcommand. `run` describes a virtual machine with
 //! [`vm`], and runs a program in it with [`session`]. `start` keeps one up for `exec`.
 
+mod boot;
 mod child;
 pub mod commands;
 mod deadline;

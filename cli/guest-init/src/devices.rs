@@ -14,6 +14,8 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with};
 pub const SGX: &[&str] = &["sgx_enclave", "sgx_provision", "nestedsgx"];
 /// The device of Linux's driver for the SNP firmware.
 pub const SEV_GUEST: &[&str] = &["sev-guest"];
+/// The TPM, behind Linux's resource manager.
+pub const TPM: &[&str] = &["tpmrm0"];
 
 /// The netlink group in which the kernel announces devices.
 const KERNEL_EVENTS: u32 = 1;

@@ -52,6 +52,9 @@ pub fn mount_own(system: &System, user: &User) -> Result<()> {
     if system.sev_guest {
         mount_configfs(user)?;
     }
+    if crate::was_given(nestedsgx_link::TPM_ARGUMENT) {
+        mount_securityfs(user)?;
+    }
     mount("own", OWN, "tmpfs", MountFlags::empty(), "mode=755")?;
     fill_run(system)
 }
@@ -72,6 +75,20 @@ fn mount_configfs(user: &User) -> Result<()> {
             .try_for_each(|file| chown(file?.path(), Some(user.uid), Some(user.gid)))
     };
     make_entry().with_context(|| format!("the guest cannot make {TSM_ENTRY}"))
+}
+
+/// Mounts securityfs, so that `user` can read the TPM's event log there.
+fn mount_securityfs(user: &User) -> Result<()> {
+    const EVENT_LOG: &str = "/sys/kernel/security/tpm0/binary_bios_measurements";
+    mount(
+        "securityfs",
+        "/sys/kernel/security",
+        "securityfs",
+        MountFlags::NOSUID,
+        "",
+    )?;
+    chown(EVENT_LOG, Some(user.uid), Some(user.gid))
+        .context("the guest's firmware has left no event log")
 }
 
 /// Makes `nestedsgx` and `aesmd`, which each tree adds to the host's `/run`.

@@ -26,7 +26,6 @@ use rustix::process::{Pid, getpid, getppid};
 use rustix::system::{RebootCommand, reboot};
 
 fn main() {
-    let was_given = |word| std::env::args_os().any(|argument| argument == word);
     if was_given(kept::ATTEND) && getppid() == Some(Pid::INIT) {
         // A failure closes the link, and the user's command reports that.
         return kept::attend().unwrap_or_else(|error| announce(&format!("{error:#}")));
@@ -40,6 +39,11 @@ fn main() {
         eprintln!("{INIT_FATAL}{error:#}");
     }
     reboot(RebootCommand::PowerOff).expect("init may power off");
+}
+
+/// Whether this process has that argument. Linux gives init the words that it does not know itself.
+fn was_given(word: &str) -> bool {
+    std::env::args_os().any(|argument| argument == word)
 }
 
 /// Leaves a line in the boot log, which `run` shows if the boot gets stuck.

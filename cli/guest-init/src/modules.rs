@@ -42,6 +42,12 @@ pub fn load_sev_guest() -> Result<()> {
     devices::keep_open_to_all(devices::SEV_GUEST)
 }
 
+/// Loads the driver for the vTPM, which is Linux's own if the kernel has one.
+pub fn load_tpm() -> Result<()> {
+    let outcome = load_group("tpm").and_then(|()| devices::keep_open_to_all(devices::TPM));
+    outcome.context("the guest has no working TPM")
+}
+
 fn load(path: &Path, parameters: &CStr) -> Result<()> {
     File::open(path)
         .and_then(|module| Ok(finit_module(module, parameters, 0)?))

@@ -4,14 +4,14 @@ use std::fs;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use nestedsgx_link::System;
 use nestedsgx_link::kept::Owner;
+use nestedsgx_link::{System, TPM_ARGUMENT};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::system::sethostname;
 use rustix::time::{ClockId, Timespec, clock_settime};
 
 use crate::host_files::HostFiles;
-use crate::{aesm, announce, files, modules, network};
+use crate::{aesm, announce, files, modules, network, was_given};
 
 /// Init needs a descriptor for every forwarded connection.
 const OPEN_FILES: Rlimit = Rlimit {
@@ -41,6 +41,9 @@ pub fn prepare(system: &System, owner: &Owner, now: SystemTime) -> Result<HostFi
     }
     if system.sev_guest {
         modules::load_sev_guest()?;
+    }
+    if was_given(TPM_ARGUMENT) {
+        modules::load_tpm()?;
     }
     announce("mounting the host's files");
     let host_files = HostFiles::mount()?;

@@ -23,3 +23,5 @@ pub use mux::{Inbox, Link, Receiver, Sender, StreamId, connect};
 pub use settings::{Limit, RESOURCES, Settings, SignalSet};
 pub use terminal::{Keyboard, Modes, TerminalNews};
 pub use tunnel::{MAX_TUNNELS, Tunnel};
+/// The word on the kernel's command line that makes init load the driver for the vTPM.
+pub const TPM_ARGUMENT: &str = "nestedsgx-tpm";

@@ -2,13 +2,14 @@
 
 use clap::Command;
 
-pub(super) const GROUPS: [(&str, &[&str]); 6] = [
+pub(super) const GROUPS: [(&str, &[&str]); 7] = [
     ("Run programs", &["run", "start", "exec", "stop", "list"]),
     ("Write an enclave", &["new", "cargo-runner", "sign"]),
     (
         "Rely on an enclave",
         &["verify", "verify-report", "policy", "fetch", "provision"],
     ),
+    ("Rely on a guest", &["attest-boot", "verify-boot"]),
     ("Show identities", &["inspect", "measure"]),
     ("Operate a guest", &["disk", "ps", "limit", "status"]),
     ("Check a machine", &["doctor", "selftest"]),

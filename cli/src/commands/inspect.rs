@@ -125,6 +125,7 @@ pub(super) fn image(image: &Image) -> Value {
         "measurement": encode(image.measurement()),
         "guest_policy": json::guest_policy(image.policy()),
         "ovmf": image.ovmf(),
+        "components": Some(image.components()).filter(|list| !list.is_empty()),
         "signed": id_block.is_some(),
     });
     json::merge(fields, id_block.into())

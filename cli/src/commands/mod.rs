@@ -1,6 +1,7 @@
 //! The command line. A subcommand is a module with `Args`, `execute` and `FAILURE`, the exit
 //! status for its errors.
 
+mod attest_boot;
 mod cargo_runner;
 mod disk;
 mod doctor;
@@ -22,6 +23,7 @@ mod start;
 mod status;
 mod stop;
 mod verify;
+mod verify_boot;
 mod verify_report;
 
 use std::process::ExitCode;
@@ -48,6 +50,8 @@ enum Command {
     List(list::Args),
     Verify(Box<verify::Args>),
     VerifyReport(verify_report::Args),
+    AttestBoot(attest_boot::Args),
+    VerifyBoot(Box<verify_boot::Args>),
     Policy(policy::Args),
     Fetch(fetch::Args),
     Provision(provision::Args),
@@ -87,6 +91,8 @@ pub fn main() -> ExitCode {
         Command::List(args) => (list::execute(&args), list::FAILURE),
         Command::Verify(args) => (verify::execute(&args), verify::FAILURE),
         Command::VerifyReport(args) => (verify_report::execute(&args), verify_report::FAILURE),
+        Command::AttestBoot(args) => (attest_boot::execute(&args), attest_boot::FAILURE),
+        Command::VerifyBoot(args) => (verify_boot::execute(&args), verify_boot::FAILURE),
         Command::Policy(args) => (policy::execute(&args), policy::FAILURE),
         Command::Fetch(args) => (fetch::execute(&args), fetch::FAILURE),
         Command::Provision(args) => (provision::execute(&args), provision::FAILURE),

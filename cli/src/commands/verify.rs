@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use nestedsgx_verifier::{AttestedKey, FamilyId, Hex, Refusal, ReportData, Requirements, input};
+use nestedsgx_verifier::{AttestedKey, Hex, Refusal, ReportData, Requirements};
 
-use crate::evidence::{self, Options};
+use crate::evidence::{self, ExpectedMonitor, Options, at_least_one};
 
 pub const FAILURE: u8 = evidence::UNREADABLE;
 
@@ -28,18 +28,8 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Monitor {
-    /// The launch measurement, as `measure` prints it
-    #[arg(long, value_name = "HEX")]
-    measurement: Option<Hex<48>>,
-    /// The public key that signed the image. A signed image is refused without it
-    #[arg(long, value_name = "FILE")]
-    id_key: Option<PathBuf>,
-    /// The image's family. With --id-key and --min-guest-svn, it can replace --measurement
-    #[arg(long, value_name = "NAME|HEX")]
-    family_id: Option<FamilyId>,
-    /// The image's least security version
-    #[arg(long, value_name = "N")]
-    min_guest_svn: Option<u32>,
+    #[command(flatten)]
+    image: ExpectedMonitor,
     /// Accept only a VM that was started with --resident
     #[arg(long)]
     require_resident: bool,
@@ -90,19 +80,10 @@ fn requirements(
     }: &Args,
 ) -> Result<Requirements, Refusal> {
     let mut required = options.requirements()?;
+    required.check_is_for_quotes()?;
     required.require_resident |= monitor.require_resident;
     let policy = &mut required.policy;
-    let id_key = monitor
-        .id_key
-        .as_ref()
-        .map(|path| evidence::load(path, input::id_key_digest));
-    let id_key = id_key.transpose()?.map(Hex);
-    for rule in at_least_one(&mut policy.monitors) {
-        rule.measurement = monitor.measurement.or(rule.measurement);
-        rule.id_key_digest = id_key.or(rule.id_key_digest);
-        rule.family_id = monitor.family_id.or(rule.family_id);
-        rule.min_guest_svn = monitor.min_guest_svn.or(rule.min_guest_svn);
-    }
+    monitor.image.apply(policy)?;
     for rule in at_least_one(&mut policy.enclaves) {
         rule.mrenclave = enclave.mrenclave.or(rule.mrenclave);
         rule.mrsigner = enclave.mrsigner.or(rule.mrsigner);
@@ -114,11 +95,4 @@ fn requirements(
             (enclave.report_data, enclave.any_report_data);
     }
     Ok(required)
-}
-
-fn at_least_one<T: Default>(rules: &mut Vec<T>) -> &mut [T] {
-    if rules.is_empty() {
-        rules.push(T::default());
-    }
-    rules
 }

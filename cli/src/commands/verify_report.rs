@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use nestedsgx_verifier::{Hex, Nonce, Refusal, Verdict, input};
+use nestedsgx_verifier::{Refusal, Verdict, input};
 
 use crate::evidence::{self, Options};
 
@@ -58,22 +58,9 @@ fn verify(args: &Args) -> Result<Verdict, Refusal> {
         let message = "only one of the report, the nonce and the manifest can be standard input";
         return Err(Refusal::malformed(message));
     }
-    let nonce = read_nonce(nonce)?;
+    let nonce = evidence::read_nonce(nonce)?;
     let manifest = evidence::load(manifest, input::manifest)?;
     args.options.verify(&args.report, |verifier, report, at| {
         verifier.verify_service_report_with(report, &nonce, &manifest, &required, at)
     })
-}
-
-/// A whole nonce in hex is never taken for the name of a file.
-fn read_nonce(argument: &Path) -> Result<Nonce, Refusal> {
-    match argument.to_string_lossy().parse() {
-        Ok(Hex(nonce)) => Ok(nonce),
-        Err(_) if argument == Path::new("-") || argument.exists() => {
-            evidence::load(argument, input::nonce)
-        }
-        Err(error) => Err(Refusal::malformed(format!(
-            "--nonce takes 128 hex digits or a file, and {argument:?} is neither ({error})"
-        ))),
-    }
 }

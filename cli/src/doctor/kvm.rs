@@ -51,11 +51,17 @@ pub fn c_bit(probe: &impl Probe) -> u32 {
 }
 
 /// A warning if this QEMU is likely to want the VMSA in the other place. No interface tells.
-pub fn misfit(place: VmsaPlace, qemu: (u32, u32), probe: &impl Probe) -> Option<Finding> {
+/// `name` is that of the installed image which the advice should start from, less its ending.
+pub fn misfit(
+    place: VmsaPlace,
+    name: &str,
+    qemu: (u32, u32),
+    probe: &impl Probe,
+) -> Option<Finding> {
     match (place, qemu >= VMSA_IN_RAM_QEMU) {
         (VmsaPlace::Fixed, true) => {
             let installed = probe.image().map(|(path, _)| path).unwrap_or_default();
-            let other = installed.with_file_name("nestedsgx-vmsa-in-ram.igvm");
+            let other = installed.with_file_name(format!("{name}-vmsa-in-ram.igvm"));
             Some(Finding::warning(
                 "from QEMU 11.1 on, this image gets another measurement than `nestedsgx measure` prints",
                 format!("Measure, sign and run {other:?} instead."),
@@ -63,7 +69,7 @@ pub fn misfit(place: VmsaPlace, qemu: (u32, u32), probe: &impl Probe) -> Option<
         }
         (VmsaPlace::InRam, false) => Some(Finding::warning(
             "before version 11.1, QEMU refuses an image with its VMSA in RAM",
-            "Measure, sign and run nestedsgx.igvm instead.",
+            format!("Measure, sign and run {name}.igvm instead."),
         )),
         _ => None,
     }
@@ -203,7 +209,7 @@ fn qemu(probe: &impl Probe) -> Finding {
 fn image(probe: &impl Probe) -> Finding {
     match probe.image() {
         Ok((path, place)) => (probe.qemu().ok())
-            .and_then(|qemu| misfit(place, qemu.version, probe))
+            .and_then(|qemu| misfit(place, "nestedsgx", qemu.version, probe))
             .unwrap_or_else(|| Finding::ok(format!("{path:?} keeps the loader's rules"))),
         Err(error) => Finding::failed(format!("{error:#}"), "Build or install NestedSGX again."),
     }

@@ -10,6 +10,7 @@ const SUMMARY: &[&str] = &[
     "key_digest",
     "monitor_name",
     "enclave_name",
+    "boot_name",
     "product",
     "version",
     "vmpl",
@@ -25,6 +26,10 @@ const SUMMARY: &[&str] = &[
     "isv_svn",
     "resident",
     "report_data",
+    "kernel",
+    "initrd",
+    "command_line",
+    "pcr1",
 ];
 
 /// A verdict for people. Its first word is "trusted" or "refused".
@@ -55,6 +60,10 @@ pub fn summary(verdict: &Verdict) -> String {
         (
             trusted.key_digest.is_some(),
             "note: a certificate shows neither when it was made nor who has sent it.\n",
+        ),
+        (
+            (trusted.boot.as_ref()).is_some_and(|boot| boot.rule.pcr1.is_none()),
+            "note: the policy sets no pcr1, so any ACPI tables are accepted, and the kernel runs their code.\n",
         ),
         (
             !trusted.minimum_tcb_checked,

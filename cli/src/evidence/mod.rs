@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod describe;
+mod monitor;
 mod options;
 mod supply;
 
@@ -11,9 +12,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use nestedsgx_abi::quote;
-use nestedsgx_verifier::{AttestedKey, Refusal, input};
+use nestedsgx_verifier::{AttestedKey, Hex, Nonce, Refusal, input};
 use snp::report::Report;
 
+pub use self::monitor::{ExpectedMonitor, at_least_one};
 pub use self::options::{Options, Trust};
 
 /// The exit status for evidence that was read and refused.
@@ -38,6 +40,17 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 pub fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T, Refusal>) -> Result<T, Refusal> {
     let file = read(path, input::MAX_SIZE).map_err(|error| unreadable(&error))?;
     parse(&file).map_err(|refusal| in_file(path, refusal))
+}
+
+/// A whole nonce in hex is never taken for the name of a file.
+pub fn read_nonce(argument: &Path) -> Result<Nonce, Refusal> {
+    match argument.to_string_lossy().parse() {
+        Ok(Hex(nonce)) => Ok(nonce),
+        Err(_) if argument == Path::new("-") || argument.exists() => load(argument, input::nonce),
+        Err(error) => Err(Refusal::malformed(format!(
+            "--nonce takes 128 hex digits or a file, and {argument:?} is neither ({error})"
+        ))),
+    }
 }
 
 fn in_file(path: &Path, refusal: Refusal) -> Refusal {

@@ -22,6 +22,10 @@ pub const MAX_SIZE: usize = 256 << 20;
 
 /// Starts the line in which an image records its OVMF.
 const OVMF_MARKER: &[u8] = b"NestedSGX-OVMF ";
+/// Starts each line in which an image records a library of its compartment.
+const COMPONENT_MARKER: &[u8] = b"NestedSGX-component ";
+/// More than any image of ours has.
+const MAX_COMPONENTS: usize = 16;
 
 /// An IGVM file for SEV-SNP that QEMU's loader accepts.
 pub struct Image {
@@ -107,6 +111,27 @@ impl Image {
 
     /// OVMF's version and digest, as the measured pages record them.
     pub fn ovmf(&self) -> Option<String> {
+        self.recorded(OVMF_MARKER, 1).pop()
+    }
+
+    /// The name, version, digest and licence of each library in its compartment.
+    pub fn components(&self) -> Vec<String> {
+        self.recorded(COMPONENT_MARKER, MAX_COMPONENTS)
+    }
+
+    /// Fails unless the image, which is from `path`, has the vTPM.
+    pub(crate) fn require_tpm(&self, path: &Path) -> Result<()> {
+        ensure!(
+            self.components()
+                .iter()
+                .any(|line| line.starts_with("libtpms ")),
+            "{path:?} has no TPM; --tpm needs nestedsgx-tpm.igvm, or a signed copy of it"
+        );
+        Ok(())
+    }
+
+    /// What follows each `marker` in the measured pages, to the end of its line.
+    fn recorded(&self, marker: &[u8], most: usize) -> Vec<String> {
         let mut measured = Vec::<u8>::new();
         for directive in self.directives() {
             if let IgvmDirectiveHeader::PageData {
@@ -121,12 +146,13 @@ impl Image {
                 measured.extend(data);
             }
         }
-        let start = measured
-            .windows(OVMF_MARKER.len())
-            .position(|bytes| bytes == OVMF_MARKER)?;
-        let line = measured[start + OVMF_MARKER.len()..].iter();
-        let line = line.take_while(|&&byte| byte == b' ' || byte.is_ascii_graphic());
-        Some(line.map(|&byte| char::from(byte)).collect())
+        let line = |start: usize| {
+            let line = measured[start + marker.len()..].iter().take(1024);
+            let line = line.take_while(|&&byte| byte == b' ' || byte.is_ascii_graphic());
+            line.map(|&byte| char::from(byte)).collect()
+        };
+        let starts = (0..measured.len()).filter(|&start| measured[start..].starts_with(marker));
+        starts.take(most).map(line).collect()
     }
 
     fn directives(&self) -> impl Iterator<Item = &IgvmDirectiveHeader> {

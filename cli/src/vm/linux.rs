@@ -10,7 +10,7 @@ use std::thread;
 use anyhow::{Context, Result, ensure};
 use nestedsgx_files::Server;
 use nestedsgx_link::kept::INIT_ARGUMENT;
-use nestedsgx_link::{FILES_PORT, LINK_PORT, Sgx, System};
+use nestedsgx_link::{FILES_PORT, LINK_PORT, Sgx, System, TPM_ARGUMENT};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::Machine;
@@ -78,7 +78,7 @@ impl Linux {
 
     /// Adds the guest to `launch`, and returns the host's end of the link to its init.
     pub fn add_to(&self, machine: &Machine, launch: &mut Launch) -> Result<UnixStream> {
-        Ok(self.add_with(&FOR_A_PROGRAM, machine, launch)?.0)
+        Ok(self.add_with(false, machine, launch)?.0)
     }
 
     /// Like [`Self::add_to`], for a guest that stays up. Also returns the server of its files.
@@ -87,19 +87,36 @@ impl Linux {
         machine: &Machine,
         launch: &mut Launch,
     ) -> Result<(UnixStream, Server)> {
-        let parameters = [&FOR_A_PROGRAM[..], &[INIT_ARGUMENT]].concat();
-        self.add_with(&parameters, machine, launch)
+        self.add_with(true, machine, launch)
+    }
+
+    /// The user's arguments, and those that a `resident` launch and a `tpm` add.
+    pub(crate) fn arguments(users: &[KernelArg], resident: bool, tpm: bool) -> Vec<KernelArg> {
+        // The first release's monitor ignores the request, so the driver checks it.
+        let check = resident.then(|| KernelArg("nestedsgx.expect_resident=1".into()));
+        let driver = tpm.then(|| KernelArg(TPM_ARGUMENT.into()));
+        users.iter().cloned().chain(check).chain(driver).collect()
+    }
+
+    /// The command line of our own kernel.
+    pub(crate) fn command_line(
+        uses_kvm: bool,
+        stays_up: bool,
+        arguments: &[KernelArg],
+    ) -> Result<String> {
+        let mut parameters = FOR_A_PROGRAM.to_vec();
+        parameters.extend(stays_up.then_some(INIT_ARGUMENT));
+        parameters.extend((!uses_kvm).then_some(FOR_A_PROGRAM_WITHOUT_KVM));
+        command_line(uses_kvm, &parameters, arguments)
     }
 
     fn add_with(
         &self,
-        parameters: &[&str],
+        stays_up: bool,
         machine: &Machine,
         launch: &mut Launch,
     ) -> Result<(UnixStream, Server)> {
-        let mut parameters = parameters.to_vec();
-        parameters.extend((!machine.uses_kvm()).then_some(FOR_A_PROGRAM_WITHOUT_KVM));
-        let command_line = command_line(machine.uses_kvm(), &parameters, &self.arguments)?;
+        let command_line = Self::command_line(machine.uses_kvm(), stays_up, &self.arguments)?;
         launch
             .option("-kernel", &self.kernel)
             .option("-initrd", &self.initramfs)

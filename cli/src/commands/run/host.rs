@@ -109,6 +109,9 @@ pub fn prepare(
 ) -> Result<(Machine, Chain)> {
     let image = args.image(installation)?;
     let bytes = read_image(&image)?;
+    if args.tpm && args.host.image.is_some() {
+        Image::open(&image)?.require_tpm(&image)?;
+    }
     let qemu = installation.qemu()?;
     let (backend, chain) = match args.host.host {
         Host::Emulator => emulator(args, installation.emulator()?, &image, bytes)?,
@@ -177,7 +180,12 @@ fn kvm(
     let this_machine = ThisMachine(installation);
     if !args.print_command {
         doctor::kvm::require(&this_machine)?;
-        if let Some(misfit) = doctor::kvm::misfit(vmsa, qemu.version(), &this_machine) {
+        let name = if args.tpm {
+            "nestedsgx-tpm"
+        } else {
+            "nestedsgx"
+        };
+        if let Some(misfit) = doctor::kvm::misfit(vmsa, name, qemu.version(), &this_machine) {
             report(format_args!("warning: {}", misfit.sentence()));
         }
     }

@@ -30,6 +30,9 @@ pub struct Options {
     /// They lose SGX2, and get other seal keys
     #[arg(long)]
     pub resident: bool,
+    /// Boot the image that has a TPM 2.0, which measures the kernel, its initrd and its command line
+    #[arg(long)]
+    pub tpm: bool,
     /// Load Linux's sev-guest driver, which gives /dev/sev-guest and /sys/kernel/config/tsm/report
     #[arg(long)]
     sev_guest: bool,
@@ -85,7 +88,11 @@ impl Options {
 
     /// The image to boot.
     pub fn image(&self, installation: &Installation) -> Result<PathBuf> {
-        (self.host.image.clone()).map_or_else(|| installation.image(), Ok)
+        match &self.host.image {
+            Some(path) => Ok(path.clone()),
+            None if self.tpm => installation.tpm_image(),
+            None => installation.image(),
+        }
     }
 
     /// Takes the forwarded ports.
@@ -111,16 +118,12 @@ impl Options {
             writable,
             kernel: installation.kernel()?,
             initramfs: installation.initramfs()?,
-            arguments: self.kernel_arg.clone(),
+            arguments: Linux::arguments(&self.kernel_arg, self.resident, self.tpm),
             network: self.network,
-            sev_guest: self.sev_guest,
+            // The evidence of a boot begins with a report.
+            sev_guest: self.sev_guest || self.tpm,
             certificates: Vec::new(),
         };
-        if self.resident {
-            // The first release's monitor ignores the request, so the driver checks it.
-            let check = "nestedsgx.expect_resident=1".parse();
-            linux.arguments.push(check.expect("it is one parameter"));
-        }
         let (machine, certificates) = host::prepare(self, installation, memory)?;
         // The program finds those that are files of this machine where they are.
         for (name, contents) in certificates {

@@ -1,0 +1,121 @@
+//! The guest's TPM, through Linux's resource manager. That flushes our key when the file is closed.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use nestedsgx_verifier::boot::{Digest, PCR_COUNT, selection};
+use nestedsgx_verifier::{Hex, Nonce};
+use tpm2_protocol::constant::TPM_MAX_COMMAND_SIZE;
+use tpm2_protocol::data::{
+    Tpm2bPublic, TpmAlgId, TpmRh, TpmSt, TpmlPcrSelection, TpmsAuthCommand, TpmsPcrSelection,
+    TpmtPublic, TpmuPublicId,
+};
+use tpm2_protocol::frame::{
+    TpmCreatePrimaryCommand, TpmCreatePrimaryResponse, TpmFrame, TpmPcrReadCommand,
+    TpmPcrReadResponse, TpmQuoteCommand, TpmQuoteResponse, TpmResponse, TpmUnmarshalBody,
+    tpm_marshal_command,
+};
+use tpm2_protocol::{TpmMarshal, TpmResult, TpmWriter};
+
+const DEVICE: &str = "/dev/tpmrm0";
+
+pub(super) struct Tpm(File);
+
+impl Tpm {
+    pub fn open() -> Result<Self> {
+        let file = File::options().read(true).write(true).open(DEVICE);
+        file.map(Self).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => anyhow!(
+                "there is no {DEVICE}; run this in a guest that was started with --tpm, and that has loaded \
+                 the module tpm_svsm or nestedsgx_tpm"
+            ),
+            _ => anyhow!(error).context(format!("cannot open {DEVICE}")),
+        })
+    }
+
+    /// Has the primary key with this public area quote the PCRs. Returns the quote and its signature.
+    pub fn quote(&mut self, key: TpmtPublic, nonce: &Nonce) -> Result<(Vec<u8>, Vec<u8>)> {
+        let template = TpmtPublic {
+            unique: TpmuPublicId::Ecc(Default::default()),
+            ..key.clone()
+        };
+        let created: TpmCreatePrimaryResponse = self
+            .send(&TpmCreatePrimaryCommand {
+                handles: [TpmRh::Endorsement.value().into()],
+                in_public: Tpm2bPublic { inner: template },
+                in_sensitive: Default::default(),
+                outside_info: Default::default(),
+                creation_pcr: Default::default(),
+            })
+            .context(
+                "cannot load the attestation key; the endorsement hierarchy must have no password",
+            )?;
+        ensure!(
+            created.out_public.inner == key,
+            "{DEVICE} is not the TPM that the monitor vouches for"
+        );
+        let answer: TpmQuoteResponse = self.send(&TpmQuoteCommand {
+            handles: created.handles,
+            qualifying_data: nonce[..].try_into()?,
+            in_scheme: Default::default(),
+            pcr_select: selection(),
+        })?;
+        Ok((
+            marshal(|writer| answer.quoted.inner.marshal(writer))?,
+            marshal(|writer| answer.signature.marshal(writer))?,
+        ))
+    }
+
+    pub fn pcrs(&mut self) -> Result<[Digest; PCR_COUNT]> {
+        let mut pcrs = [Hex([0; 32]); PCR_COUNT];
+        for (index, pcr) in pcrs.iter_mut().enumerate() {
+            let mut pcr_selection_in = TpmlPcrSelection::new();
+            pcr_selection_in.try_push(TpmsPcrSelection {
+                hash: TpmAlgId::Sha256,
+                pcr_select: (1u32 << index).to_le_bytes()[..3].try_into()?,
+            })?;
+            let answer: TpmPcrReadResponse = self.send(&TpmPcrReadCommand {
+                handles: [],
+                pcr_selection_in,
+            })?;
+            let value = answer
+                .pcr_values
+                .first()
+                .and_then(|value| value[..].try_into().ok());
+            pcr.0 = value.context("the TPM has no SHA-256 bank")?;
+        }
+        Ok(pcrs)
+    }
+
+    /// Each handle of the command gets the empty password.
+    fn send<Answer: TpmUnmarshalBody>(&mut self, command: &impl TpmFrame) -> Result<Answer> {
+        let password = TpmsAuthCommand {
+            session_handle: TpmRh::Pw.value().into(),
+            ..Default::default()
+        };
+        let (tag, sessions) = match command.handles() {
+            0 => (TpmSt::NoSessions, Vec::new()),
+            count => (TpmSt::Sessions, vec![password; count]),
+        };
+        let bytes = marshal(|writer| tpm_marshal_command(command, tag, &sessions, writer))?;
+        let mut buffer = [0; TPM_MAX_COMMAND_SIZE];
+        let length = (self.0.write_all(&bytes).and_then(|()| self.0.read(&mut buffer)))
+            .context("the TPM does not answer; if it has ended, the monitor has said why on the serial console")?;
+        let response = TpmResponse::cast(&buffer[..length])?;
+        let code = response.rc()?;
+        ensure!(
+            code.value() == 0,
+            "the TPM answers {} with {code}",
+            command.cc()
+        );
+        Ok(response.unmarshal()?)
+    }
+}
+
+fn marshal(write: impl FnOnce(&mut TpmWriter) -> TpmResult<()>) -> Result<Vec<u8>> {
+    let mut buffer = [0; TPM_MAX_COMMAND_SIZE];
+    let mut writer = TpmWriter::new(&mut buffer);
+    write(&mut writer)?;
+    Ok(writer.as_bytes().into())
+}
