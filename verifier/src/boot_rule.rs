@@ -38,7 +38,7 @@ impl BootRule {
     }
 }
 
-/// A kernel command line: up to 2,000 characters of printable ASCII.
+/// A kernel command line: up to 2,000 characters of printable ASCII, without `initrd=`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandLine(String);
 
@@ -46,6 +46,12 @@ impl FromStr for CommandLine {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // The stub of Linux 6.12 does not measure a file that this option names.
+        if text.contains("initrd=") {
+            return Err(
+                "leave initrd= out of the command line: OVMF adds it for the initrd that is measured",
+            );
+        }
         let is_plain = text
             .bytes()
             .all(|byte| byte == b' ' || byte.is_ascii_graphic());

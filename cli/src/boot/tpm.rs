@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use nestedsgx_verifier::boot::{Digest, PCR_COUNT, selection};
+use nestedsgx_verifier::boot::{Digest, selection};
 use nestedsgx_verifier::{Hex, Nonce};
 use tpm2_protocol::constant::TPM_MAX_COMMAND_SIZE;
 use tpm2_protocol::data::{
@@ -67,25 +67,21 @@ impl Tpm {
         ))
     }
 
-    pub fn pcrs(&mut self) -> Result<[Digest; PCR_COUNT]> {
-        let mut pcrs = [Hex([0; 32]); PCR_COUNT];
-        for (index, pcr) in pcrs.iter_mut().enumerate() {
-            let mut pcr_selection_in = TpmlPcrSelection::new();
-            pcr_selection_in.try_push(TpmsPcrSelection {
-                hash: TpmAlgId::Sha256,
-                pcr_select: (1u32 << index).to_le_bytes()[..3].try_into()?,
-            })?;
-            let answer: TpmPcrReadResponse = self.send(&TpmPcrReadCommand {
-                handles: [],
-                pcr_selection_in,
-            })?;
-            let value = answer
-                .pcr_values
-                .first()
-                .and_then(|value| value[..].try_into().ok());
-            pcr.0 = value.context("the TPM has no SHA-256 bank")?;
-        }
-        Ok(pcrs)
+    pub fn pcr(&mut self, index: usize) -> Result<Digest> {
+        let mut pcr_selection_in = TpmlPcrSelection::new();
+        pcr_selection_in.try_push(TpmsPcrSelection {
+            hash: TpmAlgId::Sha256,
+            pcr_select: (1u32 << index).to_le_bytes()[..3].try_into()?,
+        })?;
+        let answer: TpmPcrReadResponse = self.send(&TpmPcrReadCommand {
+            handles: [],
+            pcr_selection_in,
+        })?;
+        let value = answer
+            .pcr_values
+            .first()
+            .and_then(|value| value[..].try_into().ok());
+        value.map(Hex).context("the TPM has no SHA-256 bank")
     }
 
     /// Each handle of the command gets the empty password.

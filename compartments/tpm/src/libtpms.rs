@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 use core::ffi::{c_char, c_int, c_void};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::{ptr, slice};
 
 use spin::mutex::SpinMutex;
@@ -24,6 +25,9 @@ struct Callbacks {
     nvram_init: extern "C" fn() -> u32,
     nvram_load: extern "C" fn(&mut *mut u8, &mut u32, u32, *const c_char) -> u32,
     nvram_store: unsafe extern "C" fn(*const u8, u32, u32, *const c_char) -> u32,
+    nvram_delete: Option<extern "C" fn()>,
+    io_init: Option<extern "C" fn()>,
+    io_get_locality: extern "C" fn(&mut u32, u32) -> u32,
 }
 
 unsafe extern "C" {
@@ -69,6 +73,14 @@ unsafe extern "C" fn nvram_store(data: *const u8, length: u32, _: u32, _: *const
     SUCCESS
 }
 
+/// The locality of the command in progress.
+static LOCALITY: AtomicU32 = AtomicU32::new(0);
+
+extern "C" fn io_get_locality(locality: &mut u32, _: u32) -> u32 {
+    *locality = LOCALITY.load(Relaxed);
+    SUCCESS
+}
+
 /// The TPM. libtpms keeps its state in globals, so there is only one.
 pub struct Tpm {
     /// A buffer that libtpms allocates, and uses again.
@@ -87,6 +99,9 @@ impl Tpm {
             nvram_init,
             nvram_load,
             nvram_store,
+            nvram_delete: None,
+            io_init: None,
+            io_get_locality,
         };
         // SAFETY: these are the first calls of both libraries, in the order that their manuals give.
         // libtpms copies `size` bytes of the callbacks, and accepts null for the two limits.
@@ -113,7 +128,8 @@ impl Tpm {
     }
 
     /// Executes a command, which libtpms may decrypt in place, and returns the response.
-    pub fn execute(&mut self, command: &mut [u8]) -> &[u8] {
+    pub fn execute(&mut self, locality: u32, command: &mut [u8]) -> &[u8] {
+        LOCALITY.store(locality, Relaxed);
         let (start, size, mut length) = (command.as_mut_ptr(), command.len() as u32, 0);
         // SAFETY: the buffer and its capacity are as libtpms has left them, and it puts `length`
         // bytes there. The result borrows `self`, so it is gone before the next command.

@@ -9,6 +9,8 @@
 
 extern crate alloc;
 
+mod commands;
+mod handover;
 mod heap;
 mod libtpms;
 mod manufacture;
@@ -24,8 +26,13 @@ fn main() -> ! {
     let mut buffer = [0; MESSAGE_SIZE];
     exchange(&endorsement_key, &mut buffer);
     let mut command = exchange(&attestation_key, &mut buffer);
+    let mut is_handed_over = false;
     loop {
-        let response = tpm.execute(command);
+        if !is_handed_over && handover::is_announced_by(command) {
+            handover::record(&mut tpm).expect("OVMF has started the TPM");
+            is_handed_over = true;
+        }
+        let response = tpm.execute(0, command);
         command = exchange(response, &mut buffer);
     }
 }

@@ -1,20 +1,19 @@
 //! What a factory does to a TPM before it ships: it chooses the PCR banks and reads out the keys.
 
-use alloc::vec;
 use alloc::vec::Vec;
 
 use tpm2_protocol::data::{
-    Tpm2bPublic, TpmAlgId, TpmEccCurve, TpmRh, TpmSt, TpmSu, TpmaObject, TpmlPcrSelection,
-    TpmsAuthCommand, TpmsEccParms, TpmsEccPoint, TpmsPcrSelection, TpmsRsaParms, TpmsSchemeHash,
-    TpmtEccScheme, TpmtPublic, TpmtSymDef, TpmuAsymScheme, TpmuPublicId, TpmuPublicParms,
-    TpmuSymKeyBits, TpmuSymMode,
+    Tpm2bPublic, TpmAlgId, TpmEccCurve, TpmRh, TpmSu, TpmaObject, TpmlPcrSelection, TpmsEccParms,
+    TpmsEccPoint, TpmsRsaParms, TpmsSchemeHash, TpmtEccScheme, TpmtPublic, TpmtSymDef,
+    TpmuAsymScheme, TpmuPublicId, TpmuPublicParms, TpmuSymKeyBits, TpmuSymMode,
 };
 use tpm2_protocol::frame::{
-    TpmCreatePrimaryCommand, TpmCreatePrimaryResponse, TpmFrame, TpmPcrAllocateCommand,
-    TpmResponse, TpmShutdownCommand, TpmStartupCommand, tpm_marshal_command,
+    TpmCreatePrimaryCommand, TpmCreatePrimaryResponse, TpmPcrAllocateCommand, TpmShutdownCommand,
+    TpmStartupCommand,
 };
-use tpm2_protocol::{TpmMarshal, TpmResult, TpmWriter};
+use tpm2_protocol::{TpmMarshal, TpmResult};
 
+use crate::commands::{marshal, selection, send};
 use crate::libtpms::Tpm;
 
 /// PolicyA of the TCG's EK Credential Profile: whoever knows the endorsement hierarchy's password.
@@ -36,6 +35,7 @@ fn prepare(tpm: &mut Tpm) -> TpmResult<[Vec<u8>; 2]> {
     let (handles, clear) = ([], TpmSu::Clear);
     send(
         tpm,
+        0,
         &TpmStartupCommand {
             handles,
             startup_type: clear,
@@ -48,6 +48,7 @@ fn prepare(tpm: &mut Tpm) -> TpmResult<[Vec<u8>; 2]> {
     ];
     send(
         tpm,
+        0,
         &TpmShutdownCommand {
             handles,
             shutdown_type: clear,
@@ -65,13 +66,17 @@ fn keep_only_the_sha256_bank(tpm: &mut Tpm) -> TpmResult<()> {
         TpmAlgId::Sha384,
         TpmAlgId::Sha512,
     ] {
-        let pcrs = [if hash == TpmAlgId::Sha256 { 0xFF } else { 0 }; 3];
-        let pcr_select = pcrs[..].try_into()?;
-        pcr_allocation.try_push(TpmsPcrSelection { hash, pcr_select })?;
+        let pcrs = if hash == TpmAlgId::Sha256 {
+            u32::MAX
+        } else {
+            0
+        };
+        pcr_allocation.try_push(selection(hash, pcrs)?)?;
     }
     let handles = [TpmRh::Platform.value().into()];
     send(
         tpm,
+        0,
         &TpmPcrAllocateCommand {
             handles,
             pcr_allocation,
@@ -141,31 +146,6 @@ fn create(tpm: &mut Tpm, template: TpmtPublic) -> TpmResult<Vec<u8>> {
         outside_info: Default::default(),
         creation_pcr: Default::default(),
     };
-    let response: TpmCreatePrimaryResponse = send(tpm, &command)?.unmarshal()?;
+    let response: TpmCreatePrimaryResponse = send(tpm, 0, &command)?.unmarshal()?;
     marshal(|writer| response.out_public.inner.marshal(writer))
-}
-
-/// Sends a command that must succeed. Each handle gets the empty password.
-fn send<'a>(tpm: &'a mut Tpm, command: &impl TpmFrame) -> TpmResult<&'a TpmResponse> {
-    let password = TpmsAuthCommand {
-        session_handle: TpmRh::Pw.value().into(),
-        ..TpmsAuthCommand::default()
-    };
-    let sessions = vec![password; command.handles()];
-    let tag = if sessions.is_empty() {
-        TpmSt::NoSessions
-    } else {
-        TpmSt::Sessions
-    };
-    let mut bytes = marshal(|writer| tpm_marshal_command(command, tag, &sessions, writer))?;
-    let response = TpmResponse::cast(tpm.execute(&mut bytes))?;
-    assert!(response.rc()?.value() == 0);
-    Ok(response)
-}
-
-fn marshal(write: impl FnOnce(&mut TpmWriter) -> TpmResult<()>) -> TpmResult<Vec<u8>> {
-    let mut buffer = [0; 1024];
-    let mut writer = TpmWriter::new(&mut buffer);
-    write(&mut writer)?;
-    Ok(writer.as_bytes().into())
 }

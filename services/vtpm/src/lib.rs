@@ -2,8 +2,8 @@
 //! guest's commands to a TPM 2.0 in a compartment, and never looks inside them.
 //!
 //! If a measurement fails, OVMF stops measuring and boots on, and whatever it then starts could fill
-//! the PCRs with the values of a genuine boot. So each way in which the host can keep a command
-//! from the TPM ends the TPM for the rest of the boot. See docs/design/measured-boot.md.
+//! the PCRs with the values of a genuine boot. So a command that is lost on its way, or a firmware
+//! that passes the TPM over, ends the TPM for the rest of the boot. See docs/design/measured-boot.md.
 
 #![no_std]
 #![forbid(unsafe_code)]

@@ -4,12 +4,11 @@
 //! A PCR covers only the digests of its events, so the guest can rewrite their types and their data.
 //! This module therefore keeps nothing but the digests.
 
-use sha2::{Digest as _, Sha256};
 use tpm2_protocol::data::TpmAlgId;
 use zerocopy::FromBytes;
 use zerocopy::little_endian::{U16, U32};
 
-use super::{Digest, PCR_COUNT};
+use super::{Digest, PCR_COUNT, extend};
 use crate::{Hex, Link, Reason, Refusal};
 
 /// EV_NO_ACTION, the type of an event with which no PCR was extended.
@@ -77,8 +76,6 @@ pub(super) fn parse(mut log: &[u8]) -> Result<Events, Refusal> {
 
 /// Checks that the events give each PCR its value.
 pub(super) fn replay(events: &Events, pcrs: &[Digest; PCR_COUNT]) -> Result<(), Refusal> {
-    let extend =
-        |pcr: Digest, digest: &Digest| Hex(Sha256::digest([pcr.0, digest.0].as_flattened()).into());
     for (index, (digests, quoted)) in events.iter().zip(pcrs).enumerate() {
         let replayed = digests.iter().fold(Hex([0; 32]), extend);
         if replayed != *quoted {

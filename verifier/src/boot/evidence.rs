@@ -27,8 +27,10 @@ pub struct Evidence {
     /// The signature of that quote, a TPMT_SIGNATURE.
     #[serde(deserialize_with = "base64")]
     pub tpm_signature: Vec<u8>,
-    /// The values of the quoted PCRs.
+    /// The values of PCRs 0 to 9.
     pub pcrs: [Digest; PCR_COUNT],
+    /// The value of [PCR 17](super::HANDOVER_PCR), which the quote covers too.
+    pub pcr17: Digest,
     /// The firmware's event log, as Linux gives it.
     #[serde(deserialize_with = "base64")]
     pub event_log: Vec<u8>,
@@ -75,6 +77,7 @@ impl Evidence {
             "tpm_quote": encode(&self.tpm_quote),
             "tpm_signature": encode(&self.tpm_signature),
             "pcrs": self.pcrs.map(|pcr| pcr.to_string()),
+            "pcr17": self.pcr17.to_string(),
             "event_log": encode(&self.event_log),
             "proc_cmdline": self.proc_cmdline,
         });

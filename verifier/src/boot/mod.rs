@@ -6,6 +6,8 @@ mod evidence;
 mod quote;
 mod sequence;
 
+use sha2::{Digest as _, Sha256};
+
 pub use self::evidence::Evidence;
 pub use self::quote::{attestation_key, selection};
 use crate::services::{self, ENDORSEMENT_KEY};
@@ -14,8 +16,16 @@ use crate::{Boot, Claims, Hex, Nonce, Refusal, Requirements, identity};
 /// How many PCRs the evidence covers: those of the firmware, of a boot loader and of Linux's stub.
 pub const PCR_COUNT: usize = 10;
 
+/// The PCR in which the TPM records PCRs 4 and 9 when the kernel leaves the firmware.
+pub const HANDOVER_PCR: usize = 17;
+
 /// A PCR of the SHA-256 bank, or a digest with which one was extended.
 pub type Digest = Hex<32>;
+
+/// The value of `pcr` after it has been extended with `digest`.
+fn extend(pcr: Digest, digest: &Digest) -> Digest {
+    Hex(Sha256::digest([pcr.0, digest.0].as_flattened()).into())
+}
 
 /// Checks all that follows the SNP report's own signature and platform.
 pub(crate) fn check(
@@ -33,7 +43,7 @@ pub(crate) fn check(
     identity::check_monitor(&claims.report, &required.policy.monitors)?;
     claims.services = services::list(&evidence.manifest);
     quote.check_signature(&attestation_key(&evidence.manifest)?)?;
-    quote.check_pcrs(&evidence.pcrs)?;
+    quote.check_pcrs(evidence)?;
     event_log::replay(&events, &evidence.pcrs)?;
     let rule = sequence::check(&events, evidence, &required.boots)?;
 

@@ -9,7 +9,7 @@ use tpm2_protocol::data::{
     TpmuAttest, TpmuPublicId, TpmuSignature,
 };
 
-use super::{Digest, Evidence, PCR_COUNT};
+use super::{Evidence, HANDOVER_PCR, PCR_COUNT};
 use crate::services::{self, ATTESTATION_KEY};
 use crate::{Hex, Link, Nonce, Reason, Refusal};
 
@@ -18,7 +18,7 @@ const KEY_TAG: &[u8] = b"NestedSGX AK v1\0";
 
 /// The PCRs that a quote must cover.
 pub fn selection() -> TpmlPcrSelection {
-    let bits = ((1u32 << PCR_COUNT) - 1).to_le_bytes();
+    let bits = ((1u32 << HANDOVER_PCR) + (1 << PCR_COUNT) - 1).to_le_bytes();
     let bank = TpmsPcrSelection {
         hash: TpmAlgId::Sha256,
         pcr_select: bits[..3].try_into().expect("a TPM has 24 PCRs"),
@@ -123,9 +123,10 @@ impl<'a> Quote<'a> {
     }
 
     /// Checks that this is a quote of just these PCRs. The guest can have other things signed too.
-    pub fn check_pcrs(&self, pcrs: &[Digest; PCR_COUNT]) -> Result<(), Refusal> {
+    pub fn check_pcrs(&self, evidence: &Evidence) -> Result<(), Refusal> {
         // The TPM hashes the values with the algorithm of the key's scheme.
-        let digest = Sha384::digest(pcrs.map(|pcr| pcr.0).as_flattened());
+        let values = evidence.pcrs.iter().chain([&evidence.pcr17]);
+        let digest = Sha384::digest(Vec::from_iter(values.flat_map(|pcr| pcr.0)));
         match &self.attest.attested {
             TpmuAttest::Quote(quote)
                 if quote.pcr_select == selection() && *quote.pcr_digest == *digest =>
@@ -133,7 +134,7 @@ impl<'a> Quote<'a> {
                 Ok(())
             }
             _ => {
-                let message = "the TPM did not quote these values of PCRs 0 to 9";
+                let message = "the TPM did not quote these values of PCRs 0 to 9 and 17";
                 Err(Refusal::new(Reason::PcrMismatch, Link::Tpm, message))
             }
         }

@@ -4,7 +4,7 @@
 use sha2::{Digest as _, Sha256};
 
 use super::event_log::Events;
-use super::{Digest, Evidence};
+use super::{Digest, Evidence, extend};
 use crate::identity::{Test, any_rule, equal, same};
 use crate::{BootRule, Hex, Link, Reason, Refusal};
 
@@ -37,10 +37,9 @@ struct Measured {
 }
 
 impl Measured {
-    /// OVMF extends each of its PCRs with a separator before it starts any program, measured or not.
-    /// So only a kernel whose digest comes before the separator cannot have been put there by
-    /// another program.
-    fn from(events: &Events) -> Result<Self, Refusal> {
+    /// OVMF extends its PCRs with a separator before it starts a kernel that it has not measured, and
+    /// after it has measured one that QEMU has passed to it. So the kernel's digest must come first.
+    fn from(events: &Events, evidence: &Evidence) -> Result<Self, Refusal> {
         let refuse = |message: &str| Refusal::new(Reason::UnexpectedBootPath, Link::Boot, message);
         let (calling, separator) = (
             digest("Calling EFI Application from Boot Option"),
@@ -58,6 +57,14 @@ impl Measured {
                     .hint("A boot from a disk cannot be verified. Start the VM with --kernel and --initrd."));
             }
         };
+        // Otherwise an initrd that was not measured could have added the missing events itself.
+        const AT_POWER_ON: Digest = Hex([0xFF; 32]);
+        let recorded = [APPLICATIONS, STUB].map(|index| &evidence.pcrs[index]);
+        if evidence.pcr17 != recorded.into_iter().fold(AT_POWER_ON, extend) {
+            return Err(refuse(
+                "PCR 4 or PCR 9 was extended after the kernel had left the firmware",
+            ));
+        }
         let stub = &events[STUB];
         if stub.len() > 2 {
             return Err(refuse(
@@ -117,7 +124,7 @@ pub(super) fn check<'a>(
         return Err(Refusal::new(Reason::NoExpectedBoot, Link::Boot, message)
             .hint("`nestedsgx measure --tpm` prints a policy from the files."));
     }
-    let measured = Measured::from(events)?;
+    let measured = Measured::from(events, evidence)?;
     let index = any_rule(
         Link::Boot,
         rules.iter().map(|rule| measured.tests(rule, evidence)),

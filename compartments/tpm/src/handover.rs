@@ -1,0 +1,53 @@
+//! Records what had been measured when the firmware handed the machine to the kernel.
+//!
+//! A PCR shows the order of its own events, but not whether they came before those of another. Code
+//! that was started without a measurement could therefore add the missing ones itself. So when OVMF
+//! measures ExitBootServices, which precedes all code of an initrd, the values of PCRs 4 and 9 are
+//! extended into PCR 17. The guest has only locality 0, from which that PCR cannot be changed.
+
+use sha2::{Digest, Sha256};
+use tpm2_protocol::TpmResult;
+use tpm2_protocol::data::{TpmAlgId, TpmlDigestValues, TpmlPcrSelection, TpmtHa, TpmuHa};
+use tpm2_protocol::frame::{
+    TpmCommand, TpmPcrExtendCommand, TpmPcrReadCommand, TpmPcrReadResponse,
+};
+
+use crate::commands::{selection, send};
+use crate::libtpms::Tpm;
+
+/// The PCRs of the kernel, and of its command line and initrd.
+const RECORDED: u32 = 1 << 4 | 1 << 9;
+const RECORD: u32 = 17;
+/// The locality of a platform's own root of trust.
+const LOCALITY: u32 = 4;
+
+/// Whether `command` is OVMF's measurement of ExitBootServices (`OnExitBootServices` in Tcg2Dxe.c).
+pub fn is_announced_by(command: &[u8]) -> bool {
+    const PCR: u32 = 5;
+    let event = Sha256::digest("Exit Boot Services Invocation");
+    let extension =
+        TpmCommand::cast(command).and_then(TpmCommand::unmarshal::<TpmPcrExtendCommand>);
+    extension.is_ok_and(|it| {
+        it.handles[0].value() == PCR && it.digests.iter().any(|it| *it.digest == *event)
+    })
+}
+
+pub fn record(tpm: &mut Tpm) -> TpmResult<()> {
+    let mut pcr_selection_in = TpmlPcrSelection::new();
+    pcr_selection_in.try_push(selection(TpmAlgId::Sha256, RECORDED)?)?;
+    let read = TpmPcrReadCommand {
+        handles: [],
+        pcr_selection_in,
+    };
+    let answer: TpmPcrReadResponse = send(tpm, 0, &read)?.unmarshal()?;
+    for value in answer.pcr_values.iter() {
+        let mut digests = TpmlDigestValues::new();
+        digests.try_push(TpmtHa {
+            hash_alg: TpmAlgId::Sha256,
+            digest: TpmuHa::Digest(value[..].try_into()?),
+        })?;
+        let handles = [RECORD.into()];
+        send(tpm, LOCALITY, &TpmPcrExtendCommand { handles, digests })?;
+    }
+    Ok(())
+}
