@@ -18,7 +18,7 @@ manuals: command
 
 notices: setup-sgx
 	@scripts/setup sgx-tools-licences $(if $(call cached,$(OVMF)),ovmf-copyright)
-	packaging/notices $(SHARE)/doc/nestedsgx $(KERNEL) $(OVMF)
+	packaging/notices $(SHARE)/doc/nestedsgx $(KERNEL) $(OVMF) $(TPM_LIBRARIES)
 
 # The paths travel in the environment, so that no shell takes them for code.
 install uninstall: export PREFIX := $(PREFIX)

@@ -120,7 +120,7 @@ static int __init vtpm_init(void)
 {
 	int err = -ENOMEM;
 
-	if (IS_ENABLED(CONFIG_TCG_SVSM) || !is_offered())
+	if (!IS_ENABLED(CONFIG_TCG_TPM) || IS_ENABLED(CONFIG_TCG_SVSM) || !is_offered())
 		return 0;
 
 	parent = root_device_register(KBUILD_MODNAME);

@@ -17,6 +17,7 @@ TEST_PACKAGES=(
     gdb mount                               # debugging an enclave; swap in the guest
     python3-venv                            # the verifier's Python package
     iproute2 openssh-client curl            # a guest on a bridge; the guide to operating one
+    tpm2-tools swtpm                        # the vTPM's users; a host that offers another TPM
     mmdebstrap uidmap                       # a new Debian root, for any user
 )
 # shellcheck disable=SC2034 # Used by scripts/setup.
