@@ -5,7 +5,7 @@ FIXTURES := $(BUILD)/tests
 SYSTEM_TEST_FLAGS := --locked $(NATIVE_PACKAGES) --test system
 
 .PHONY: guest-tests driver-tests sgx-selftests sgx-detect stock-clients test-enclave compile-test-enclave
-.PHONY: test-sysroot probe own-guest packages plain-run python-package
+.PHONY: test-sysroot probe hostile-compartment own-guest packages plain-run python-package
 
 # Linux modules. Each NAME has its NAME_sources, and gives NAME.ko with underscores for hyphens.
 
@@ -161,6 +161,12 @@ probe: setup
 	$(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package snp-probe
 	@mkdir -p $(FIXTURES)
 	$(PACK) "$(BARE_METAL_OUT)/snp-probe" --output $(FIXTURES)/probe.igvm
+
+# The monitor with a hostile program in its compartment, which has two seconds for a reply.
+hostile-compartment: image
+	$(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package hostile-compartment
+	@mkdir -p $(FIXTURES)
+	$(PACK_MONITOR) --program "$(BARE_METAL_OUT)/$@" --program-ticks 500 --output $(FIXTURES)/$@.igvm
 
 # The Debian packages and the tarball, hardly compressed.
 packages: all setup-dist

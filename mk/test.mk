@@ -45,7 +45,7 @@ SLOW_TESTS := ::exitless:: ::soak
 # At most times, some test is only waiting for a timeout or for its turn in a guest.
 SYSTEM_TESTS = RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$(($$(nproc) + 1))} cargo test $(SYSTEM_TEST_FLAGS)
 
-system-fixtures: all python-package plain-run test-enclave probe guest-tests own-guest packages
+system-fixtures: all python-package plain-run test-enclave probe hostile-compartment guest-tests own-guest packages
 	@rm -rf $(BUILD)/tests/scratch
 
 test-system: system-fixtures ## Run the tests that boot VMs; TESTS=WORD selects by name, slow ones too
@@ -76,8 +76,8 @@ test-bare-sources:
 test-release: test-reproducible test-newest-briefly ## Run the tests that a release must pass as well: a second build, and the newest kernel
 
 # The second build borrows the packer, and the parts of the cache that do not go through the compiler.
-test-reproducible: cli image ## Build the image again in another folder, and compare
-	tests/reproducible $(IMAGE) PACK=$(TARGET_DIR)/release/svsm-pack OVMF=$(abspath $(OVMF)) \
+test-reproducible: cli tpm-image ## Build the images again in another folder, and compare
+	tests/reproducible $(LIB) PACK=$(TARGET_DIR)/release/svsm-pack OVMF=$(abspath $(OVMF)) \
 		OVMF_VERSION="$(OVMF_VERSION)" $(foreach name,QEMU KERNEL KERNEL_MODULES,$(name)=$($(name)))
 
 # Debian's newest kernel in the place of 6.12. All that depends on it gets a build folder of its own.
@@ -109,7 +109,7 @@ soak: cli bare-metal driver driver-tests ## Create and destroy SOAK_CYCLES encla
 
 # Fuzzing with cargo-fuzz. The corpus grows in build/fuzz/corpus, and findings go beside it.
 
-FUZZERS := requests leaves core_protocol sigstruct verifier
+FUZZERS := requests leaves core_protocol sigstruct verifier boot
 FUZZ_SECONDS := 600
 FUZZ := $(abspath $(BUILD))/fuzz
 FUZZ_OUT = $(TARGET_DIR)/fuzz/$(shell rustc --print host-tuple)/release

@@ -1,28 +1,32 @@
-//! Calls of the SVSM core and attestation protocols, against the tests' model of the RMP. The model
+//! Calls of the SVSM core, attestation and vTPM protocols, against the tests' model of the RMP. The model
 //! panics if the monitor touches its own memory or the pool for the guest, hands out a page that it
 //! has not zeroed, or leaves a VMSA writable.
 
 use std::cell::RefCell;
 use std::mem::offset_of;
 
+use snp::Page;
 use snp::report::Report;
 use snp::svsm::call;
 use snp::vmsa::Vmsa;
 use svsm_api::address::Gpa;
+use svsm_api::compartment::{Compartment, Stop};
 use svsm_api::services::{
-    FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData, SecureProcessor,
+    CallCount, FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData, SecureProcessor,
 };
 use svsm_attestation::{ATTEST_SERVICES, ATTEST_SINGLE_SERVICE, Attestation};
 use svsm_core::Level;
 use svsm_core::frames::Role;
 use svsm_core::hardware::Hardware;
+use svsm_vtpm::Vtpm;
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::Input;
 use crate::rmp::{CALLING_AREA, FREE, MONITOR, Machine, POOL, RAM_END, VMSA, Vm};
 
-/// Added to the number of a call, makes it one of the attestation protocol.
-const ATTESTATION: u32 = 128;
+/// Added to the number of a call, these make it one of another protocol than the core.
+const ATTESTATION: u32 = 64;
+const VTPM: u32 = 2 * ATTESTATION;
 
 /// Steps that are no call. The guest stores RDX at RCX; it writes a sound VMSA at RCX; the host
 /// takes the page at RCX away.
@@ -48,6 +52,38 @@ impl GuestMemory for &Vm<'_> {
     }
 }
 
+/// The fake compartment never ends, so it does not matter when the first command comes.
+impl CallCount for &Vm<'_> {
+    fn calls_served(&self, (): &()) -> u64 {
+        0
+    }
+}
+
+/// A compartment whose reply is twice as long as the request. It is preempted at every other run.
+#[derive(Default)]
+struct Doubler {
+    length: usize,
+    is_preempted: bool,
+}
+
+impl Compartment<()> for Doubler {
+    fn send(&mut self, request: &[u8]) {
+        assert!(!self.is_preempted && request.len() <= size_of::<Page>());
+        self.length = (2 * request.len()).min(size_of::<Page>());
+    }
+
+    fn run(&mut self, (): &mut (), _: &mut Page) -> Result<usize, Stop> {
+        self.is_preempted ^= true;
+        if self.is_preempted {
+            Err(Stop::Tick)
+        } else {
+            Ok(self.length)
+        }
+    }
+
+    fn end(&mut self, (): &mut (), _: std::fmt::Arguments) {}
+}
+
 impl SecureProcessor for &Vm<'_> {
     fn report(&self, (): &mut (), _: &ReportData) -> Result<Report, FirmwareError> {
         Ok(Report::new_zeroed())
@@ -62,6 +98,7 @@ pub fn run(data: &[u8]) {
 
 fn play(vm: &Vm, mut input: Input) {
     let attestation = Attestation::new(vm, &[]);
+    let vtpm = Vtpm::new(vm, Doubler::default());
     let mut calling_area = CALLING_AREA;
     while !input.is_empty() {
         let (number, [rcx, rdx, r8]): (u32, [u64; 3]) = (input.take::<u8>().into(), input.take());
@@ -82,7 +119,7 @@ fn play(vm: &Vm, mut input: Input) {
                 vm.set_register(offset_of!(Vmsa, r8), r8);
                 vm.exit_to_host();
                 _ = vm.model.write(Gpa(calling_area), &[1]);
-                let Some(result) = vm.serve(&[&attestation]) else {
+                let Some(result) = vm.serve(&[&attestation, &vtpm]) else {
                     return;
                 };
                 if number == call::REMAP_CA && result.is_ok() {
@@ -97,6 +134,7 @@ fn play(vm: &Vm, mut input: Input) {
 }
 
 /// Validating pages, and making and deleting a vCPU from them, and getting a report into them.
+/// Also a command to the TPM.
 pub fn seeds() -> Vec<Vec<u8>> {
     const VALIDATE: u64 = 1 << 2;
     const LARGE: u64 = 1;
@@ -127,7 +165,14 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let attest = Vec::from_iter((buffers.map(|(word, at)| (STORE, [at, word, 0]))).chain(
         [ATTEST_SERVICES, ATTEST_SINGLE_SERVICE].map(|call| (ATTESTATION + call, [list, 0, 0])),
     ));
+    let command = [
+        (STORE, [list, 8 | 100 << 40, 0]),
+        (VTPM + svsm_vtpm::QUERY, [0; 3]),
+        (VTPM + svsm_vtpm::COMMAND, [list, 0, 0]),
+        (VTPM + svsm_vtpm::COMMAND, [list, 0, 0]),
+    ];
     let sequences = [
+        command.into(),
         [&small[..], &attest].concat(),
         [&small[..], &vcpu, &validate([FREE, second])].concat(),
         [small, others].concat(),

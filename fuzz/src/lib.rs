@@ -3,12 +3,15 @@
 //!
 //! They stand on the fakes and models of the crates' own tests, and so check the same contracts.
 
+pub mod boot;
 pub mod core_protocol;
 pub mod leaves;
 pub mod requests;
 pub mod sigstruct;
 pub mod verifier;
 
+#[path = "../../verifier/tests/support/boot.rs"]
+mod boots;
 #[path = "../../verifier/tests/support/emulator.rs"]
 mod emulator;
 #[allow(dead_code, reason = "the tests use the rest")]

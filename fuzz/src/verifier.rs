@@ -11,7 +11,7 @@ use crate::emulator::{self, AUTHORITY, Evidence, VCEK, day};
 static POLICY: LazyLock<Policy> =
     LazyLock::new(|| Policy::from_toml(emulator::policy().as_bytes()).unwrap());
 
-static VERIFIER: LazyLock<Verifier> = LazyLock::new(|| {
+pub(crate) static VERIFIER: LazyLock<Verifier> = LazyLock::new(|| {
     let mut verifier = Verifier::new();
     verifier.trust_root(AUTHORITY.ark()).unwrap();
     verifier

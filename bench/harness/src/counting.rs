@@ -59,6 +59,21 @@ pub fn run(
     Ok(())
 }
 
+/// Counts the cases that need the image with the TPM.
+pub fn run_with_tpm(build: &Path) -> Result<Vec<Sample>> {
+    let boot = Boot::new(build)?;
+    let script =
+        r#"for name in pcr_extend lone_pcr_extend; do "$BUILD/bench/micro" $name; done >counts"#;
+    let status = boot
+        .command(&["--count-instructions", "--tpm"], script)
+        .status();
+    ensure!(
+        status.context("cannot start nestedsgx")?.success(),
+        "the counted run with the TPM failed"
+    );
+    Sample::parse_all(&boot.read("counts")?)
+}
+
 /// Joins what the plugins have written to the samples of the same regions.
 struct PluginReader<'a> {
     boot: &'a Boot,

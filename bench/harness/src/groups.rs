@@ -20,6 +20,8 @@ pub enum Group {
     HundredMib,
     /// A sweep over evicted pages in a full EPC, three times
     Paging,
+    /// Extending a PCR of the vTPM, in a boot of its own
+    Tpm,
     /// Compute kernels
     Compute,
     /// Memory bandwidth

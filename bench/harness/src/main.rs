@@ -67,6 +67,9 @@ fn main() -> Result<()> {
     let profiles = args.profile.then(|| output.join("profile"));
     let mut results = Results::default();
     counting::run(&build, &groups, profiles.as_deref(), &mut results)?;
+    if groups.contains(&Group::Tpm) {
+        results.counts.extend(counting::run_with_tpm(&build)?);
+    }
     if groups.contains(&Group::Timing) {
         results.timing = timing::run(&build)?;
     }

@@ -155,7 +155,8 @@ impl Drop for Guest {
 pub struct SharedGuest(MutexGuard<'static, Option<Guest>>);
 
 impl SharedGuest {
-    fn borrow(guest: &'static Mutex<Option<Guest>>, options: &[&str]) -> Self {
+    /// Takes the guest in a slot, and first boots it with these options if the slot is empty.
+    pub fn borrow(guest: &'static Mutex<Option<Guest>>, options: &[&str]) -> Self {
         let mut slot = guest.lock().unwrap_or_else(PoisonError::into_inner);
         slot.get_or_insert_with(|| Guest::boot(options));
         Self(slot)

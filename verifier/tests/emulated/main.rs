@@ -1,5 +1,8 @@
 //! Every check of the library, on evidence from an emulated chip.
 
+mod boot;
+#[path = "../support/boot.rs"]
+mod boots;
 mod chain;
 #[path = "../support/emulator.rs"]
 mod emulator;

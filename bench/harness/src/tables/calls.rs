@@ -109,6 +109,29 @@ pub fn long(results: &Results) -> Table {
     }
 }
 
+pub fn tpm(results: &Results) -> Table {
+    let cases = [
+        ("pcr_extend", "One of many"),
+        ("lone_pcr_extend", "After a pause of 10 ms"),
+    ];
+    let rows = cases.into_iter().filter_map(|(name, label)| {
+        let sample = results.count(name)?;
+        let other_exits = sample.host_exits.saturating_sub(sample.switches);
+        let mut row = row(
+            label,
+            [sample.switches, other_exits, sample.vmpl0, sample.vmpl2],
+        );
+        row.push(judged("2 switches", sample.switches == 2));
+        Some(row)
+    });
+    Table {
+        name: "tpm",
+        title: "One extension of a PCR",
+        heading: "Extension|Switches|Other exits|VMPL0 instructions|VMPL2 instructions|Target",
+        rows: rows.collect(),
+    }
+}
+
 /// The paper's figures are cycles of an EPYC 7543.
 pub fn projection(results: &Results) -> Table {
     const ROUND_TRIP: u64 = 19_400;

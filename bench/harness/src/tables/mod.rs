@@ -18,6 +18,7 @@ pub fn all(results: &Results) -> Vec<Table> {
         calls::calls,
         calls::costly,
         calls::long,
+        calls::tpm,
         calls::projection,
         pages::loading,
         pages::pages,

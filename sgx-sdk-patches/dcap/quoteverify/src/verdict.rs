@@ -114,6 +114,10 @@ fn code(reason: Reason) -> Code {
         DebugEnclave | MrenclaveMismatch | MrsignerMismatch | IsvProdIdMismatch | IsvSvnTooOld
         | KssMismatch => Code::InvalidReport,
         ReportDataMismatch | KeyNotBound => Code::ReportDataMismatch,
+        // No quote is refused for these, which are about the evidence of a boot.
+        NonceMismatch | NoTpm | TpmMismatch | PcrMismatch | EventLogMismatch | NoExpectedBoot
+        | UnexpectedBootPath | KernelMismatch | InitrdMismatch | CommandLineMismatch
+        | Pcr1Mismatch => Code::InvalidReport,
         _ => Code::ErrorUnexpected,
     }
 }

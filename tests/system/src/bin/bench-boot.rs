@@ -1,4 +1,4 @@
-//! How much longer `nestedsgx run -- true` takes than the same on plain QEMU.
+//! How much longer `nestedsgx run -- true` takes than the same on plain QEMU, and with the TPM.
 
 use std::process::Command;
 use std::time::Instant;
@@ -9,22 +9,34 @@ const ROUNDS: usize = 5;
 
 fn main() {
     let folder = scratch();
-    let (mut plain, mut nested) = (Vec::new(), Vec::new());
-    println!("{:8} {:>10} {:>10}", "seconds", "plain QEMU", "NestedSGX");
-    // In turns, so that a change in the machine's load weighs on both.
-    for round in 0..ROUNDS {
-        plain.push(seconds(run_plain(&folder).arg("true")));
-        nested.push(seconds(run(&folder, &[]).arg("true")));
-        println!(
-            "{:<8} {:10.2} {:10.2}",
-            round + 1,
-            plain[round],
-            nested[round]
-        );
+    let mut times = [(); 3].map(|()| Vec::new());
+    let print = |label: &str, [plain, nested, tpm]: [f64; 3]| {
+        println!("{label:8} {plain:10.2} {nested:10.2} {tpm:10.2}")
+    };
+    println!(
+        "{:8} {:>10} {:>10} {:>10}",
+        "seconds", "plain QEMU", "NestedSGX", "with --tpm"
+    );
+    // In turns, so that a change in the machine's load weighs on all.
+    for round in 1..=ROUNDS {
+        let commands = [
+            run_plain(&folder),
+            run(&folder, &[]),
+            run(&folder, &["--tpm"]),
+        ];
+        let row = commands.map(|mut command| seconds(command.arg("true")));
+        print(&round.to_string(), row);
+        times
+            .iter_mut()
+            .zip(row)
+            .for_each(|(list, time)| list.push(time));
     }
-    let (plain, nested) = (median(plain), median(nested));
-    println!("{:8} {plain:10.2} {nested:10.2}", "median");
-    println!("ratio {:.2} (the target is at most 2)", nested / plain);
+    let medians = times.map(median);
+    print("median", medians);
+    println!(
+        "ratio {:.2} (the target is at most 2)",
+        medians[1] / medians[0]
+    );
 }
 
 fn seconds(command: &mut Command) -> f64 {

@@ -38,4 +38,5 @@ mod sdks;
 mod signing;
 mod steps;
 mod suites;
+mod tpm;
 mod xsavec;

@@ -1,4 +1,4 @@
-//! Enclaves hold against a bad host, a bad guest kernel and bad enclaves.
+//! Enclaves hold against a bad host, a bad guest kernel, bad enclaves and a bad compartment.
 //!
 //! Most tests are cases of the program `bad-kernel`, and run once for each [`Mode`] of entry. Those
 //! of a mode share a guest of their own, since they leave frames and enclaves behind.
@@ -29,6 +29,7 @@ macro_rules! cases {
     };
 }
 
+mod compartment;
 mod enclave;
 mod host;
 mod kernel;
@@ -98,6 +99,7 @@ fn every_case_is_run() {
     let mut command = Command::new(build("tests/bad-kernel"));
     let listed = Process::start(command.arg("--list")).finish().text();
     let run = [
+        compartment::CASES,
         enclave::CASES,
         host::CASES,
         host::OTHER_CASES,
