@@ -1,6 +1,8 @@
 //! `measure --tpm`, `attest-boot` and `verify-boot`.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::*;
 
@@ -82,19 +84,9 @@ fn copy_changed(file: &str, text: &[u8], copy: &Path) {
     fs::write(copy, bytes).unwrap();
 }
 
-/// Boots a kernel and an initrd that each have a changed byte, and returns the evidence. The host
-/// also offers an option ROM, which OVMF must not run.
-fn evidence_of_changed_boot(folder: &Path) -> Value {
-    copy_changed(
-        "lib/nestedsgx/vmlinuz",
-        b"debian-kernel",
-        &folder.join("kernel"),
-    );
-    copy_changed(
-        "tests/own-initrd.cpio",
-        b"# The init of a guest",
-        &folder.join("initrd"),
-    );
+/// Boots the guest of `tests/guest/own-guest` on a host with more `devices`. The guest runs
+/// `commands`, and then gives its evidence.
+fn evidence_of_own_guest(folder: &Path, options: &[&str], devices: &str, commands: &str) -> Value {
     let script = format!(
         r#"for module in /for-tpm/modules/*/*; do insmod $module; done
         mount -t securityfs securityfs /sys/kernel/security; mount -t configfs configfs /sys/kernel/config
@@ -102,22 +94,16 @@ fn evidence_of_changed_boot(folder: &Path) -> Value {
         for name in vcek ask; do
             cat /sys/firmware/qemu_fw_cfg/by_name/opt/nestedsgx/certs/$name.der/raw >/certs/$name.der
         done
+        {commands}
         echo evidence; nestedsgx attest-boot --nonce {}"#,
         nonce(NONCE)
     );
     fs::write(folder.join("script"), format!("{script:4096}")).unwrap();
     let image = image();
-    let mut options = vec![
-        "--tpm",
-        "--state",
-        CHIP.to_str().unwrap(),
-        "--image",
-        image.to_str().unwrap(),
-    ];
-    options.extend(["--kernel=kernel", "--initrd=initrd", "--disk=script"]);
-    options.extend(["--kernel-arg=script=/dev/vda", "--kernel-arg=loglevel=1"]);
-    let mut run = system_tests::run(folder, &options);
-    let mut vm = Process::start(run.env("NESTEDSGX_QEMU", qemu_with(folder, "-device e1000")));
+    let [chip, image] = [&*CHIP, &image].map(|path| path.to_str().unwrap());
+    let usual = ["--tpm", "--state", chip, "--image", image, "--disk=script"];
+    let mut run = system_tests::run(folder, &[&usual, options].concat());
+    let mut vm = Process::start(run.env("NESTEDSGX_QEMU", qemu_with(folder, devices)));
     while !vm.line().trim_end().ends_with("evidence") {}
     let lines = std::iter::repeat_with(|| vm.line());
     let text = String::from_iter(lines.take_while(|line| !line.trim_end().ends_with("ready")));
@@ -126,10 +112,26 @@ fn evidence_of_changed_boot(folder: &Path) -> Value {
 
 #[test]
 fn one_changed_byte_and_another_vms_tpm_are_refused_by_name() {
-    // The first guest makes the chip's folder.
     let other = &*EVIDENCE;
     let folder = scratch();
-    let evidence = evidence_of_changed_boot(folder.path());
+    copy_changed(
+        "lib/nestedsgx/vmlinuz",
+        b"debian-kernel",
+        &folder.path().join("kernel"),
+    );
+    copy_changed(
+        "tests/own-initrd.cpio",
+        b"# The init of a guest",
+        &folder.path().join("initrd"),
+    );
+    let options = [
+        "--kernel=kernel",
+        "--initrd=initrd",
+        "--kernel-arg=script=/dev/vda",
+        "--kernel-arg=loglevel=1",
+    ];
+    // This card has an option ROM, which OVMF must not run.
+    let evidence = evidence_of_own_guest(folder.path(), &options, "-device e1000", "");
     fs::copy(
         build("lib/nestedsgx/vmlinuz"),
         folder.path().join("old-kernel"),
@@ -185,5 +187,103 @@ fn one_changed_byte_and_another_vms_tpm_are_refused_by_name() {
     assert_ne!(
         verdict["endorsement_key"],
         verify(other, &others_policy)["endorsement_key"]
+    );
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    Vec::from_iter(text.encode_utf16().chain([0]).flat_map(u16::to_le_bytes))
+}
+
+/// The file from which OVMF restores its variables. They make it start `\\kernel` of the same disk as
+/// a SysPrep option, for which it measures no separators.
+fn variables(load_options: &str) -> Vec<u8> {
+    const GLOBAL: &[u8] = b"\x61\xdf\xe4\x8b\xca\x93\xd2\x11\xaa\x0d\x00\xe0\x98\x03\x2b\x8c";
+    const KEPT_AND_VISIBLE: &[u8] = &[7, 0, 0, 0];
+    let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_le_bytes(), bytes].concat();
+    let variable = |name, value: &[u8]| {
+        [
+            &sized(&utf16(name)),
+            GLOBAL,
+            KEPT_AND_VISIBLE,
+            &sized(value),
+        ]
+        .concat()
+    };
+    // EFI_LOAD_OPTION: active, a device path of 24 bytes, an empty description, and that path.
+    let option = [
+        &[1, 0, 0, 0, 24, 0, 0, 0, 4, 4, 20, 0],
+        &utf16("\\kernel")[..],
+        &[0x7F, 0xFF, 4, 0],
+    ]
+    .concat();
+    let option = [option, utf16(load_options)].concat();
+    [
+        variable("SysPrep0000", &option),
+        variable("SysPrepOrder", &[0, 0]),
+    ]
+    .concat()
+}
+
+#[test]
+fn an_initrd_that_was_not_measured_cannot_add_the_missing_events() {
+    const LINE: &str = "nosgx console=ttyS0 noxsaves no_timer_check loglevel=1 script=/dev/vda";
+    let folder = scratch();
+    let [disk, genuine] = ["disk", "genuine"].map(|name| folder.path().join(name));
+    fs::create_dir(&disk).unwrap();
+    fs::copy(build("lib/nestedsgx/vmlinuz"), disk.join("kernel")).unwrap();
+    fs::copy(build("tests/own-initrd.cpio"), disk.join("initrd")).unwrap();
+    fs::write(
+        disk.join("NvVars"),
+        variables(&format!("initrd=initrd {LINE}")),
+    )
+    .unwrap();
+    fs::write(genuine, "the genuine initrd").unwrap();
+
+    let calling = b"Calling EFI Application from Boot Option";
+    let missing: [(u8, &[u8]); 4] = [
+        (2, &[0; 4]),
+        (4, calling),
+        (4, &[0; 4]),
+        (9, b"the genuine initrd"),
+    ];
+    let (mut commands, mut events) = (String::new(), Vec::new());
+    for (pcr, event) in missing {
+        let digest = hex::encode(Sha256::digest(event));
+        let extend = format!(
+            "80020000004100000182000000{pcr:02x}0000000940000009000000000000000001000b{digest}"
+        );
+        let extend = BASE64_STANDARD.encode(hex::decode(extend).unwrap());
+        commands += &format!("echo {extend} | base64 -d >/dev/tpm0\n");
+        events.extend(
+            hex::decode(
+                format!("{pcr:02x}000000 04000000 01000000 0b00{digest}00000000").replace(' ', ""),
+            )
+            .unwrap(),
+        );
+    }
+    let devices = "-drive if=none,id=host,format=raw,readonly=on,file=fat:disk \
+        -device virtio-blk-pci,drive=host,iommu_platform=on,disable-legacy=on";
+    let mut evidence = evidence_of_own_guest(folder.path(), &[], devices, &commands);
+    let log = BASE64_STANDARD
+        .decode(evidence["event_log"].as_str().unwrap())
+        .unwrap();
+    evidence["event_log"] = BASE64_STANDARD.encode([log, events].concat()).into();
+
+    let words = [
+        "measure",
+        "--tpm",
+        "--kernel=disk/kernel",
+        "--initrd=genuine",
+        "--command-line",
+        LINE,
+    ];
+    let verdict = verify(
+        &evidence,
+        &nestedsgx(folder.path(), &words).expect_status(0).text(),
+    );
+    assert_eq!(verdict["reason"], "unexpected_boot_path", "{verdict:#}");
+    assert_eq!(
+        verdict["message"],
+        "PCR 4 or PCR 9 was extended after the kernel had left the firmware"
     );
 }
