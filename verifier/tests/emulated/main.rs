@@ -74,7 +74,10 @@ fn values(outcome: Outcome, reason: Reason) -> [String; 2] {
 
 #[test]
 fn the_manual_lists_every_reason_code() {
-    let manual = include_str!("../../../docs/reference/verifier.md");
+    let manual = concat!(
+        include_str!("../../../docs/reference/verifier.md"),
+        include_str!("../../../docs/reference/tpm.md")
+    );
     for reason in Reason::ALL {
         assert!(
             manual.contains(&format!("`{}`", reason.code())),

@@ -105,6 +105,11 @@ fn checking_the_monitor() {
 }
 
 #[test]
+fn measured_boot() {
+    follow("measured-boot", &shell_set_up());
+}
+
+#[test]
 fn migrating() {
     assert_eq!(guide("migrating"), [], "a step that can run needs a test");
 }
