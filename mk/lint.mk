@@ -57,12 +57,14 @@ lint-enclaves: setup-sgx template
 # Only the monitor's top crate may depend on SGX.
 WITHOUT_SGX := $(addprefix --package svsm-,api core mm machine simd $(patsubst services/%/,%,$(wildcard services/*/)))
 
-# As in the build, the emulator's features are kept apart from the monitor's.
+# These have no heap, so as in the build, their features are kept apart from the monitor's.
+WITHOUT_HEAP := snp-emulator hostile-compartment
+
 lint-bare-metal:
 	crates=$$(cargo tree --locked --edges normal --format '{lib}' $(WITHOUT_SGX)) && ! echo "$$crates" | grep sgx
 	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) \
-		$(addprefix --package ,$(filter-out snp-emulator,$(BARE_METAL_PACKAGES))) -- -D warnings
-	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) --package snp-emulator -- -D warnings
+		$(addprefix --package ,$(filter-out $(WITHOUT_HEAP),$(BARE_METAL_PACKAGES))) -- -D warnings
+	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) $(addprefix --package ,$(WITHOUT_HEAP)) -- -D warnings
 
 DOC := doc --no-deps --document-private-items
 

@@ -1,6 +1,8 @@
 //! The guest's buffer, which holds a request and then its response (SVSM specification, tables 16
 //! and 17). It is as long as a page, but need not be aligned.
 
+use core::ops::Range;
+
 use snp::{PAGE_SIZE, Page};
 use svsm_api::address::Gpa;
 use svsm_api::protocol::Error;
@@ -46,16 +48,17 @@ pub fn write_reply(memory: &impl GuestMemory, buffer: Gpa, reply: &[u8]) -> Resu
     Ok(write(memory, buffer + length.len() as u64, reply)?)
 }
 
+/// The one or two parts of the `length` bytes at `address` that each lie within a page.
+fn parts(address: Gpa, length: usize) -> impl Iterator<Item = (Gpa, Range<usize>)> {
+    let split = address.room_in_page().min(length);
+    let parts = [(address, 0..split), (address + split as u64, split..length)];
+    parts.into_iter().filter(|(_, part)| !part.is_empty())
+}
+
 fn read(memory: &impl GuestMemory, address: Gpa, into: &mut [u8]) -> Result<(), NotGuestMemory> {
-    let (first, rest) = into.split_at_mut(address.room_in_page().min(into.len()));
-    let parts = [(first.len() as u64, rest), (0, first)];
-    (parts.into_iter().filter(|(_, part)| !part.is_empty()))
-        .try_for_each(|(offset, part)| memory.read_guest(address + offset, part))
+    parts(address, into.len()).try_for_each(|(at, part)| memory.read_guest(at, &mut into[part]))
 }
 
 fn write(memory: &impl GuestMemory, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
-    let (first, rest) = from.split_at(address.room_in_page().min(from.len()));
-    let parts = [(0, first), (first.len() as u64, rest)];
-    (parts.into_iter().filter(|(_, part)| !part.is_empty()))
-        .try_for_each(|(offset, part)| memory.write_guest(address + offset, part))
+    parts(address, from.len()).try_for_each(|(at, part)| memory.write_guest(at, &from[part]))
 }

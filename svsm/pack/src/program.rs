@@ -94,3 +94,77 @@ impl Packed {
         BASE - self.program.contents_size
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::IntoBytes;
+
+    use super::*;
+
+    const READ: u64 = 4;
+    const WRITE: u64 = 2;
+    const EXECUTE: u64 = 1;
+
+    /// An ELF file whose segments have these flags, addresses and sizes. Each holds its first 4 bytes.
+    fn elf(segments: &[(u64, u64, u64)]) -> Vec<u8> {
+        let mut words = vec![0x01_0102_464C_457F, 0, 0x1_003E_0002, 0x40_0123, 64, 0];
+        words.extend([0x38_0040 << 32, segments.len() as u64]);
+        for &(flags, start, size) in segments {
+            words.extend([flags << 32 | 1, 0, start, start, 4, size, PAGE_SIZE]);
+        }
+        words.as_bytes().into()
+    }
+
+    #[test]
+    fn the_segments_and_the_components_lie_below_the_monitor() {
+        let file = elf(&[
+            (READ | EXECUTE, 0x40_0000, 4),
+            (READ | WRITE, 0x40_1000, 2 << 20),
+        ]);
+        let packed = Packed::new(&file, 7, "one 1.0 MIT\r\n\n two 2\n").unwrap();
+        let Program { segments, .. } = &packed.program;
+        assert_eq!(
+            packed.bytes,
+            b"\x7FELF\x7FELFNestedSGX-component one 1.0 MIT\nNestedSGX-component two 2\n"
+        );
+        assert_eq!(packed.address(), BASE - (2 << 20));
+        assert_eq!(segments[0].linear.range(), 0x40_0000..0x40_1000);
+        assert_eq!(
+            segments[1].contents.range(),
+            packed.address() + 4..packed.address() + 8
+        );
+        assert_eq!(
+            segments.each_ref().map(|it| (it.write, it.execute)),
+            [(0, 1), (1, 0), (0, 0), (0, 0)]
+        );
+        assert_eq!(
+            (packed.program.pool_size, packed.program.entry),
+            (4 << 20, 0x40_0123)
+        );
+    }
+
+    #[test]
+    fn a_program_that_the_monitor_could_not_load_safely_is_refused() {
+        let five = [1, 2, 3, 4, 5].map(|index| (READ, index << 21, 4));
+        for (segments, words) in [
+            (
+                &[(WRITE | EXECUTE, 0x40_0000, 4)][..],
+                "both writable and executable",
+            ),
+            (&[(READ, MESSAGE, 4)], "in order"),
+            (&[(READ, 0x40_0010, 4)], "in order"),
+            (
+                &[(READ, 0x40_0000, 0x1001), (READ, 0x40_1000, 4)],
+                "in order",
+            ),
+            (&[(READ, 0x40_0000, LINEAR_LIMIT)], "in order"),
+            (&five, "too many"),
+        ] {
+            let error = Packed::new(&elf(segments), 1, "")
+                .err()
+                .unwrap()
+                .to_string();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+}

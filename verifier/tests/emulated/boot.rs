@@ -234,7 +234,8 @@ fn evidence_that_is_cut_short_or_too_large_is_unreadable() {
         );
         assert_eq!(refusal.message, "the evidence is cut short");
     }
-    let fields: [(fn(&mut Evidence) -> &mut Vec<u8>, &str); 4] = [
+    type Field = fn(&mut Evidence) -> &mut Vec<u8>;
+    let fields: [(Field, &str); 4] = [
         (|it| &mut it.tpm_quote, "quote"),
         (|it| &mut it.tpm_signature, "signature"),
         (|it| &mut it.event_log, "event log"),

@@ -4,8 +4,9 @@ use std::sync::atomic::AtomicU32;
 use igvm_defs::{IGVM_VHS_MEMORY_MAP_ENTRY as MapEntry, MemoryMapEntryType};
 use svsm_api::address::Gpa;
 use svsm_core::frames::Role;
-use svsm_core::image::{BASE, GUEST_VMSA};
+use svsm_core::image::{BASE, GUEST_VMSA, Program};
 use svsm_core::plan::{Plan, PlanError};
+use zerocopy::FromZeros;
 
 const MIB: u64 = 1 << 20;
 
@@ -113,4 +114,28 @@ fn false_maps_and_sizes_are_refused() {
             "{ranges:?}"
         );
     }
+}
+
+#[test]
+fn a_compartments_program_and_pool_are_taken_from_the_guest_too() {
+    let host = map(&[(0, 1024)]);
+    let mut program = Program::new_zeroed();
+    let plain = plan(&host, 64 * MIB).unwrap().with_program(&program);
+    assert_eq!(
+        Vec::from_iter(plain.guest_map()),
+        map(&[(0, 128), (202, 1024)])
+    );
+
+    (program.contents_size, program.pool_size) = (6 * MIB, 8 * MIB);
+    let plan = plain.with_program(&program);
+    assert_eq!(
+        Vec::from_iter(plan.guest_map()),
+        map(&[(0, 114), (202, 1024)])
+    );
+    let mut records = Vec::from_iter((0..plan.record_size / 4).map(|_| AtomicU32::new(0)));
+    let frames = plan.frames(&mut records);
+    assert_eq!(
+        [114 * MIB - 1, 114 * MIB, 122 * MIB - 1, 122 * MIB].map(|at| frames.role(Gpa(at))),
+        [Role::Unvalidated, Role::Pool, Role::Pool, Role::Monitor]
+    );
 }
