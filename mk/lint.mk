@@ -65,6 +65,7 @@ lint-bare-metal:
 	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) \
 		$(addprefix --package ,$(filter-out $(WITHOUT_HEAP),$(BARE_METAL_PACKAGES))) -- -D warnings
 	$(CARGO_BARE_METAL) clippy $(BARE_METAL_FLAGS) $(addprefix --package ,$(WITHOUT_HEAP)) -- -D warnings
+	$(CARGO_BARE_METAL) clippy $(LOADER_FLAGS) -- -D warnings
 
 DOC := doc --no-deps --document-private-items
 
@@ -72,6 +73,7 @@ lint-rustdoc: export RUSTDOCFLAGS := -D warnings
 lint-rustdoc: setup-sgx
 	cargo $(DOC) --locked $(NATIVE_PACKAGES)
 	$(CARGO_BARE_METAL) $(DOC) $(BARE_METAL_FLAGS) $(addprefix --package ,$(BARE_METAL_PACKAGES))
+	$(CARGO_BARE_METAL) $(DOC) $(LOADER_FLAGS)
 	$(call cargo_sgx,$(DOC),samples) $(ONLY_ENCLAVES)
 
 lint-driver: $(MODULE_LINTS)

@@ -55,10 +55,12 @@ image: simd ## Build the IGVM image alone; IMAGE=FILE says where
 	@mv $(IMAGE).new $(IMAGE)
 
 TPM_IMAGE := $(LIB)/nestedsgx-tpm.igvm
-PACK_TPM = $(PACK_MONITOR) --program "$(BARE_METAL_OUT)/tpm-compartment" --components "$(TPM_LIBRARIES)/contents"
+PACK_TPM = $(PACK_MONITOR) --program "$(BARE_METAL_OUT)/tpm-compartment" --components "$(TPM_LIBRARIES)/contents" \
+	--kernel-loader "$(TARGET_DIR)/x86_64-unknown-uefi/bare-metal/kernel-loader.efi"
 
 tpm-image: image ## Build the image with the vTPM too; TPM_IMAGE=FILE says where
 	TPM_LIBRARIES="$(abspath $(TPM_LIBRARIES))" $(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package tpm-compartment
+	$(CARGO_BARE_METAL) build $(LOADER_FLAGS)
 	$(PACK_TPM) --output $(TPM_IMAGE).new
 	@mv $(TPM_IMAGE).new $(TPM_IMAGE)
 
@@ -75,6 +77,8 @@ bare-metal: image $(if $(TPM_LIBRARIES),tpm-image) emulator ## Build the monitor
 ifneq ($(TPM_LIBRARIES),)
 	$(PACK_TPM) --vmsa-in-ram --output $(LIB)/nestedsgx-tpm-vmsa-in-ram.igvm.new
 	@mv $(LIB)/nestedsgx-tpm-vmsa-in-ram.igvm.new $(LIB)/nestedsgx-tpm-vmsa-in-ram.igvm
+else
+	rm -f $(LIB)/nestedsgx-tpm*.igvm
 endif
 
 # The driver

@@ -41,9 +41,10 @@ CARGO_STD := env RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$(CACHE)/rust-src
 # Rust on bare metal: the monitor, the programs for its compartment, the emulator and the emulator's probe
 
 BARE_METAL_PACKAGES := svsm svsm-machine snp-probe snp-emulator compartment tpm-compartment hostile-compartment
-NATIVE_PACKAGES := --workspace $(BARE_METAL_PACKAGES:%=--exclude %)
+NATIVE_PACKAGES := --workspace $(BARE_METAL_PACKAGES:%=--exclude %) --exclude kernel-loader
 BARE_METAL_FLAGS := --locked --profile bare-metal --target x86_64-unknown-none -Zbuild-std=core,alloc
 BARE_METAL_OUT := $(TARGET_DIR)/x86_64-unknown-none/bare-metal
+LOADER_FLAGS := --locked --profile bare-metal --target x86_64-unknown-uefi -Zbuild-std=core --package kernel-loader
 PACK := $(CARGO_HOST) --quiet --bin svsm-pack && $(TARGET_DIR)/release/svsm-pack
 
 # Nothing of this machine may reach the image: see docs/guides/checking-the-monitor.md.
@@ -51,7 +52,7 @@ PACK := $(CARGO_HOST) --quiet --bin svsm-pack && $(TARGET_DIR)/release/svsm-pack
 WRAPPER := $(abspath scripts/bare-metal-rustc)
 WRAPPER_FLAG := --cfg=wrapper_$(firstword $(shell cksum $(WRAPPER)))
 CARGO_BARE_METAL := env -u RUSTFLAGS -u CARGO_ENCODED_RUSTFLAGS CARGO_INCREMENTAL=0 RUSTC_WRAPPER=$(WRAPPER) \
-	$(foreach target,UNKNOWN SIMD,CARGO_TARGET_X86_64_$(target)_NONE_RUSTFLAGS=$(WRAPPER_FLAG)) $(CARGO_STD)
+	$(foreach target,UNKNOWN_NONE SIMD_NONE UNKNOWN_UEFI,CARGO_TARGET_X86_64_$(target)_RUSTFLAGS=$(WRAPPER_FLAG)) $(CARGO_STD)
 # The toolchain's own linker, so that the machine's decides nothing.
 RUST_LLD = $(shell rustc --print target-libdir)/../bin/rust-lld -flavor gnu
 

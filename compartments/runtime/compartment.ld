@@ -13,6 +13,8 @@ SECTIONS {
     .stack 0x200000 (NOLOAD) : { . += 256K; stack_top = .; } :stack
     .text 0x400000 : { *(.text .text.*) } :code
     .rodata : ALIGN(4096) { *(.rodata .rodata.* .data.rel.ro .data.rel.ro.* .got .got.*) } :constants
+    /* svsm-pack fills this, if the program has it. */
+    .loader_digest : { *(.loader_digest) } :constants
     .data : ALIGN(4096) { *(.data .data.*) } :data
     .bss : { *(.bss .bss.* COMMON) } :data
     /* No constructor or destructor is ever run. */

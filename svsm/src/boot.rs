@@ -49,7 +49,7 @@ pub fn boot(vcpu: &mut Vcpu) -> Dispatcher {
 
     // SAFETY: `main` calls `boot` once, on the boot vCPU, before the guest has run. The plan is for
     // all the vCPUs that are started below, and for the image's program.
-    let (memory, [epc, program_pool]) = unsafe { take_memory(cpu, &plan) };
+    let (memory, pools) = unsafe { take_memory(cpu, &plan) };
     let guest = Box::leak(Box::new(Guest::new(memory, apic_ids)));
     let services = Services {
         guest,
@@ -57,7 +57,7 @@ pub fn boot(vcpu: &mut Vcpu) -> Dispatcher {
         simd: Simd::detect(),
         own: (),
     };
-    let protocols = protocols::start(vcpu, services, epc, mode, program_pool);
+    let protocols = protocols::start(vcpu, services, pools, mode).leak();
 
     let cpu = &mut vcpu.cpu;
     let cpuid = sgx::guest_cpuid(mode, plan.pool.clone());

@@ -61,9 +61,10 @@ impl Process {
             (space.map(at, Frame::Pool(&page), Access { write, execute })).ok()?;
             Some(page)
         };
-        for (segment, contents) in launch::segments() {
+        let [segments, _] = launch::segments();
+        for (segment, contents) in segments {
             let mut contents = contents.chunks(PAGE_SIZE as usize);
-            for linear in segment.linear.range().step_by(PAGE_SIZE as usize) {
+            for linear in segment.place.range().step_by(PAGE_SIZE as usize) {
                 let contents = contents.next().unwrap_or_default();
                 _ = add(linear, contents, segment.write != 0, segment.execute != 0).expect(FITS);
             }

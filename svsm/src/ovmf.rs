@@ -1,5 +1,5 @@
-//! Prepares what OVMF needs to start: its memory, its CPUID, secrets and memory map pages, and its
-//! first VMSA.
+//! Prepares what OVMF needs to start: its memory, its CPUID, secrets and memory map pages, the
+//! kernel's loader if the image has one, and its first VMSA.
 
 use core::ops::Range;
 
@@ -13,7 +13,7 @@ use snp::{LARGE_PAGE_SIZE, PAGE_SIZE};
 use svsm_api::address::Gpa;
 use svsm_api::services::GuestMemory;
 use svsm_core::Level;
-use svsm_core::image::GUEST_VMSA;
+use svsm_core::image::{GUEST_VMSA, Segment};
 use svsm_core::plan::Plan;
 use svsm_machine::{Cpu, launch};
 use zerocopy::IntoBytes;
@@ -32,6 +32,11 @@ pub fn prepare(cpu: &mut Cpu, guest: &Guest, plan: &Plan, cpuid: &CpuidTable) ->
 
     memory.write_guest(Gpa(manifest.cpuid), cpuid.as_bytes())?;
     memory.write_guest(Gpa(manifest.secrets), guest_secrets(plan).as_bytes())?;
+    let [_, for_ovmf] = launch::segments();
+    for (Segment { place, .. }, contents) in for_ovmf {
+        let mut pages = (Gpa(place.start).pages(place.size)).zip(contents.chunks(PAGE_SIZE as _));
+        pages.try_for_each(|(page, bytes)| memory.write_guest(page, bytes))?;
+    }
     // OVMF reads the map up to its first empty entry, so the last slot must stay zero.
     let mut address = manifest.memory_map.start;
     for entry in plan.guest_map() {

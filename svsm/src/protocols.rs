@@ -17,14 +17,9 @@ use crate::vcpu::Vcpu;
 
 type Entry = &'static dyn Protocol<Vcpu>;
 
-/// Makes each protocol. They are never dropped.
-pub fn start(
-    vcpu: &mut Vcpu,
-    services: Services,
-    epc: Pool,
-    mode: Mode,
-    program_pool: Pool,
-) -> &'static [Entry] {
+/// Makes each protocol, with the EPC and the compartment's pool. They are never dropped.
+pub fn start(vcpu: &mut Vcpu, services: Services, pools: [Pool; 2], mode: Mode) -> Vec<Entry> {
+    let [epc, program_pool] = pools;
     let mut protocols = vec![
         keep(sgx::protocol(services, epc, mode)),
         // A further protocol takes one line here.
@@ -39,7 +34,7 @@ pub fn start(
     }
     // The attestation protocol comes last, because it reports on all the others.
     protocols.push(keep(Attestation::new(services, others.leak())));
-    protocols.leak()
+    protocols
 }
 
 fn keep(protocol: impl Protocol<Vcpu> + 'static) -> Entry {

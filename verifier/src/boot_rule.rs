@@ -49,7 +49,7 @@ impl FromStr for CommandLine {
         // The stub of Linux 6.12 does not measure a file that this option names.
         if text.contains("initrd=") {
             return Err(
-                "leave initrd= out of the command line: OVMF adds it for the initrd that is measured",
+                "leave initrd= out of the command line: the loader adds it for the initrd that is measured",
             );
         }
         let is_plain = text

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use nestedsgx_verifier::Hex;
 use nestedsgx_verifier::boot::Digest;
 use sha2::{Digest as _, Sha256};
@@ -12,15 +12,8 @@ use sha2::{Digest as _, Sha256};
 /// The largest kernel that is read.
 const MAX_KERNEL_SIZE: usize = 256 << 20;
 
-/// SHA-256 for the traits that `authenticode` and `io::copy` take.
 #[derive(Default)]
 struct Hasher(Sha256);
-
-impl digest::Update for Hasher {
-    fn update(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
-    }
-}
 
 impl io::Write for Hasher {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -33,22 +26,17 @@ impl io::Write for Hasher {
     }
 }
 
-/// The Authenticode digest, which leaves out the file's checksum and its signatures.
 pub fn kernel(path: &Path) -> Result<Digest> {
     let file = crate::evidence::read(path, MAX_KERNEL_SIZE)?;
     ensure!(
         file.len() <= MAX_KERNEL_SIZE,
         "the kernel {path:?} is larger than the limit of {MAX_KERNEL_SIZE} bytes"
     );
-    let mut hasher = Hasher::default();
-    pe_object::read::pe::PeFile64::parse(&*file)
-        .ok()
-        .and_then(|program| authenticode::authenticode_digest(&program, &mut hasher).ok())
-        .ok_or_else(|| anyhow!("the kernel {path:?} is cut short or damaged"))?;
-    Ok(Hex(hasher.0.finalize().into()))
+    let digest = uefi_digest::of(&file).map(Hex);
+    digest.with_context(|| format!("the kernel {path:?} is cut short or damaged"))
 }
 
-/// An empty file is no initrd to OVMF.
+/// An empty file is no initrd to the loader.
 pub fn initrd(path: &Path) -> Result<Option<Digest>> {
     let mut hasher = Hasher::default();
     let size = File::open(path)

@@ -92,6 +92,7 @@ fn read_secret(args: &Args) -> Result<Zeroizing<Vec<u8>>> {
 
 fn judge(args: &Args) -> Result<(Verdict, Option<Recipient<Socket>>)> {
     let (required, supply) = (args.options.requirements()?, args.options.supply()?);
+    required.check_is_for_quotes()?;
     let address = &args.address;
     let answer = during("waiting for the enclave's quote", || {
         let socket = Socket::connect(address, args.timeout);

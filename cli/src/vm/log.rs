@@ -57,6 +57,8 @@ impl Log {
             self.stopped()
                 .map(|reason| format!("the VM was stopped: {reason}")),
             monitor.map(|reason| format!("svsm: fatal: {reason}")),
+            self.console_said("kernel-loader: fatal: ")
+                .map(|reason| format!("the kernel cannot be started: {reason}")),
             panic.map(|reason| format!("the guest's kernel panicked: {reason}")),
             self.console_said(INIT_FATAL)
                 .map(|reason| format!("the guest's init failed: {reason}")),

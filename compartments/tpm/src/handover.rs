@@ -4,6 +4,9 @@
 //! that was started without a measurement could therefore add the missing ones itself. So when OVMF
 //! measures ExitBootServices, which precedes all code of an initrd, the values of PCRs 4 and 9 are
 //! extended into PCR 17. The guest has only locality 0, from which that PCR cannot be changed.
+//!
+//! Before them comes the digest of the image's kernel loader, so that a verifier needs no list of
+//! loaders to know which program must have been the first in PCR 4.
 
 use sha2::{Digest, Sha256};
 use tpm2_protocol::TpmResult;
@@ -20,6 +23,10 @@ const RECORDED: u32 = 1 << 4 | 1 << 9;
 const RECORD: u32 = 17;
 /// The locality of a platform's own root of trust.
 const LOCALITY: u32 = 4;
+
+/// `svsm-pack` writes this into the image.
+#[unsafe(link_section = ".loader_digest")]
+static LOADER_DIGEST: [u8; 32] = [0; 32];
 
 /// Whether `command` is OVMF's measurement of ExitBootServices (`OnExitBootServices` in Tcg2Dxe.c).
 pub fn is_announced_by(command: &[u8]) -> bool {
@@ -40,11 +47,14 @@ pub fn record(tpm: &mut Tpm) -> TpmResult<()> {
         pcr_selection_in,
     };
     let answer: TpmPcrReadResponse = send(tpm, 0, &read)?.unmarshal()?;
-    for value in answer.pcr_values.iter() {
+    // SAFETY: it is an ordinary static. The read is volatile because the compiler expects zeros.
+    let loader = unsafe { (&raw const LOADER_DIGEST).read_volatile() };
+    let values = answer.pcr_values.iter().map(|value| &value[..]);
+    for value in [&loader[..]].into_iter().chain(values) {
         let mut digests = TpmlDigestValues::new();
         digests.try_push(TpmtHa {
             hash_alg: TpmAlgId::Sha256,
-            digest: TpmuHa::Digest(value[..].try_into()?),
+            digest: TpmuHa::Digest(value.try_into()?),
         })?;
         let handles = [RECORD.into()];
         send(tpm, LOCALITY, &TpmPcrExtendCommand { handles, digests })?;

@@ -49,11 +49,8 @@ struct State<C> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Start {
     NotQueried,
-    /// The first command must be the call with this number on the vCPU with this index.
-    Due {
-        cpu: usize,
-        call: u64,
-    },
+    /// The first command must be made on the vCPU with this index, after it has finished this many calls.
+    Due(usize, u64),
     Done,
 }
 
@@ -94,21 +91,18 @@ impl<M: GuestMemory + CallCount, C: Compartment<M::Cpu>> Protocol<M::Cpu> for Vt
 
     fn call(&self, cpu: &mut M::Cpu, call: &mut Call) -> Result<(), Error> {
         let state = &mut *self.state.try_lock().ok_or(Error::BUSY)?;
-        let due_in = |calls| Start::Due {
-            cpu: self.monitor.cpu_index(cpu),
-            call: self.monitor.calls_served(cpu) + calls,
-        };
+        let (index, calls) = (self.monitor.cpu_index(cpu), self.monitor.calls_served(cpu));
         match call.number {
             QUERY => {
                 if state.start == Start::NotQueried {
-                    state.start = due_in(1);
+                    state.start = Start::Due(index, calls + 1);
                 }
                 (call.rcx, call.rdx) = (1 << buffer::SEND_COMMAND, 0);
                 Ok(())
             }
             COMMAND => {
                 let start = core::mem::replace(&mut state.start, Start::Done);
-                if start != Start::Done && start != due_in(0) {
+                if start != Start::Done && start != Start::Due(index, calls) {
                     (state.tpm).end(cpu, format_args!("the firmware did not start the TPM"));
                 }
                 let result = self.execute(cpu, state, Gpa(call.rcx));

@@ -62,11 +62,12 @@ impl Span {
     }
 }
 
-/// A range of a [`Program`]'s address space.
+/// A range that the monitor fills from measured pages.
 #[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Segment {
-    pub linear: Span,
+    /// Linear addresses in the compartment, or guest physical ones for OVMF.
+    pub place: Span,
     /// The measured pages that hold its first bytes. The rest of the segment is zeros.
     pub contents: Span,
     /// Not zero if the program may write the segment.
@@ -85,6 +86,9 @@ pub struct Program {
     pub pool_size: u64,
     /// Unused segments are empty.
     pub segments: [Segment; 4],
+    /// The kernel's loader that goes with the program, and the block that tells OVMF of it. Both lie
+    /// within [`Manifest::validated`].
+    pub for_ovmf: [Segment; 2],
     /// The linear address of the first instruction.
     pub entry: u64,
     /// How often the tick may preempt the program before it replies.

@@ -2,12 +2,14 @@
 //! Nothing writes them afterwards, except to erase VMPCK0, VMPL0's key for messages to the
 //! firmware.
 
+use core::slice;
+
 use snp::Page;
 use snp::cpuid::CpuidTable;
 use snp::message::Vmpck;
 use snp::secrets::Secrets;
 use spin::mutex::SpinMutex;
-use svsm_core::image::{CPUID, MANIFEST, MEMORY_MAP, Manifest, SECRETS, Segment};
+use svsm_core::image::{CPUID, MANIFEST, MEMORY_MAP, Manifest, SECRETS, Segment, Span};
 use zerocopy::FromBytes;
 use zeroize::{Zeroize, Zeroizing};
 
@@ -63,18 +65,16 @@ pub fn manifest() -> &'static Manifest {
     page(MANIFEST)
 }
 
-/// Each segment of the compartment's program, with its measured contents.
-pub fn segments() -> impl Iterator<Item = (&'static Segment, &'static [u8])> {
-    manifest().program.segments.iter().map(|segment| {
-        let (start, size) = (
-            page_tables::direct(segment.contents.start),
-            segment.contents.size,
-        );
+/// The segments of the compartment and those for OVMF, each with its measured contents.
+pub fn segments() -> [impl Iterator<Item = (&'static Segment, &'static [u8])>; 2] {
+    let with_contents = |segment: &'static Segment| {
+        let Span { start, size } = segment.contents;
         // SAFETY: the manifest is measured, so the span is one that `svsm-pack` has filled with
         // pages of the image, or is empty. Those pages have the role `Monitor`, are permanently
         // mapped by `direct`, and are never written.
-        (segment, unsafe {
-            core::slice::from_raw_parts(start, size as usize)
-        })
-    })
+        let contents = unsafe { slice::from_raw_parts(page_tables::direct(start), size as usize) };
+        (segment, contents)
+    };
+    let program = &manifest().program;
+    [&program.segments[..], &program.for_ovmf].map(|list| list.iter().map(with_contents))
 }

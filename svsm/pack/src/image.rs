@@ -96,9 +96,11 @@ pub fn build(
     let Ovmf {
         bytes,
         mut manifest,
+        ..
     } = ovmf.unwrap_or(Ovmf {
         bytes: Vec::new(),
         manifest: Manifest::new_zeroed(),
+        hob_area: None,
     });
     let mut directives = vec![
         Directive::ParameterArea {

@@ -20,11 +20,14 @@ const SEV_CALLING_AREA: u32 = 4;
 const SEV_KERNEL_HASHES: u32 = 0x10;
 const IGVM_PARAMETER_AREA: u32 = 0x100;
 const IGVM_MEMORY_MAP: u32 = 0x101;
+const IGVM_HOB_AREA: u32 = 0x200;
 
 /// OVMF, and the manifest that describes it.
 pub struct Ovmf {
     pub bytes: Vec<u8>,
     pub manifest: Manifest,
+    /// Where it looks for blocks that describe files of the image, if it does.
+    pub hob_area: Option<Span>,
 }
 
 /// Splits off the last entry of a table, and returns the earlier entries, the entry's data and its
@@ -134,7 +137,11 @@ impl Ovmf {
             .get_mut(..line.len())
             .context("its version is too long")?;
         text.copy_from_slice(line.as_bytes());
-        Ok(Self { bytes, manifest })
+        Ok(Self {
+            bytes,
+            manifest,
+            hob_area: only(&igvm, IGVM_HOB_AREA),
+        })
     }
 }
 

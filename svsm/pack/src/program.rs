@@ -25,7 +25,13 @@ pub struct Packed {
 
 impl Packed {
     /// `components` has a line for each library in the program, which the image records.
-    pub fn new(file: &[u8], ticks: u64, components: &str) -> Result<Self> {
+    /// `for_ovmf` has up to two places in the guest's memory, each with the bytes that it gets.
+    pub fn new(
+        file: &[u8],
+        ticks: u64,
+        components: &str,
+        for_ovmf: &[(Span, Vec<u8>)],
+    ) -> Result<Self> {
         let parsed = ElfFile64::<Endianness>::parse(file).context("it is not an ELF file")?;
         let endian = parsed.endian();
         let (mut program, mut bytes) = (Program::new_zeroed(), Vec::new());
@@ -47,21 +53,20 @@ impl Packed {
                 !(has(elf::PF_W) && has(elf::PF_X)),
                 "its segment at {start:#x} is both writable and executable"
             );
-            let linear = Span {
+            let place = Span {
                 start,
                 size: size.next_multiple_of(PAGE_SIZE),
             };
             *slots.next().context("it has too many segments")? = Segment {
-                linear,
-                contents: Span {
-                    start: bytes.len() as u64,
-                    size: data.len() as u64,
-                },
+                place,
+                contents: append(&mut bytes, data),
                 write: has(elf::PF_W).into(),
                 execute: has(elf::PF_X).into(),
             };
-            bytes.extend(data);
-            end = linear.range().end;
+            end = place.range().end;
+        }
+        for (slot, (place, data)) in program.for_ovmf.iter_mut().zip(for_ovmf) {
+            (slot.place, slot.contents) = (*place, append(&mut bytes, data));
         }
         for line in components
             .lines()
@@ -75,14 +80,14 @@ impl Packed {
             bytes.extend(format!("{COMPONENT_MARKER}{line}\n").bytes());
         }
 
-        let mapped: u64 = program.segments.iter().map(|it| it.linear.size).sum();
+        let mapped: u64 = program.segments.iter().map(|it| it.place.size).sum();
         program.pool_size = (mapped + SPARE_PAGES * PAGE_SIZE).next_multiple_of(LARGE_PAGE_SIZE);
         program.contents_size = (bytes.len() as u64).next_multiple_of(LARGE_PAGE_SIZE);
         ensure!(
             program.contents_size <= 2 * LINEAR_LIMIT,
             "its list of components is too long"
         );
-        for segment in &mut program.segments {
+        for segment in program.segments.iter_mut().chain(&mut program.for_ovmf) {
             segment.contents.start += BASE - program.contents_size;
         }
         (program.entry, program.ticks) = (parsed.elf_header().e_entry(endian), ticks);
@@ -93,6 +98,13 @@ impl Packed {
     pub fn address(&self) -> u64 {
         BASE - self.program.contents_size
     }
+}
+
+/// Returns where in `bytes` the data now lies.
+fn append(bytes: &mut Vec<u8>, data: &[u8]) -> Span {
+    let (start, size) = (bytes.len() as u64, data.len() as u64);
+    bytes.extend(data);
+    Span { start, size }
 }
 
 #[cfg(test)]
@@ -121,14 +133,14 @@ mod tests {
             (READ | EXECUTE, 0x40_0000, 4),
             (READ | WRITE, 0x40_1000, 2 << 20),
         ]);
-        let packed = Packed::new(&file, 7, "one 1.0 MIT\r\n\n two 2\n").unwrap();
+        let packed = Packed::new(&file, 7, "one 1.0 MIT\r\n\n two 2\n", &[]).unwrap();
         let Program { segments, .. } = &packed.program;
         assert_eq!(
             packed.bytes,
             b"\x7FELF\x7FELFNestedSGX-component one 1.0 MIT\nNestedSGX-component two 2\n"
         );
         assert_eq!(packed.address(), BASE - (2 << 20));
-        assert_eq!(segments[0].linear.range(), 0x40_0000..0x40_1000);
+        assert_eq!(segments[0].place.range(), 0x40_0000..0x40_1000);
         assert_eq!(
             segments[1].contents.range(),
             packed.address() + 4..packed.address() + 8
@@ -160,7 +172,7 @@ mod tests {
             (&[(READ, 0x40_0000, LINEAR_LIMIT)], "in order"),
             (&five, "too many"),
         ] {
-            let error = Packed::new(&elf(segments), 1, "")
+            let error = Packed::new(&elf(segments), 1, "", &[])
                 .err()
                 .unwrap()
                 .to_string();

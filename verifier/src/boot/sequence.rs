@@ -1,5 +1,5 @@
-//! What OVMF and Linux's EFI stub measure when OVMF starts a kernel that QEMU has passed to it, and
-//! the comparison of that with the policy.
+//! What OVMF and Linux's EFI stub measure when the image's loader starts the kernel that QEMU has
+//! passed, and the comparison of that with the policy.
 
 use sha2::{Digest as _, Sha256};
 
@@ -17,17 +17,17 @@ const APPLICATIONS: usize = 4;
 /// The PCR for the kernel's command line and initrd.
 const STUB: usize = 9;
 
-/// What OVMF puts before the command line if there is an initrd (X86QemuLoadImageLib.c).
+/// What the loader puts before the command line if there is an initrd.
 const INITRD_OPTION: &str = "initrd=initrd ";
 
 fn digest(bytes: impl AsRef<[u8]>) -> Digest {
     Hex(Sha256::digest(bytes).into())
 }
 
-/// The stub measures its load options as a string of UTF-16, unless there are none.
-fn options_digest(options: &str) -> Option<Digest> {
+/// The stub measures its load options as a string of UTF-16.
+fn options_digest(options: &str) -> Digest {
     let units = options.encode_utf16().chain([0]);
-    (!options.is_empty()).then(|| digest(Vec::from_iter(units.flat_map(u16::to_le_bytes))))
+    digest(Vec::from_iter(units.flat_map(u16::to_le_bytes)))
 }
 
 struct Measured {
@@ -37,8 +37,6 @@ struct Measured {
 }
 
 impl Measured {
-    /// OVMF extends its PCRs with a separator before it starts a kernel that it has not measured, and
-    /// after it has measured one that QEMU has passed to it. So the kernel's digest must come first.
     fn from(events: &Events, evidence: &Evidence) -> Result<Self, Refusal> {
         let refuse = |message: &str| Refusal::new(Reason::UnexpectedBootPath, Link::Boot, message);
         let (calling, separator) = (
@@ -50,19 +48,22 @@ impl Measured {
                 "the firmware has run a driver or an option ROM of the host's",
             ));
         }
-        let kernel = match &events[APPLICATIONS][..] {
-            [kernel, rest @ ..] if rest == [calling, separator] => *kernel,
+        let (loader, kernel) = match events[APPLICATIONS][..] {
+            [loader, first, second, kernel] if [first, second] == [calling, separator] => {
+                (loader, kernel)
+            }
             _ => {
                 return Err(refuse("the firmware has not started just one kernel, given by --kernel")
-                    .hint("A boot from a disk cannot be verified. Start the VM with --kernel and --initrd."));
+                    .hint("A policy cannot name a disk's boot loader. Start the VM with --kernel and --initrd."));
             }
         };
-        // Otherwise an initrd that was not measured could have added the missing events itself.
+        // The TPM has recorded the digest of the image's own loader, and the PCRs before any code of
+        // an initrd could add missing events to them.
         const AT_POWER_ON: Digest = Hex([0xFF; 32]);
-        let recorded = [APPLICATIONS, STUB].map(|index| &evidence.pcrs[index]);
+        let recorded = [&loader, &evidence.pcrs[APPLICATIONS], &evidence.pcrs[STUB]];
         if evidence.pcr17 != recorded.into_iter().fold(AT_POWER_ON, extend) {
             return Err(refuse(
-                "PCR 4 or PCR 9 was extended after the kernel had left the firmware",
+                "the image's loader did not come first, or PCR 4 or 9 was extended after the kernel took over",
             ));
         }
         let stub = &events[STUB];
@@ -82,13 +83,15 @@ impl Measured {
     fn tests(&self, rule: &BootRule, evidence: &Evidence) -> [Test; 4] {
         let prefix = rule.initrd.map_or("", |_| INITRD_OPTION);
         let found = match evidence.proc_cmdline.strip_prefix(prefix) {
-            Some(text) if options_digest(&evidence.proc_cmdline) == self.options => text.into(),
+            Some(text) if Some(options_digest(&evidence.proc_cmdline)) == self.options => {
+                text.into()
+            }
             _ => self.options.map_or("none".into(), |it| {
                 format!("one whose load options have the SHA-256 {it}")
             }),
         };
         let command_line = Test {
-            holds: options_digest(&format!("{prefix}{}", rule.command_line)) == self.options,
+            holds: Some(options_digest(&format!("{prefix}{}", rule.command_line))) == self.options,
             reason: Reason::CommandLineMismatch,
             field: "command line",
             expected: rule.command_line.to_string(),

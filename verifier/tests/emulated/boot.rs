@@ -126,10 +126,10 @@ fn nothing_but_the_kernel_may_have_run() {
         |boot| boot.events.insert(0, (4, digest("a boot loader"))),
         |boot| boot.events.push((4, digest("the UEFI shell"))),
         |boot| boot.events.push((9, INITRD)),
-        // What an unmeasured kernel could make of PCR 4, and also what a boot from a disk gives.
+        // Another program in the loader's place could go on to measure the kernel and run something else.
         |boot| {
-            let event = boot.events.remove(place_of(boot, KERNEL));
-            boot.events.push(event);
+            let place = place_of(boot, LOADER);
+            boot.events[place].1 = digest("an option ROM that is an application");
         },
     ];
     for change in changes {
@@ -190,7 +190,10 @@ fn a_rule_without_an_initrd_accepts_none() {
     );
     let mut boot = Boot::new();
     boot.events.retain(|event| event.0 != 9);
-    judge(&boot.evidence(), &policy.replace(COMMAND_LINE, "")).unwrap();
+    refused(
+        judge(&boot.evidence(), &policy.replace(COMMAND_LINE, "")),
+        Reason::CommandLineMismatch,
+    );
     boot.events.push((9, options(COMMAND_LINE)));
     judge(&boot.evidence(), &policy).unwrap();
 }

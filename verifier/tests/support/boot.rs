@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256, Sha384, Sha512};
 use crate::emulator::{self, AUTHORITY, MEASUREMENT, VCEK};
 
 pub const BOOT_NONCE: [u8; 64] = [0x85; 64];
+pub const LOADER: [u8; 32] = [0x4C; 32];
 pub const KERNEL: [u8; 32] = [0x4B; 32];
 pub const INITRD: [u8; 32] = [0x49; 32];
 pub const COMMAND_LINE: &str = "root=/dev/vda ro";
@@ -62,10 +63,11 @@ pub struct Boot {
 impl Boot {
     pub fn new() -> Self {
         let proc_cmdline = format!("initrd=initrd {COMMAND_LINE}");
-        let mut events = vec![(0, digest("firmware")), (1, digest("ACPI")), (4, KERNEL)];
+        let mut events = vec![(0, digest("firmware")), (1, digest("ACPI")), (4, LOADER)];
         events.push((4, digest("Calling EFI Application from Boot Option")));
         events.extend((0..8).map(|pcr| (pcr, digest([0; 4]))));
         events.extend([
+            (4, KERNEL),
             (9, options(&proc_cmdline)),
             (9, INITRD),
             (14, digest("not quoted")),
@@ -127,7 +129,9 @@ impl Boot {
             own.map(|event| event.1).fold([0; 32], extend)
         };
         let pcrs: [_; 10] = std::array::from_fn(|index| pcr(index, 0));
-        let pcr17 = extend(extend([0xFF; 32], pcr(4, self.late)), pcr(9, self.late));
+        let pcr17 = [LOADER, pcr(4, self.late), pcr(9, self.late)]
+            .into_iter()
+            .fold([0xFF; 32], extend);
         let values = Sha384::digest([&pcrs[..], &[pcr17]].concat().concat());
         let (nonce, values) = (hex::encode(BOOT_NONCE), hex::encode(values));
         let (clock, selection) = (

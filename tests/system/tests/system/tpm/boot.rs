@@ -130,8 +130,7 @@ fn one_changed_byte_and_another_vms_tpm_are_refused_by_name() {
         "--kernel-arg=script=/dev/vda",
         "--kernel-arg=loglevel=1",
     ];
-    // This card has an option ROM, which OVMF must not run.
-    let evidence = evidence_of_own_guest(folder.path(), &options, "-device e1000", "");
+    let evidence = evidence_of_own_guest(folder.path(), &options, "", "");
     fs::copy(
         build("lib/nestedsgx/vmlinuz"),
         folder.path().join("old-kernel"),
@@ -195,7 +194,7 @@ fn utf16(text: &str) -> Vec<u8> {
 }
 
 /// The file from which OVMF restores its variables. They make it start `\\kernel` of the same disk as
-/// a SysPrep option, for which it measures no separators.
+/// a SysPrep option, which leaves PCR 4 as the loader would.
 fn variables(load_options: &str) -> Vec<u8> {
     const GLOBAL: &[u8] = b"\x61\xdf\xe4\x8b\xca\x93\xd2\x11\xaa\x0d\x00\xe0\x98\x03\x2b\x8c";
     const KEPT_AND_VISIBLE: &[u8] = &[7, 0, 0, 0];
@@ -225,7 +224,7 @@ fn variables(load_options: &str) -> Vec<u8> {
 }
 
 #[test]
-fn an_initrd_that_was_not_measured_cannot_add_the_missing_events() {
+fn an_initrd_that_was_not_measured_cannot_add_the_missing_event() {
     const LINE: &str = "nosgx console=ttyS0 noxsaves no_timer_check loglevel=1 script=/dev/vda";
     let folder = scratch();
     let [disk, genuine] = ["disk", "genuine"].map(|name| folder.path().join(name));
@@ -239,35 +238,23 @@ fn an_initrd_that_was_not_measured_cannot_add_the_missing_events() {
     .unwrap();
     fs::write(genuine, "the genuine initrd").unwrap();
 
-    let calling = b"Calling EFI Application from Boot Option";
-    let missing: [(u8, &[u8]); 4] = [
-        (2, &[0; 4]),
-        (4, calling),
-        (4, &[0; 4]),
-        (9, b"the genuine initrd"),
-    ];
-    let (mut commands, mut events) = (String::new(), Vec::new());
-    for (pcr, event) in missing {
-        let digest = hex::encode(Sha256::digest(event));
-        let extend = format!(
-            "80020000004100000182000000{pcr:02x}0000000940000009000000000000000001000b{digest}"
-        );
-        let extend = BASE64_STANDARD.encode(hex::decode(extend).unwrap());
-        commands += &format!("echo {extend} | base64 -d >/dev/tpm0\n");
-        events.extend(
-            hex::decode(
-                format!("{pcr:02x}000000 04000000 01000000 0b00{digest}00000000").replace(' ', ""),
-            )
-            .unwrap(),
-        );
-    }
+    let digest = hex::encode(Sha256::digest("the genuine initrd"));
+    let bytes = |hex: String| hex::decode(hex.replace(' ', "")).unwrap();
+    let extend = bytes(format!(
+        "8002 00000041 00000182 00000009 00000009 40000009 0000 00 0000 00000001 000b {digest}"
+    ));
+    let commands = format!(
+        "echo {} | base64 -d >/dev/tpm0",
+        BASE64_STANDARD.encode(extend)
+    );
+    let event = bytes(format!("09000000 06000000 01000000 0b00 {digest} 00000000"));
     let devices = "-drive if=none,id=host,format=raw,readonly=on,file=fat:disk \
         -device virtio-blk-pci,drive=host,iommu_platform=on,disable-legacy=on";
     let mut evidence = evidence_of_own_guest(folder.path(), &[], devices, &commands);
     let log = BASE64_STANDARD
         .decode(evidence["event_log"].as_str().unwrap())
         .unwrap();
-    evidence["event_log"] = BASE64_STANDARD.encode([log, events].concat()).into();
+    evidence["event_log"] = BASE64_STANDARD.encode([log, event].concat()).into();
 
     let words = [
         "measure",
@@ -282,8 +269,54 @@ fn an_initrd_that_was_not_measured_cannot_add_the_missing_events() {
         &nestedsgx(folder.path(), &words).expect_status(0).text(),
     );
     assert_eq!(verdict["reason"], "unexpected_boot_path", "{verdict:#}");
-    assert_eq!(
-        verdict["message"],
-        "PCR 4 or PCR 9 was extended after the kernel had left the firmware"
+    assert!(
+        verdict["message"]
+            .as_str()
+            .unwrap()
+            .ends_with("extended after the kernel took over")
+    );
+}
+
+/// OVMF's own loader would start this kernel, unmeasured.
+#[test]
+fn a_kernel_that_is_no_uefi_program_does_not_start() {
+    let folder = scratch();
+    copy_changed(
+        "lib/nestedsgx/vmlinuz",
+        b"PE\0\0",
+        &folder.path().join("kernel"),
+    );
+    let mut run = system_tests::run(&folder, &["--tpm", "--cpus=1", "--kernel=kernel"]);
+    let output = Process::start(&mut run).finish().expect_status(125);
+    assert!(
+        output.errors().contains("the kernel is no UEFI program"),
+        "{output:?}"
+    );
+}
+
+/// Without a window for 64-bit devices, OVMF runs option ROMs even in a confidential VM.
+#[test]
+fn an_option_rom_that_has_run_is_refused() {
+    let folder = scratch();
+    let devices = "-device e1000 -fw_cfg name=opt/ovmf/X-PciMmio64Mb,string=0";
+    let mut run = system_tests::run(
+        &folder,
+        &["--tpm", "--cpus=1", "--state", CHIP.to_str().unwrap()],
+    );
+    run.env("NESTEDSGX_QEMU", qemu_with(folder.path(), devices));
+    let output =
+        Process::start(run.args(["nestedsgx", "attest-boot", "--nonce", &nonce(NONCE)])).finish();
+    let evidence = serde_json::from_slice(&output.expect_status(0).stdout).unwrap();
+
+    let key = nestedsgx(&CHIP, &["inspect", "--json", "id-key.pub.pem"]).stdout;
+    let key = serde_json::from_slice::<Value>(&key).unwrap()["id_key_digest"].take();
+    let policy = measure(Path::new("/"), "").replace(
+        "[[monitor]]",
+        &format!("[[monitor]]\nid_key_digest = {key}"),
+    );
+    let verdict = verify(&evidence, &policy);
+    assert!(
+        verdict["message"].as_str().unwrap().contains("option ROM"),
+        "{verdict:#}"
     );
 }
