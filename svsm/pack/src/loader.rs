@@ -8,12 +8,14 @@ use uuid::{Uuid, uuid};
 
 use crate::ovmf::Ovmf;
 
-/// Where the loader goes. OVMF skips it when it validates its RAM only if it is not below OVMF's own
-/// pages in the same range, and its heap leaves this range below 640 KiB alone.
+/// Where the loader goes. It must lie below 640 KiB, which OVMF always validates, but for the files
+/// that it has been told of. A host can make OVMF overlook the loader, and so bring the legacy loader
+/// back. OVMF then validates these pages a second time, and stops when the monitor refuses.
 const PLACE: Span = Span {
     start: 0x1_0000,
     size: 0x1_0000,
 };
+const _: () = assert!(PLACE.start + PLACE.size <= 640 << 10);
 /// The section of the TPM's program that receives the loader's digest.
 const DIGEST_SECTION: &str = ".loader_digest";
 

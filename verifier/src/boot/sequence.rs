@@ -1,5 +1,6 @@
-//! What OVMF and Linux's EFI stub measure when the image's loader starts the kernel that QEMU has
-//! passed, and the comparison of that with the policy.
+//! What OVMF and Linux's EFI stub measure in a boot with one kernel, and the comparison of that with
+//! the policy. Nothing here assumes that the image's loader has run: the host can have OVMF measure
+//! it, and then start the kernel from a disk.
 
 use sha2::{Digest as _, Sha256};
 

@@ -135,3 +135,17 @@ fn a_host_that_offers_ovmf_a_tpm_1_2_ends_the_vtpm() {
     );
     assert!(!log.contains("Measured initrd"), "{log}");
 }
+
+/// A host can bring that about too, and OVMF would then fall back on its legacy loader.
+#[test]
+fn an_ovmf_that_overlooks_the_kernels_loader_stops() {
+    const ANNOUNCEMENT: &[u8] = b"\x04\0\x30\0\0\0\0\0\xff\x77\xd1\x3d";
+    let (folder, mut bytes) = (scratch(), fs::read(image()).unwrap());
+    let place = bytes
+        .windows(ANNOUNCEMENT.len())
+        .position(|bytes| bytes == ANNOUNCEMENT);
+    bytes[place.unwrap()] = 0;
+    fs::write(folder.path().join("image"), bytes).unwrap();
+    let words = ["run", "--tpm", "--cpus=1", "--image=image", "--", "true"];
+    nestedsgx(folder.path(), &words).expect_failure("the VM was stopped");
+}
