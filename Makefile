@@ -15,11 +15,13 @@ KERNEL := $(CACHE)/kernel/vmlinuz
 KERNEL_MODULES := $(CACHE)/kernel/modules
 KERNEL_BUILD := $(if $(filter $(CACHE)/%,$(KERNEL_MODULES)),$(CACHE)/kernel,$(KERNEL_MODULES))/build
 LINUX_SOURCE := $(CACHE)/linux-source
-# With an empty value, the image with the vTPM is not built.
-TPM_LIBRARIES := $(CACHE)/tpm-libraries
 
 # The folders of the cache that hold the paths $1.
 cached = $(sort $(foreach path,$(filter $(CACHE)/%,$1),$(firstword $(subst /, ,$(path:$(CACHE)/%=%)))))
+
+# With an empty value, the image with the vTPM is not built. That is the default for a build that
+# takes nothing else from Debian either.
+TPM_LIBRARIES := $(if $(call cached,$(QEMU) $(OVMF) $(KERNEL)),$(CACHE)/tpm-libraries)
 
 ifneq ($(call cached,$(KERNEL)),$(call cached,$(KERNEL_MODULES)))
 $(error KERNEL and KERNEL_MODULES go together: name both or neither)

@@ -59,6 +59,7 @@ PACK_TPM = $(PACK_MONITOR) --program "$(BARE_METAL_OUT)/tpm-compartment" --compo
 	--kernel-loader "$(TARGET_DIR)/x86_64-unknown-uefi/bare-metal/kernel-loader.efi"
 
 tpm-image: image ## Build the image with the vTPM too; TPM_IMAGE=FILE says where
+	$(if $(TPM_LIBRARIES),,$(error the image with the vTPM needs TPM_LIBRARIES: see docs/reference/building.md))
 	TPM_LIBRARIES="$(abspath $(TPM_LIBRARIES))" $(CARGO_BARE_METAL) build $(BARE_METAL_FLAGS) --package tpm-compartment
 	$(CARGO_BARE_METAL) build $(LOADER_FLAGS)
 	$(PACK_TPM) --output $(TPM_IMAGE).new

@@ -73,6 +73,22 @@ fn the_boot_meets_the_policy_that_was_measured_from_the_files_but_only_for_its_n
     );
 }
 
+#[test]
+fn evidence_that_is_cut_short_or_endless_is_unreadable() {
+    let (folder, text) = (scratch(), EVIDENCE.to_string());
+    fs::write(folder.path().join("half"), &text[..text.len() / 2]).unwrap();
+    for (file, words) in [
+        ("half", "the evidence is cut short [malformed]"),
+        ("/dev/zero", "[too_large]"),
+    ] {
+        let output = nestedsgx(
+            folder.path(),
+            &["verify-boot", file, "--nonce", &nonce(NONCE)],
+        );
+        assert!(output.expect_status(2).errors().contains(words), "{file}");
+    }
+}
+
 /// Copies a file of the build folder, with one bit changed in the first place that has `text`.
 fn copy_changed(file: &str, text: &[u8], copy: &Path) {
     let mut bytes = fs::read(build(file)).unwrap();
