@@ -61,8 +61,7 @@ impl Process {
             (space.map(at, Frame::Pool(&page), Access { write, execute })).ok()?;
             Some(page)
         };
-        let [segments, _] = launch::segments();
-        for (segment, contents) in segments {
+        for (segment, contents) in launch::program_segments() {
             let mut contents = contents.chunks(PAGE_SIZE as usize);
             for linear in segment.place.range().step_by(PAGE_SIZE as usize) {
                 let contents = contents.next().unwrap_or_default();

@@ -32,8 +32,7 @@ pub fn prepare(cpu: &mut Cpu, guest: &Guest, plan: &Plan, cpuid: &CpuidTable) ->
 
     memory.write_guest(Gpa(manifest.cpuid), cpuid.as_bytes())?;
     memory.write_guest(Gpa(manifest.secrets), guest_secrets(plan).as_bytes())?;
-    let [_, for_ovmf] = launch::segments();
-    for (Segment { place, .. }, contents) in for_ovmf {
+    for (Segment { place, .. }, contents) in launch::ovmf_segments() {
         let mut pages = (Gpa(place.start).pages(place.size)).zip(contents.chunks(PAGE_SIZE as _));
         pages.try_for_each(|(page, bytes)| memory.write_guest(page, bytes))?;
     }

@@ -21,7 +21,7 @@ struct Request {
     length: U32,
 }
 
-/// Copies the TPM command in the buffer to the start of `page`.
+/// Copies the TPM command in the buffer into `page`, and returns the copy.
 pub fn read_command<'a>(
     memory: &impl GuestMemory,
     buffer: Gpa,

@@ -44,13 +44,16 @@ struct State<C> {
     owner: Option<Gpa>,
 }
 
-/// OVMF always queries the protocol, and sends TPM2_Startup as its very next call unless the host
-/// has lured it to another TPM. Then it makes other calls before it runs any code of the host's.
+/// OVMF always queries the protocol, and if it takes this TPM, its very next call is TPM2_Startup.
+/// If it takes a TPM of the host's, it makes other calls, before it runs any code of the host's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Start {
     NotQueried,
     /// The first command must be made on the vCPU with this index, after it has finished this many calls.
-    Due(usize, u64),
+    Due {
+        index: usize,
+        calls: u64,
+    },
     Done,
 }
 
@@ -95,14 +98,15 @@ impl<M: GuestMemory + CallCount, C: Compartment<M::Cpu>> Protocol<M::Cpu> for Vt
         match call.number {
             QUERY => {
                 if state.start == Start::NotQueried {
-                    state.start = Start::Due(index, calls + 1);
+                    let calls = calls + 1;
+                    state.start = Start::Due { index, calls };
                 }
                 (call.rcx, call.rdx) = (1 << buffer::SEND_COMMAND, 0);
                 Ok(())
             }
             COMMAND => {
                 let start = core::mem::replace(&mut state.start, Start::Done);
-                if start != Start::Done && start != Start::Due(index, calls) {
+                if start != Start::Done && start != (Start::Due { index, calls }) {
                     (state.tpm).end(cpu, format_args!("the firmware did not start the TPM"));
                 }
                 let result = self.execute(cpu, state, Gpa(call.rcx));

@@ -41,8 +41,8 @@ fn ram(map: &[MapEntry]) -> impl Iterator<Item = Range<u64>> {
         .filter_map(addresses)
 }
 
-/// Where the monitor's memory is. The ranges are aligned to 2 MiB, and disjoint but for
-/// `program_pool`.
+/// Where the monitor's memory is. The ranges are aligned to 2 MiB. They are disjoint, except that
+/// `program_pool` lies inside `fixed`.
 #[derive(Debug)]
 pub struct Plan<'a> {
     map: &'a [MapEntry],

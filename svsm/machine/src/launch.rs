@@ -65,16 +65,22 @@ pub fn manifest() -> &'static Manifest {
     page(MANIFEST)
 }
 
-/// The segments of the compartment and those for OVMF, each with its measured contents.
-pub fn segments() -> [impl Iterator<Item = (&'static Segment, &'static [u8])>; 2] {
-    let with_contents = |segment: &'static Segment| {
-        let Span { start, size } = segment.contents;
-        // SAFETY: the manifest is measured, so the span is one that `svsm-pack` has filled with
-        // pages of the image, or is empty. Those pages have the role `Monitor`, are permanently
-        // mapped by `direct`, and are never written.
-        let contents = unsafe { slice::from_raw_parts(page_tables::direct(start), size as usize) };
-        (segment, contents)
-    };
-    let program = &manifest().program;
-    [&program.segments[..], &program.for_ovmf].map(|list| list.iter().map(with_contents))
+/// The segments of the compartment's program, each with its measured contents.
+pub fn program_segments() -> impl Iterator<Item = (&'static Segment, &'static [u8])> {
+    manifest().program.segments.iter().map(with_contents)
+}
+
+/// The segments that are copied into OVMF's memory, each with its measured contents.
+pub fn ovmf_segments() -> impl Iterator<Item = (&'static Segment, &'static [u8])> {
+    manifest().program.for_ovmf.iter().map(with_contents)
+}
+
+/// `segment` must be one of the manifest's.
+fn with_contents(segment: &Segment) -> (&Segment, &'static [u8]) {
+    let Span { start, size } = segment.contents;
+    // SAFETY: the manifest is measured, so the span is one that `svsm-pack` has filled with
+    // pages of the image, or is empty. Those pages have the role `Monitor`, are permanently
+    // mapped by `direct`, and are never written.
+    let contents = unsafe { slice::from_raw_parts(page_tables::direct(start), size as usize) };
+    (segment, contents)
 }
