@@ -110,7 +110,8 @@ pub fn prepare(
     let image = args.image(installation)?;
     let bytes = read_image(&image)?;
     if args.tpm && args.host.image.is_some() {
-        Image::open(&image)?.require_tpm(&image)?;
+        let parsed = Image::parse(&bytes).with_context(|| format!("{image:?}"))?;
+        parsed.require_tpm(&image)?;
     }
     let qemu = installation.qemu()?;
     let (backend, chain) = match args.host.host {
