@@ -6,17 +6,14 @@ use std::io::{ErrorKind, Read, Write};
 use anyhow::{Context, Result, anyhow, ensure};
 use nestedsgx_verifier::boot::{Digest, selection};
 use nestedsgx_verifier::{Hex, Nonce};
+use tpm_commands::{encode, marshal, sha256_pcrs};
+use tpm2_protocol::TpmMarshal;
 use tpm2_protocol::constant::TPM_MAX_COMMAND_SIZE;
-use tpm2_protocol::data::{
-    Tpm2bPublic, TpmAlgId, TpmRh, TpmSt, TpmlPcrSelection, TpmsAuthCommand, TpmsPcrSelection,
-    TpmtPublic, TpmuPublicId,
-};
+use tpm2_protocol::data::{Tpm2bPublic, TpmRh, TpmtPublic, TpmuPublicId};
 use tpm2_protocol::frame::{
     TpmCreatePrimaryCommand, TpmCreatePrimaryResponse, TpmFrame, TpmPcrReadCommand,
     TpmPcrReadResponse, TpmQuoteCommand, TpmQuoteResponse, TpmResponse, TpmUnmarshalBody,
-    tpm_marshal_command,
 };
-use tpm2_protocol::{TpmMarshal, TpmResult, TpmWriter};
 
 const DEVICE: &str = "/dev/tpmrm0";
 
@@ -68,14 +65,9 @@ impl Tpm {
     }
 
     pub fn pcr(&mut self, index: usize) -> Result<Digest> {
-        let mut pcr_selection_in = TpmlPcrSelection::new();
-        pcr_selection_in.try_push(TpmsPcrSelection {
-            hash: TpmAlgId::Sha256,
-            pcr_select: (1u32 << index).to_le_bytes()[..3].try_into()?,
-        })?;
         let answer: TpmPcrReadResponse = self.send(&TpmPcrReadCommand {
             handles: [],
-            pcr_selection_in,
+            pcr_selection_in: sha256_pcrs(1 << index)?,
         })?;
         let value = answer
             .pcr_values
@@ -86,15 +78,7 @@ impl Tpm {
 
     /// Each handle of the command gets the empty password.
     fn send<Answer: TpmUnmarshalBody>(&mut self, command: &impl TpmFrame) -> Result<Answer> {
-        let password = TpmsAuthCommand {
-            session_handle: TpmRh::Pw.value().into(),
-            ..Default::default()
-        };
-        let (tag, sessions) = match command.handles() {
-            0 => (TpmSt::NoSessions, Vec::new()),
-            count => (TpmSt::Sessions, vec![password; count]),
-        };
-        let bytes = marshal(|writer| tpm_marshal_command(command, tag, &sessions, writer))?;
+        let bytes = encode(command)?;
         let mut buffer = [0; TPM_MAX_COMMAND_SIZE];
         let length = (self.0.write_all(&bytes).and_then(|()| self.0.read(&mut buffer)))
             .context("the TPM does not answer; if it has ended, the monitor has said why on the serial console")?;
@@ -107,11 +91,4 @@ impl Tpm {
         );
         Ok(response.unmarshal()?)
     }
-}
-
-fn marshal(write: impl FnOnce(&mut TpmWriter) -> TpmResult<()>) -> Result<Vec<u8>> {
-    let mut buffer = [0; TPM_MAX_COMMAND_SIZE];
-    let mut writer = TpmWriter::new(&mut buffer);
-    write(&mut writer)?;
-    Ok(writer.as_bytes().into())
 }

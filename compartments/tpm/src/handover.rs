@@ -5,17 +5,17 @@
 //! measures ExitBootServices, which precedes all code of an initrd, the values of PCRs 4 and 9 are
 //! extended into PCR 17. The guest has only locality 0, from which that PCR cannot be changed.
 //!
-//! Before them comes the digest of the image's kernel loader, so that a verifier needs no list of
-//! loaders to know which program must have been the first in PCR 4.
+//! The digest of the image's kernel loader is extended into PCR 17 ahead of those two values. It tells
+//! a verifier which program must have been the first in PCR 4, so that it needs no list of loaders.
 
 use sha2::{Digest, Sha256};
 use tpm2_protocol::TpmResult;
-use tpm2_protocol::data::{TpmAlgId, TpmlDigestValues, TpmlPcrSelection, TpmtHa, TpmuHa};
+use tpm2_protocol::data::{TpmAlgId, TpmlDigestValues, TpmtHa, TpmuHa};
 use tpm2_protocol::frame::{
     TpmCommand, TpmPcrExtendCommand, TpmPcrReadCommand, TpmPcrReadResponse,
 };
 
-use crate::commands::{selection, send};
+use crate::commands::send;
 use crate::libtpms::Tpm;
 
 /// The PCRs of the kernel, and of its command line and initrd.
@@ -40,11 +40,9 @@ pub fn is_announced_by(command: &[u8]) -> bool {
 }
 
 pub fn record(tpm: &mut Tpm) -> TpmResult<()> {
-    let mut pcr_selection_in = TpmlPcrSelection::new();
-    pcr_selection_in.try_push(selection(TpmAlgId::Sha256, RECORDED)?)?;
     let read = TpmPcrReadCommand {
         handles: [],
-        pcr_selection_in,
+        pcr_selection_in: tpm_commands::sha256_pcrs(RECORDED)?,
     };
     let answer: TpmPcrReadResponse = send(tpm, 0, &read)?.unmarshal()?;
     // SAFETY: it is an ordinary static. The read is volatile because the compiler expects zeros.

@@ -13,7 +13,7 @@ use tpm2_protocol::frame::{
 };
 use tpm2_protocol::{TpmMarshal, TpmResult};
 
-use crate::commands::{marshal, selection, send};
+use crate::commands::send;
 use crate::libtpms::Tpm;
 
 /// PolicyA of the TCG's EK Credential Profile: whoever knows the endorsement hierarchy's password.
@@ -71,7 +71,7 @@ fn keep_only_the_sha256_bank(tpm: &mut Tpm) -> TpmResult<()> {
         } else {
             0
         };
-        pcr_allocation.try_push(selection(hash, pcrs)?)?;
+        pcr_allocation.try_push(tpm_commands::bank(hash, pcrs)?)?;
     }
     let handles = [TpmRh::Platform.value().into()];
     send(
@@ -147,5 +147,5 @@ fn create(tpm: &mut Tpm, template: TpmtPublic) -> TpmResult<Vec<u8>> {
         creation_pcr: Default::default(),
     };
     let response: TpmCreatePrimaryResponse = send(tpm, 0, &command)?.unmarshal()?;
-    marshal(|writer| response.out_public.inner.marshal(writer))
+    tpm_commands::marshal(|writer| response.out_public.inner.marshal(writer))
 }

@@ -16,7 +16,8 @@ use crate::{Boot, Claims, Hex, Nonce, Refusal, Requirements, identity};
 /// How many PCRs the evidence covers: those of the firmware, of a boot loader and of Linux's stub.
 pub const PCR_COUNT: usize = 10;
 
-/// The PCR in which the TPM records the loader's digest, and PCRs 4 and 9 when the kernel leaves the firmware.
+/// The PCR that only the TPM's own program extends. At ExitBootServices it receives the kernel
+/// loader's digest, and then the values of PCRs 4 and 9.
 pub const HANDOVER_PCR: usize = 17;
 
 /// A PCR of the SHA-256 bank, or a digest with which one was extended.

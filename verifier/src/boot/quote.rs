@@ -5,8 +5,8 @@ use p384::ecdsa::{Signature, VerifyingKey};
 use sha2::{Digest as _, Sha384};
 use tpm2_protocol::TpmUnmarshal;
 use tpm2_protocol::data::{
-    TpmAlgId, TpmlPcrSelection, TpmsAttest, TpmsPcrSelection, TpmtPublic, TpmtSignature,
-    TpmuAttest, TpmuPublicId, TpmuSignature,
+    TpmlPcrSelection, TpmsAttest, TpmtPublic, TpmtSignature, TpmuAttest, TpmuPublicId,
+    TpmuSignature,
 };
 
 use super::{Evidence, HANDOVER_PCR, PCR_COUNT};
@@ -18,14 +18,8 @@ const KEY_TAG: &[u8] = b"NestedSGX AK v1\0";
 
 /// The PCRs that a quote must cover.
 pub fn selection() -> TpmlPcrSelection {
-    let bits = ((1u32 << HANDOVER_PCR) + (1 << PCR_COUNT) - 1).to_le_bytes();
-    let bank = TpmsPcrSelection {
-        hash: TpmAlgId::Sha256,
-        pcr_select: bits[..3].try_into().expect("a TPM has 24 PCRs"),
-    };
-    let mut banks = TpmlPcrSelection::new();
-    banks.try_push(bank).expect("the list is empty");
-    banks
+    let first_pcrs = (1 << PCR_COUNT) - 1;
+    tpm_commands::sha256_pcrs(first_pcrs | 1 << HANDOVER_PCR).expect("one bank of 24 PCRs fits")
 }
 
 fn no_tpm() -> Refusal {
