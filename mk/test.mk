@@ -9,7 +9,7 @@ export NESTEDSGX_BUILD := $(abspath $(BUILD))
 # The parts of `make test` and `make test-slow`. Each is made even if another has failed. The native
 # ones need no VM.
 NATIVE_SUITES := test-crates test-entry-library test-c-verifier test-python
-OTHER_SUITES := test-system test-sdks test-install
+OTHER_SUITES := test-trusted-lines test-system test-sdks test-install
 SLOW_SUITES := test-system-slow test-packages test-bare-sources
 RUN_SUITES := tests/run-suites $(BUILD)/tests/logs
 
@@ -39,6 +39,9 @@ test-c-verifier: $(FIXTURES)/verifier-cases
 
 test-python: python-package
 	$(VENV)/bin/python -B -m pytest --quiet -p no:cacheprovider --import-mode importlib verifier/python/tests
+
+test-trusted-lines: image ## Count our own lines in ring 0, which must stay under 12,000
+	@scripts/trusted-lines 12000 $(BARE_METAL_OUT)/svsm.d $(SIMD_OUT)/libsvsm_simd.d
 
 # A test that has one of these in its name is a slow one.
 SLOW_TESTS := ::exitless:: ::soak

@@ -26,11 +26,13 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "host")]
 pub mod certs;
 pub mod cpuid;
 pub mod doorbell;
 pub mod ghcb;
 pub mod id_block;
+#[cfg(feature = "host")]
 pub mod launch;
 #[cfg(feature = "message")]
 pub mod message;

@@ -3,8 +3,7 @@
 use alloc::boxed::Box;
 use core::ops::Range;
 
-use sgx_protocol::platform::SnpReport;
-use sgx_protocol::{CpuidLeaf, Mode, SgxFirmware, SgxProtocol};
+use sgx_protocol::{CpuidLeaf, Mode, SgxFirmware, SgxProtocol, SnpReport};
 use snp::cpuid::{CpuidTable, Registers};
 use svsm_api::services::FirmwareError;
 use svsm_core::cpuid;

@@ -28,15 +28,21 @@
 #![forbid(unsafe_code)]
 
 #[macro_use]
+mod declare;
+#[cfg(feature = "linux")]
+#[macro_use]
 mod describe;
+#[cfg(feature = "linux")]
 mod header;
 
 pub mod call;
 pub mod code;
 pub mod exitless;
+#[cfg(feature = "linux")]
 pub mod ioctl;
 pub mod manifest;
 pub mod pages;
 pub mod quote;
 
+#[cfg(feature = "linux")]
 pub use header::Header;

@@ -103,6 +103,7 @@ extern crate alloc;
 
 mod arch;
 mod calls;
+#[cfg(feature = "platform")]
 mod embedding;
 mod encls;
 mod enclu;
@@ -113,13 +114,16 @@ mod protocol;
 mod request;
 mod state;
 
+#[cfg(feature = "platform")]
 pub mod platform;
 
 pub use arch::cpuid::{CpuidLeaf, cpuid_leaves, cpuid_leaves_in};
+#[cfg(feature = "platform")]
 pub use embedding::Engine;
 pub use error::CallError;
 pub use machine::{Machine, SgxFirmware};
 pub use mode::Mode;
 pub use nestedsgx_abi::call::PROTOCOL;
+pub use nestedsgx_abi::quote::SnpReport;
 pub use protocol::{SgxProtocol, VERSIONS};
 pub use svsm_api::crypto as primitives;

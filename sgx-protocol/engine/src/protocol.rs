@@ -46,6 +46,7 @@ impl<M: Machine> SgxProtocol<M> {
         State::<M>::heap_bytes(epc_bytes)
     }
 
+    #[cfg(feature = "platform")]
     pub(crate) fn machine(&self) -> &M {
         &self.machine
     }

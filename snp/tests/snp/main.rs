@@ -1,0 +1,7 @@
+//! The structures' encodings.
+
+mod certs;
+mod cpuid;
+mod id_block;
+mod message;
+mod tcb;
