@@ -88,8 +88,10 @@ driver_sources := $(wildcard nestedsgx-driver/*) $(ABI_HEADER)
 
 driver: setup ## Build the Linux modules
 	$(call kbuild,driver,$(driver_sources))
-	strip --strip-debug -o $(BUILD)/obj/driver/stripped.ko $(BUILD)/obj/driver/nestedsgx.ko
-	install -C -D -m 644 $(BUILD)/obj/driver/stripped.ko $(LIB)/nestedsgx.ko
+	for module in nestedsgx.ko nestedsgx_log.ko; do \
+		strip --strip-debug -o $(BUILD)/obj/driver/stripped.ko $(BUILD)/obj/driver/$$module && \
+		install -C -D -m 644 $(BUILD)/obj/driver/stripped.ko $(LIB)/$$module || exit; \
+	done
 
 # What stands in for Intel's software in the guest: the entry library, the DCAP libraries,
 # libsgx_capable and the AESM service. Also the client library and the quoting command beneath and

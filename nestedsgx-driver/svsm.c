@@ -11,8 +11,6 @@
 #include "monitor.h"
 #include "vmgexit.h"
 
-#define SVSM_CORE_QUERY_PROTOCOL	6
-
 /* How far to look for the versions that a monitor serves, once it has refused ours. */
 #define MAX_PROTOCOL_VERSION		255
 
@@ -92,7 +90,7 @@ static u64 query_protocol(u32 version)
 	u64 rcx = (u64)NESTEDSGX_PROTOCOL << 32 | version;
 
 	guard(irqsave)();
-	return call_on(this_svsm_cpu(), SVSM_CORE_CALL(SVSM_CORE_QUERY_PROTOCOL), &rcx) ? 0 : rcx;
+	return call_on(this_svsm_cpu(), NSGX_QUERY_PROTOCOL, &rcx) ? 0 : rcx;
 }
 
 static int __init check_protocol(u32 needed)

@@ -11,8 +11,10 @@
 #include <asm/page.h>
 #include <asm/sev.h>
 
-/* An attempt is lost if an NMI arrives within a few instructions of it: see nsgx_try_call(). */
+/* An attempt is lost if an NMI arrives within a few instructions of it: see below. */
 #define NSGX_MAX_ATTEMPTS	16
+
+#define NSGX_QUERY_PROTOCOL	SVSM_CORE_CALL(6)
 
 /* This CPU's calling area. Linux's own #VC handler answers the read (arch/x86/coco/sev/core.c). */
 static inline struct svsm_ca *nsgx_calling_area(void)
@@ -34,23 +36,31 @@ static __always_inline void nsgx_write_ghcb_msr(u64 value)
  * alone decides. A #VC would do the same harm as an NMI, hence the untraced
  * MSR accessors and the absence of anything else between them.
  */
-static inline bool nsgx_try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx)
+static inline bool nsgx_try_call_with_rdx(struct svsm_ca *calling_area, u64 *rax, u64 *rcx, u64 *rdx)
 {
 	u64 saved_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
-	u64 a = *rax, c = *rcx;
+	u64 a = *rax, c = *rcx, d = *rdx;
 	bool served;
 
 	nsgx_write_ghcb_msr(GHCB_MSR_VMPL_REQ_LEVEL(0));
 	WRITE_ONCE(calling_area->call_pending, 1);
-	asm volatile("rep; vmmcall" : "+a" (a), "+c" (c) : : "rdx", "r8", "r9", "memory");
+	asm volatile("rep; vmmcall" : "+a" (a), "+c" (c), "+d" (d) : : "r8", "r9", "memory");
 	served = !xchg(&calling_area->call_pending, 0);
 	nsgx_write_ghcb_msr(saved_msr);
 
 	if (served) {
 		*rax = a;
 		*rcx = c;
+		*rdx = d;
 	}
 	return served;
+}
+
+static inline bool nsgx_try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx)
+{
+	u64 rdx = 0;
+
+	return nsgx_try_call_with_rdx(calling_area, rax, rcx, &rdx);
 }
 
 #endif

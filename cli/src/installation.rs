@@ -90,6 +90,11 @@ impl Installation {
         self.file("the SGX driver", "nestedsgx.ko")
     }
 
+    /// The protected log's module for that kernel.
+    pub fn log_module(&self) -> Result<PathBuf> {
+        self.file("the log's module", "nestedsgx_log.ko")
+    }
+
     /// The driver, and the service and libraries that stand in for Intel's.
     pub fn sgx(&self) -> Result<Sgx> {
         let library = |name| Ok(self.file("a library", &format!("sdk/{name}"))?.into());

@@ -17,6 +17,7 @@ mod finding;
 pub mod image;
 mod installation;
 mod kept;
+mod log;
 mod report;
 mod search;
 mod seconds;
@@ -25,6 +26,7 @@ pub mod session;
 mod size;
 mod state;
 mod table;
+mod throttled;
 mod version;
 pub mod vm;
 

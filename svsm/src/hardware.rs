@@ -16,9 +16,9 @@ pub type Guest = svsm_core::vcpus::Guest<'static, Snp>;
 ///
 /// The trait's methods are safe to call, so their soundness rests on who can call them. The only
 /// value of this type is inside the [`Memory`] that [`guest_memory`] makes, and only `svsm-core`
-/// can reach it there. That crate passes only frames that are the guest's or are being given to it,
-/// never one with the role `Monitor` or `Pool`. It keeps them in their role during the access with
-/// a pin, a claim or the lock on a vCPU's registration.
+/// can reach it there. That crate passes only frames that are the guest's, are being given to it
+/// or hold its log, never one with the role `Monitor` or `Pool`. It keeps them in their role during
+/// the access with a pin, a claim or the lock on a vCPU's registration.
 pub struct Snp(());
 
 /// Makes the monitor's checked access to guest memory.
@@ -65,9 +65,9 @@ impl Hardware for Snp {
     }
 
     fn write(&self, address: Gpa, from: &[u8]) -> Result<(), Gone> {
-        // SAFETY: `svsm-core` writes within one frame that has the role `Guest`, `CallingArea` or
-        // `Vmsa`, or that it has claimed from one of those (see `Snp`). Such a frame is below the
-        // address limit, and is not the monitor's own memory.
+        // SAFETY: `svsm-core` writes within one frame that has the role `Guest`, `CallingArea`,
+        // `Vmsa` or `Log`, or that it has claimed from one of those (see `Snp`). Such a frame is
+        // below the address limit, and is not the monitor's own memory.
         unsafe { fixup::write(address, from) }
     }
 

@@ -7,11 +7,12 @@ use alloc::vec::Vec;
 use sgx_protocol::Mode;
 use svsm_api::protocol::{Protocol, Service};
 use svsm_attestation::Attestation;
+use svsm_log::Log;
 use svsm_mm::Pool;
 use svsm_vtpm::Vtpm;
 
 use crate::compartment::Process;
-use crate::services::Services;
+use crate::services::{ForLog, Services};
 use crate::sgx;
 use crate::vcpu::Vcpu;
 
@@ -22,6 +23,7 @@ pub fn start(vcpu: &mut Vcpu, services: Services, pools: [Pool; 2], mode: Mode) 
     let [epc, program_pool] = pools;
     let mut protocols = vec![
         keep(sgx::protocol(services, epc, mode)),
+        keep(Log::new(services.with(ForLog))),
         // A further protocol takes one line here.
     ];
     let mut others = Vec::from_iter(protocols.iter().filter_map(|protocol| protocol.service()));

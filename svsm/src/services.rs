@@ -3,8 +3,9 @@
 use snp::report::Report;
 use svsm_api::address::Gpa;
 use svsm_api::crypto::{CmacKey, Gcm};
+use svsm_api::protocol::Error;
 use svsm_api::services::{
-    CallCount, Crypto, FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData,
+    CallCount, Crypto, FirmwareError, GuestMemory, LogMemory, Monitor, NotGuestMemory, ReportData,
     SecureProcessor, Tick,
 };
 
@@ -59,6 +60,19 @@ impl<Own> GuestMemory for Services<Own> {
 
     fn write_guest(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
         self.guest.memory().write_guest(address, from)
+    }
+}
+
+/// Marks the services of the protected log, so that no other protocol can write its records.
+pub struct ForLog;
+
+impl LogMemory for Services<ForLog> {
+    fn take_for_log(&self, block: Gpa) -> Result<(), Error> {
+        self.guest.memory().take_for_log(block)
+    }
+
+    fn write_log(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
+        self.guest.memory().write_log(address, from)
     }
 }
 

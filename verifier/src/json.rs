@@ -111,6 +111,11 @@ fn claims(claims: &Claims) -> Value {
     let enclave = claims.enclave.as_ref().map_or(Value::Null, enclave);
     let services = claims.services.as_deref().map_or(Value::Null, services);
     let boot = claims.boot.as_ref().map_or(Value::Null, boot);
+    #[cfg(feature = "log")]
+    let services = match crate::log::head(claims) {
+        Some(head) => merge(services, json!({ "log": crate::log::describe(&head) })),
+        None => services,
+    };
     [enclave, services, boot].into_iter().fold(platform, merge)
 }
 

@@ -16,6 +16,7 @@
 //! them.
 //!
 //! With the feature `boot`, it also verifies which kernel a guest with the monitor's TPM has booted.
+//! With the feature `log`, it verifies the records of a guest's protected log.
 //!
 //! The crate needs no SNP hardware, driver, network or clock, so an enclave can use it too.
 //! `docs/reference/verifier.md` lists the checks and the reason codes.
@@ -48,6 +49,8 @@ mod identity;
 pub mod input;
 pub mod json;
 pub mod kds;
+#[cfg(feature = "log")]
+pub mod log;
 mod platform;
 mod policy;
 mod policy_file;

@@ -57,6 +57,8 @@ named! {
         Tpm = "tpm",
         /// What the guest has booted.
         Boot = "boot",
+        /// The protected log's head and records.
+        Log = "log",
     }
 }
 
@@ -199,6 +201,14 @@ named! {
         CommandLineMismatch = "command_line_mismatch",
         /// PCR 1, which covers the host's ACPI tables, is not what the policy names.
         Pcr1Mismatch = "pcr1_mismatch",
+        /// The guest has not started its protected log.
+        NoLog = "no_log",
+        /// The log was started for, or stored by, a collector with another key.
+        LogKeyMismatch = "log_key_mismatch",
+        /// The log's records are edited or out of order.
+        LogMismatch = "log_mismatch",
+        /// Records of the log are missing.
+        LogIncomplete = "log_incomplete",
     }
 }
 

@@ -53,6 +53,15 @@ impl Requirements {
         Ok(())
     }
 
+    /// Fails if these ask for anything that the head of a protected log cannot show.
+    pub fn check_is_for_logs(&self) -> Result<(), Refusal> {
+        if self.check_is_for_boots().is_err() || !self.boots.is_empty() {
+            let message = "a log is checked only against a policy's [platform] and [[monitor]]; remove the rest";
+            return Err(Refusal::new(Reason::InvalidPolicy, Link::Input, message));
+        }
+        Ok(())
+    }
+
     /// Fails if these ask for anything that an enclave's quote cannot show.
     pub fn check_is_for_quotes(&self) -> Result<(), Refusal> {
         if !self.boots.is_empty() {

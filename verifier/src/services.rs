@@ -18,6 +18,8 @@ const SERVICES_MANIFEST: &str = "63849ebb-3d92-4670-a1ff-58f9c94b87bb";
 /// The services whose manifests hold the vTPM's two keys.
 pub(crate) const ENDORSEMENT_KEY: &str = "c476f1eb-0123-45a5-9641-b4e7dde5bfe3";
 pub(crate) const ATTESTATION_KEY: &str = "3b9d6c1e-5f0a-4c83-a7d2-91e4b6f80c57";
+/// The service whose manifest is the head of the protected log.
+pub(crate) const LOG: &str = "9c2e7b14-6d35-4a8f-b1c0-5e83d7f24a69";
 
 /// An entry of a services manifest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +38,7 @@ impl Service {
             "6f1d3a52-8c47-4e0b-9b6a-2d5e7c41a9f3" => Some("SGX"),
             ENDORSEMENT_KEY => Some("vTPM"),
             ATTESTATION_KEY => Some("vTPM attestation key"),
+            LOG => Some("log"),
             _ => None,
         }
     }

@@ -238,6 +238,26 @@ impl Verifier {
         })
     }
 
+    /// Verifies that `file` is genuine [evidence of a log's head](crate::log::Evidence) for `nonce`,
+    /// that its platform and monitor are as `required`, and that only `collector` can release the
+    /// log's records. [`log::head`](crate::log::head) finds the head in the claims.
+    #[cfg(feature = "log")]
+    pub fn verify_log_head(
+        &self,
+        file: &[u8],
+        nonce: &Nonce,
+        collector: &VerifyingKey,
+        required: &Requirements,
+        at: SystemTime,
+    ) -> Verdict {
+        match (required.check_is_for_logs()).and_then(|()| crate::log::Evidence::parse(file)) {
+            Ok(evidence) => self.judge_report(file, 0, required, at, |claims| {
+                crate::log::check(&evidence, nonce, collector, required, claims)
+            }),
+            Err(refusal) => refusal.into(),
+        }
+    }
+
     fn judge_report(
         &self,
         file: &[u8],

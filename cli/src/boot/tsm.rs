@@ -3,17 +3,15 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nestedsgx_verifier::Nonce;
 
+use crate::throttled;
+
 const ENTRIES: &str = "/sys/kernel/config/tsm/report";
 /// The entry that the guest of `run` and `start` keeps for a user who is not root.
 const READY_ENTRY: &str = "nestedsgx";
-/// How long to wait after each failure. The monitor fails a request that the host throttles.
-const PAUSES_MS: [u64; 7] = [10, 100, 500, 1000, 2000, 2000, 4000];
 
 /// Returns a report for `nonce`, and its services manifest.
 pub(super) fn report_on_services(nonce: &Nonce) -> Result<(Vec<u8>, Vec<u8>)> {
@@ -48,15 +46,6 @@ fn ask(entry: &Path, nonce: &Nonce) -> Result<(Vec<u8>, Vec<u8>)> {
         "00000000-0000-0000-0000-000000000000",
     )?;
     fs::write(entry.join("inblob"), nonce)?;
-    let mut pauses = PAUSES_MS.into_iter();
-    loop {
-        match (fs::read(entry.join("outblob")), pauses.next()) {
-            (Ok(report), _) => return Ok((report, fs::read(entry.join("manifestblob"))?)),
-            (Err(_), Some(pause)) => thread::sleep(Duration::from_millis(pause)),
-            (Err(error), None) => {
-                return Err(error)
-                    .context("the host may be throttling requests, so try again later");
-            }
-        }
-    }
+    let report = throttled::retry(|| fs::read(entry.join("outblob")))?;
+    Ok((report, fs::read(entry.join("manifestblob"))?))
 }

@@ -11,6 +11,7 @@ mod help;
 mod inspect;
 mod limit;
 mod list;
+mod log;
 mod measure;
 mod new;
 mod policy;
@@ -52,6 +53,7 @@ enum Command {
     VerifyReport(verify_report::Args),
     AttestBoot(attest_boot::Args),
     VerifyBoot(Box<verify_boot::Args>),
+    Log(Box<log::Args>),
     Policy(policy::Args),
     Fetch(fetch::Args),
     Provision(provision::Args),
@@ -93,6 +95,7 @@ pub fn main() -> ExitCode {
         Command::VerifyReport(args) => (verify_report::execute(&args), verify_report::FAILURE),
         Command::AttestBoot(args) => (attest_boot::execute(&args), attest_boot::FAILURE),
         Command::VerifyBoot(args) => (verify_boot::execute(&args), verify_boot::FAILURE),
+        Command::Log(args) => (log::execute(&args), log::FAILURE),
         Command::Policy(args) => (policy::execute(&args), policy::FAILURE),
         Command::Fetch(args) => (fetch::execute(&args), fetch::FAILURE),
         Command::Provision(args) => (provision::execute(&args), provision::FAILURE),

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use nestedsgx_abi::call::FEATURE_RESIDENT;
 use nestedsgx_client::{Device, Status};
+use nestedsgx_verifier::log::Head;
 use serde_json::{Value, json};
 
 use crate::evidence::print;
@@ -30,13 +31,23 @@ pub struct Args {
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let device = open_device("status")?;
     let status = device.status().context(Device::PATH)?;
+    let log = log_head();
+    let mut fields = describe(&status);
+    if let Some(head) = &log {
+        fields["log"] = nestedsgx_verifier::log::describe(head);
+    }
     print(&if args.prometheus {
         let enclaves = device.enclaves().context(Device::PATH)?;
-        prometheus::metrics(&status, &enclaves, &device.groups().context(Device::PATH)?)
+        prometheus::metrics(
+            &status,
+            &enclaves,
+            &device.groups().context(Device::PATH)?,
+            log.as_ref(),
+        )
     } else if args.json {
-        format!("{:#}\n", describe(&status))
+        format!("{fields:#}\n")
     } else {
-        table(&describe(&status), "")
+        table(&fields, "")
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -50,6 +61,12 @@ pub fn open_device(subcommand: &str) -> Result<Device> {
         ),
         device => device.context(Device::PATH),
     }
+}
+
+/// The head of the protected log, if that is on and this user may read it.
+fn log_head() -> Option<Head> {
+    let device = crate::log::Device::open().ok()??;
+    device.head().ok().filter(Head::is_open)
 }
 
 fn describe(Status { monitor, driver }: &Status) -> Value {

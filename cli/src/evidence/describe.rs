@@ -30,6 +30,7 @@ const SUMMARY: &[&str] = &[
     "initrd",
     "command_line",
     "pcr1",
+    "log",
 ];
 
 /// A verdict for people. Its first word is "trusted" or "refused".

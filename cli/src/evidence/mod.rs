@@ -53,7 +53,8 @@ pub fn read_nonce(argument: &Path) -> Result<Nonce, Refusal> {
     }
 }
 
-fn in_file(path: &Path, refusal: Refusal) -> Refusal {
+/// Makes a refusal name the file that it is about.
+pub fn in_file(path: &Path, refusal: Refusal) -> Refusal {
     Refusal {
         message: format!("{path:?}: {}", refusal.message),
         ..refusal

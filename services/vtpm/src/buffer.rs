@@ -1,11 +1,10 @@
 //! The guest's buffer, which holds a request and then its response (SVSM specification, tables 16
 //! and 17). It is as long as a page, but need not be aligned.
 
-use core::ops::Range;
-
 use snp::{PAGE_SIZE, Page};
-use svsm_api::address::Gpa;
+use svsm_api::address::{Gpa, page_parts};
 use svsm_api::protocol::Error;
+use svsm_api::request::read_across_pages;
 use svsm_api::services::{GuestMemory, NotGuestMemory};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
@@ -29,12 +28,12 @@ pub fn read_command<'a>(
 ) -> Result<&'a [u8], Error> {
     buffer.checked_add(PAGE_SIZE).ok_or(NotGuestMemory)?;
     let mut request = Request::new_zeroed();
-    read(memory, buffer, request.as_mut_bytes())?;
+    read_across_pages(memory, buffer, request.as_mut_bytes())?;
     let command = page[size_of::<Request>()..].get_mut(..request.length.get() as usize);
     let command = command
         .filter(|_| request.platform_command == SEND_COMMAND && request.locality == 0)
         .ok_or(Error::INVALID_PARAMETER)?;
-    read(memory, buffer + size_of::<Request>() as u64, command)?;
+    read_across_pages(memory, buffer + size_of::<Request>() as u64, command)?;
     Ok(command)
 }
 
@@ -48,17 +47,7 @@ pub fn write_reply(memory: &impl GuestMemory, buffer: Gpa, reply: &[u8]) -> Resu
     Ok(write(memory, buffer + length.len() as u64, reply)?)
 }
 
-/// The one or two parts of the `length` bytes at `address` that each lie within a page.
-fn parts(address: Gpa, length: usize) -> impl Iterator<Item = (Gpa, Range<usize>)> {
-    let split = address.room_in_page().min(length);
-    let parts = [(address, 0..split), (address + split as u64, split..length)];
-    parts.into_iter().filter(|(_, part)| !part.is_empty())
-}
-
-fn read(memory: &impl GuestMemory, address: Gpa, into: &mut [u8]) -> Result<(), NotGuestMemory> {
-    parts(address, into.len()).try_for_each(|(at, part)| memory.read_guest(at, &mut into[part]))
-}
-
 fn write(memory: &impl GuestMemory, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
-    parts(address, from.len()).try_for_each(|(at, part)| memory.write_guest(at, &from[part]))
+    page_parts(address.0, from.len())
+        .try_for_each(|(at, part)| memory.write_guest(Gpa(at), &from[part]))
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
- * The SVSM protocol of NestedSGX and the ioctls of /dev/nestedsgx, for the
+ * The SVSM protocol of NestedSGX and the ioctls of its devices, for the
  * kernel and for user space. Generated from the nestedsgx-abi crate by
  *
  *   cargo run -p nestedsgx-abi --example header > sgx-protocol/abi/include/nestedsgx_abi.h
@@ -1308,6 +1308,155 @@ struct nestedsgx_ioc_limit {
  */
 #define NESTEDSGX_IOC_LIMIT 0x4040a4c7U
 
+/* What a record of the protected log is about, and so what follows its `LogEvent`. */
+enum {
+	/*
+	 * The log has started.
+	 * The `LogRules` follow.
+	 */
+	NESTEDSGX_LOG_KIND_START = 1,
+	/*
+	 * A system call is about to run.
+	 * A `LogCall` follows.
+	 */
+	NESTEDSGX_LOG_KIND_CALL = 2,
+	/*
+	 * A program is about to run its first instruction.
+	 * A `LogProgram` follows.
+	 */
+	NESTEDSGX_LOG_KIND_PROGRAM = 3,
+	/*
+	 * A module is about to run its first instruction.
+	 * Its name follows.
+	 */
+	NESTEDSGX_LOG_KIND_MODULE = 4,
+	/*
+	 * A program has written a line.
+	 * The line follows, without its newline.
+	 */
+	NESTEDSGX_LOG_KIND_LINE = 5,
+	/*
+	 * Linux's audit system has made a record.
+	 * Its 32-bit type and its text follow.
+	 */
+	NESTEDSGX_LOG_KIND_AUDIT = 6,
+};
+
+/*
+ * The start of each body. It describes the task that was running. IDs are those of the first
+ * namespaces.
+ */
+struct nestedsgx_log_event {
+	/* The guest's clock, in nanoseconds since 1970. */
+	__u64 time;
+	__u32 kind;
+	__u32 pid;
+	__u32 ppid;
+	__u32 uid;
+	__u32 euid;
+	/* The user who logged in, or all ones if Linux knows none. */
+	__u32 auid;
+	/* The name that the task gives itself, padded with zeros. */
+	__u8 comm[16];
+};
+
+/* With this flag, a system call or a module fails if the log refuses its record. */
+#define NESTEDSGX_LOG_DENY 0x1U
+
+/* The largest log, in MiB. */
+#define NESTEDSGX_LOG_MAX_MEBIBYTES 0x400U
+
+/* What the log stores ahead, and how. */
+struct nestedsgx_log_rules {
+	/*
+	 * Bit N chooses the x86-64 system call N. If any is set, calls that have no bit are chosen
+	 * too, which are all those of 32-bit and x32 programs.
+	 */
+	__u64 calls[8];
+	/* Zero or `LOG_DENY`. */
+	__u32 flags;
+	/* The log's size in MiB, which is even. */
+	__u32 mebibytes;
+};
+
+/* A system call. For each bit of `texts`, from the lowest, a string and a zero byte follow. */
+struct nestedsgx_log_call {
+	__u32 number;
+	/* 64, or 32 for a call through the i386 interface. */
+	__u32 bits;
+	__u64 arguments[6];
+	/*
+	 * Bit N is set if the string at argument N has been copied. It is only a hint, since the
+	 * program can change it before Linux reads it.
+	 */
+	__u32 texts;
+	__u32 reserved;
+};
+
+/*
+ * A program. Three things follow: the name that was passed to `execve` and the path of the file
+ * that runs, each with a zero byte, and the start of the arguments, separated by zero bytes.
+ */
+struct nestedsgx_log_program {
+	/* The size of all the arguments, with their zero bytes. */
+	__u32 argument_bytes;
+};
+
+/* The argument of `IOC_LOG_START`. */
+struct nestedsgx_ioc_log_start {
+	struct nestedsgx_log_rules rules;
+	/* The address of the collector's key, which has 97 bytes. */
+	__u64 key;
+};
+
+/* The argument of `IOC_LOG_HEAD`. */
+struct nestedsgx_ioc_log_head {
+	/* The address of 257 bytes for the head. */
+	__u64 head;
+	/* The address of a nonce of 64 bytes, or zero for a head without a report. */
+	__u64 nonce;
+	/* The address of 1,184 bytes for the SNP report on the nonce and the head. */
+	__u64 report;
+};
+
+/* The argument of `IOC_LOG_READ`. */
+struct nestedsgx_ioc_log_read {
+	/* How many bytes of the log come before the first one to copy. */
+	__u64 offset;
+	/* The address to copy them to. */
+	__u64 buffer;
+	__u64 length;
+};
+
+/* The argument of `IOC_LOG_RELEASE`. */
+struct nestedsgx_ioc_log_release {
+	/* The address of the collector's release, which has 144 bytes. */
+	__u64 release;
+};
+
+/*
+ * Starts the log, for the rest of the boot. The ioctl needs CAP_SYS_ADMIN. It fails with EEXIST
+ * if the log has been opened before, EKEYREJECTED for a key that is not on the curve, and
+ * ENOMEM if the guest cannot spare the memory. All the log's ioctls need a file that is open
+ * for reading.
+ */
+#define NESTEDSGX_IOC_LOG_START 0x4050a4d0U
+
+/*
+ * Stores the records that wait in a batch, and gets the head. The ioctl fails with EAGAIN if the
+ * SNP firmware gives no report, as when the host throttles requests.
+ */
+#define NESTEDSGX_IOC_LOG_HEAD 0x4018a4d1U
+
+/* Copies bytes of the log. Only those between the head's two marks are records. */
+#define NESTEDSGX_IOC_LOG_READ 0x4018a4d2U
+
+/*
+ * Frees the space of records. The ioctl fails with EKEYREJECTED unless the log's collector has
+ * signed the release for this boot.
+ */
+#define NESTEDSGX_IOC_LOG_RELEASE 0x4008a4d3U
+
 static inline const char *nestedsgx_status_text(__u32 code)
 {
 	switch (code) {
@@ -1944,6 +2093,68 @@ NESTEDSGX_OFFSET(nestedsgx_ioc_limit, group_fd, 0);
 NESTEDSGX_OFFSET(nestedsgx_ioc_limit, cap_pages, 4);
 NESTEDSGX_OFFSET(nestedsgx_ioc_limit, reserve_pages, 8);
 NESTEDSGX_OFFSET(nestedsgx_ioc_limit, reserved, 12);
+
+static inline const char *nestedsgx_log_kind_text(__u32 code)
+{
+	switch (code) {
+	case NESTEDSGX_LOG_KIND_START:
+		return "The log has started";
+	case NESTEDSGX_LOG_KIND_CALL:
+		return "A system call is about to run";
+	case NESTEDSGX_LOG_KIND_PROGRAM:
+		return "A program is about to run its first instruction";
+	case NESTEDSGX_LOG_KIND_MODULE:
+		return "A module is about to run its first instruction";
+	case NESTEDSGX_LOG_KIND_LINE:
+		return "A program has written a line";
+	case NESTEDSGX_LOG_KIND_AUDIT:
+		return "Linux's audit system has made a record";
+	default:
+		return "Unknown code";
+	}
+}
+
+NESTEDSGX_SIZE(nestedsgx_log_event, 48);
+NESTEDSGX_OFFSET(nestedsgx_log_event, time, 0);
+NESTEDSGX_OFFSET(nestedsgx_log_event, kind, 8);
+NESTEDSGX_OFFSET(nestedsgx_log_event, pid, 12);
+NESTEDSGX_OFFSET(nestedsgx_log_event, ppid, 16);
+NESTEDSGX_OFFSET(nestedsgx_log_event, uid, 20);
+NESTEDSGX_OFFSET(nestedsgx_log_event, euid, 24);
+NESTEDSGX_OFFSET(nestedsgx_log_event, auid, 28);
+NESTEDSGX_OFFSET(nestedsgx_log_event, comm, 32);
+
+NESTEDSGX_SIZE(nestedsgx_log_rules, 72);
+NESTEDSGX_OFFSET(nestedsgx_log_rules, calls, 0);
+NESTEDSGX_OFFSET(nestedsgx_log_rules, flags, 64);
+NESTEDSGX_OFFSET(nestedsgx_log_rules, mebibytes, 68);
+
+NESTEDSGX_SIZE(nestedsgx_log_call, 64);
+NESTEDSGX_OFFSET(nestedsgx_log_call, number, 0);
+NESTEDSGX_OFFSET(nestedsgx_log_call, bits, 4);
+NESTEDSGX_OFFSET(nestedsgx_log_call, arguments, 8);
+NESTEDSGX_OFFSET(nestedsgx_log_call, texts, 56);
+NESTEDSGX_OFFSET(nestedsgx_log_call, reserved, 60);
+
+NESTEDSGX_SIZE(nestedsgx_log_program, 4);
+NESTEDSGX_OFFSET(nestedsgx_log_program, argument_bytes, 0);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_log_start, 80);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_start, rules, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_start, key, 72);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_log_head, 24);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_head, head, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_head, nonce, 8);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_head, report, 16);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_log_read, 24);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_read, offset, 0);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_read, buffer, 8);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_read, length, 16);
+
+NESTEDSGX_SIZE(nestedsgx_ioc_log_release, 8);
+NESTEDSGX_OFFSET(nestedsgx_ioc_log_release, release, 0);
 
 #undef NESTEDSGX_OFFSET
 #undef NESTEDSGX_SIZE

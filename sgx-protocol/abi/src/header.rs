@@ -3,12 +3,12 @@
 use core::fmt::{Display, Formatter, Result};
 
 use crate::describe::{CType, Constant, Doc, Field, Item};
-use crate::{call, code, exitless, ioctl, pages};
+use crate::{call, code, exitless, ioctl, log, pages};
 
 const PROLOGUE: &str = "\
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
- * The SVSM protocol of NestedSGX and the ioctls of /dev/nestedsgx, for the
+ * The SVSM protocol of NestedSGX and the ioctls of its devices, for the
  * kernel and for user space. Generated from the nestedsgx-abi crate by
  *
  *   cargo run -p nestedsgx-abi --example header > sgx-protocol/abi/include/nestedsgx_abi.h
@@ -48,6 +48,7 @@ impl Display for Header {
                 pages::ITEMS,
                 exitless::ITEMS,
                 ioctl::ITEMS,
+                log::ITEMS,
             ]
             .into_iter()
             .flatten()

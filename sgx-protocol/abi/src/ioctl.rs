@@ -5,12 +5,12 @@ use crate::call::{MonitorStatus, Outcome, Registers};
 
 /// Builds an ioctl number as Linux's `_IOC` does. The type, 0xa4, is shared with Linux's own SGX
 /// ioctls. Those have low numbers, so ours start at 0xc0.
-const fn request<T>(direction: u32, number: u32) -> u32 {
+pub(crate) const fn request<T>(direction: u32, number: u32) -> u32 {
     direction << 30 | (size_of::<T>() as u32) << 16 | 0xa4 << 8 | number
 }
 
 const IOC_NONE: u32 = 0;
-const IOC_WRITE: u32 = 1;
+pub(crate) const IOC_WRITE: u32 = 1;
 const IOC_READ: u32 = 2;
 
 declare! {

@@ -6,7 +6,7 @@
 //!
 //! - [`call`], [`pages`] and [`exitless`] define the requests of the driver to the monitor.
 //! - [`code`] defines the results of those requests.
-//! - [`ioctl`] defines the interface of `/dev/nestedsgx`.
+//! - [`ioctl`] defines the interface of `/dev/nestedsgx`, and [`log`] that of `/dev/nestedsgx-log`.
 //! - [`quote`] and [`manifest`] define the evidence that a relying party verifies.
 //!
 //! [`Header`] prints the requests, results and ioctls, with their comments, as the C header
@@ -40,6 +40,8 @@ pub mod code;
 pub mod exitless;
 #[cfg(feature = "linux")]
 pub mod ioctl;
+#[cfg(feature = "linux")]
+pub mod log;
 pub mod manifest;
 pub mod pages;
 pub mod quote;

@@ -59,6 +59,18 @@ impl fmt::Debug for Gpa {
     }
 }
 
+/// Splits the `length` bytes at `start` at each page boundary. Yields the address of each part, and
+/// its range within those bytes. Addresses wrap around.
+pub fn page_parts(start: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let mut done = 0;
+    core::iter::from_fn(move || {
+        let address = start.wrapping_add(done as u64);
+        let part = done..length.min(done + Gpa(address).room_in_page());
+        done = part.end;
+        (!part.is_empty()).then_some((address, part))
+    })
+}
+
 /// The end of the lower half of the linear address space, which is all that ring 3 may map.
 pub const USER_END: u64 = 1 << 47;
 

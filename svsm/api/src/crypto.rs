@@ -9,6 +9,11 @@ use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
 use cmac::digest::{Key, Output};
 use cmac::{Cmac, Mac};
 
+/// SHA-256's initial hash value, from FIPS 180-4, section 5.3.3.
+pub const SHA256_START: [u32; 8] = [
+    0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
+];
+
 /// SHA-256's compression function.
 pub fn sha256(state: &mut [u32; 8], blocks: &[[u8; 64]]) {
     sha2::block_api::compress256(state, blocks);

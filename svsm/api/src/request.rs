@@ -3,7 +3,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
-use crate::address::Gpa;
+use crate::address::{Gpa, page_parts};
 use crate::services::{GuestMemory, NotGuestMemory, Tick, Unfinished};
 
 /// The monitor's copy of a structure in guest memory.
@@ -42,6 +42,16 @@ impl<T: FromBytes + IntoBytes + Immutable> Block<T> {
         assert!(offset + size_of::<F>() <= size_of::<T>());
         memory.write_guest(self.address + offset as u64, answer.as_bytes())
     }
+}
+
+/// Copies from physically contiguous memory that may span several pages.
+pub fn read_across_pages(
+    memory: &impl GuestMemory,
+    address: Gpa,
+    into: &mut [u8],
+) -> Result<(), NotGuestMemory> {
+    page_parts(address.0, into.len())
+        .try_for_each(|(at, part)| memory.read_guest(Gpa(at), &mut into[part]))
 }
 
 /// Reserved bytes, which must be zero. Parsing a structure with a field of this type fails if they

@@ -1,13 +1,16 @@
 //! What the monitor does for any protocol. [`crate::pool`] and [`crate::user`] add what a protocol
 //! needs to run code in ring 3.
 
+use sha2::block_api::Sha256VarCore;
+use sha2::digest::block_api::Buffer;
 use sha2::{Digest, Sha512};
 use snp::report::Report;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, IntoBytes, transmute};
 
 use crate::address::Gpa;
-use crate::crypto::{CmacKey, Gcm};
+use crate::crypto::{CmacKey, Gcm, SHA256_START};
+use crate::protocol::Error;
 
 /// The monitor, as a protocol sees it. One value serves all vCPUs at once.
 pub trait Monitor: Sync {
@@ -42,6 +45,14 @@ pub trait GuestMemory {
         self.read_guest(address, value.as_mut_bytes())?;
         Ok(value)
     }
+}
+
+/// Memory that the guest has given up for the protected log. The guest can still read it.
+pub trait LogMemory {
+    /// Takes the guest's aligned 2 MiB at `block`, for the rest of the boot.
+    fn take_for_log(&self, block: Gpa) -> Result<(), Error>;
+    /// Copies to one page of a block that has been taken.
+    fn write_log(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory>;
 }
 
 /// The work is partly done. The same call, made again, continues it.
@@ -107,6 +118,16 @@ pub trait Crypto: Monitor {
         page: &mut [u8; 4096],
         tag: &[u8; 16],
     ) -> bool;
+
+    /// The SHA-256 digest of a message, computed with [`Self::sha256`].
+    fn digest(&self, cpu: &mut Self::Cpu, message: &[u8]) -> [u8; 32] {
+        let (mut state, (blocks, rest)) = (SHA256_START, message.as_chunks());
+        self.sha256(cpu, &mut state, blocks);
+        Buffer::<Sha256VarCore>::new(rest).len64_padding_be(8 * message.len() as u64, |block| {
+            self.sha256(cpu, &mut state, &[block.0]);
+        });
+        transmute!(state.map(u32::to_be))
+    }
 }
 
 /// Why a request to the SNP firmware gave no answer.

@@ -41,9 +41,12 @@ pub enum Role {
     Monitor,
     /// A page of the pool for ring 3. Each mapping into ring 3 pins it.
     Pool,
+    /// A page of the protected log. The guest may read it, but only the monitor may write. It never
+    /// gets another role.
+    Log,
 }
 
-const ROLES: [Role; 9] = {
+const ROLES: [Role; 10] = {
     use Role::*;
     [
         Absent,
@@ -55,6 +58,7 @@ const ROLES: [Role; 9] = {
         Lost,
         Monitor,
         Pool,
+        Log,
     ]
 };
 /// The bits of a record that count its pins. The bits above them hold the role.

@@ -1,11 +1,11 @@
 //! The guest's memory: copies to and from it, and the validation of its pages. Each operation
 //! checks the frame record first.
 
-use snp::PAGE_SIZE;
+use snp::LARGE_PAGE_SIZE;
 use snp::rmp::{Adjustment, Failure, PageSize, Permissions, VMPL_COUNT};
 use snp::svsm::{Error, PvalidateEntry};
 use svsm_api::address::Gpa;
-use svsm_api::services::{GuestMemory, NotGuestMemory};
+use svsm_api::services::{GuestMemory, LogMemory, NotGuestMemory};
 
 use crate::frames::{Claim, Frames, Pin, Role};
 use crate::hardware::{Gone, Hardware, RmpError};
@@ -34,12 +34,30 @@ pub struct Memory<'a, H> {
 
 impl<H: Hardware> GuestMemory for Memory<'_, H> {
     fn read_guest(&self, address: Gpa, into: &mut [u8]) -> Result<(), NotGuestMemory> {
-        let _pin = self.pin_range(address, into.len())?;
+        let _pin = self.pin_range(address, into.len(), &WRITABLE)?;
         (self.hardware.read(address, into)).map_err(|Gone| NotGuestMemory)
     }
 
     fn write_guest(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
-        let _pin = self.pin_range(address, from.len())?;
+        let _pin = self.pin_range(address, from.len(), &WRITABLE)?;
+        (self.hardware.write(address, from)).map_err(|Gone| NotGuestMemory)
+    }
+}
+
+impl<H: Hardware> LogMemory for Memory<'_, H> {
+    fn take_for_log(&self, block: Gpa) -> Result<(), Error> {
+        let claim = self.claim(block, PageSize::Large, Role::Guest)?;
+        // Small pages work whichever size the host backs the block with.
+        let mut pages = block.pages(LARGE_PAGE_SIZE);
+        let outcome =
+            pages.try_for_each(|page| self.limit(page, PageSize::Small, Permissions::READ));
+        // Another vCPU could otherwise go on writing through a stale TLB entry.
+        self.hardware.flush_all_tlbs();
+        settle(claim, outcome.is_ok(), Role::Log)
+    }
+
+    fn write_log(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
+        let _pin = self.pin_range(address, from.len(), &[Role::Log])?;
         (self.hardware.write(address, from)).map_err(|Gone| NotGuestMemory)
     }
 }
@@ -56,20 +74,30 @@ impl<'a, H: Hardware> Memory<'a, H> {
     }
 
     /// Pins the page that holds a range. This fails if the range crosses a page boundary, or if the
-    /// guest could not write the page itself.
-    fn pin_range(&self, address: Gpa, length: usize) -> Result<Pin<'a>, NotGuestMemory> {
+    /// page has none of these roles.
+    fn pin_range(
+        &self,
+        address: Gpa,
+        length: usize,
+        roles: &[Role],
+    ) -> Result<Pin<'a>, NotGuestMemory> {
         if length > address.room_in_page() {
             return Err(NotGuestMemory);
         }
-        self.frames.pin(address, &WRITABLE).ok_or(NotGuestMemory)
+        self.frames.pin(address, roles).ok_or(NotGuestMemory)
     }
 
-    /// Claims one 4 KiB page, which must have the role `from`, for a change of role.
-    pub(crate) fn claim_page(&self, address: Gpa, from: Role) -> Result<Claim<'a>, Error> {
-        if !address.is_aligned(PAGE_SIZE) {
+    /// Claims one page, which must have the role `from`, for a change of role.
+    pub(crate) fn claim(
+        &self,
+        address: Gpa,
+        size: PageSize,
+        from: Role,
+    ) -> Result<Claim<'a>, Error> {
+        if !address.is_aligned(size.bytes()) {
             return Err(Error::INVALID_PARAMETER);
         }
-        (self.frames.claim(address, PAGE_SIZE, from)).map_err(|found| refusal(found, from))
+        (self.frames.claim(address, size.bytes(), from)).map_err(|found| refusal(found, from))
     }
 
     /// Gives the guest every permission on a frame that the caller has claimed. If the frame was a
@@ -83,23 +111,34 @@ impl<'a, H: Hardware> Memory<'a, H> {
         self.hardware.rmpadjust(address, size, everything)
     }
 
-    /// Removes the guest's permissions on a frame that the caller has claimed. It removes those of
-    /// VMPL3 too, since the guest can use RMPADJUST to pass its permissions on to that VMPL.
-    pub(crate) fn revoke(&self, address: Gpa, size: PageSize) -> Result<(), RmpError> {
+    /// Leaves the guest only these permissions on a frame that the caller has claimed. After that it
+    /// removes all those of VMPL3, since the guest can use RMPADJUST to pass its permissions on to
+    /// that VMPL.
+    pub(crate) fn limit(
+        &self,
+        address: Gpa,
+        size: PageSize,
+        permissions: Permissions,
+    ) -> Result<(), RmpError> {
         (GUEST_VMPL..VMPL_COUNT as u8).try_for_each(|vmpl| {
-            let nothing = Adjustment {
+            let permissions = if vmpl == GUEST_VMPL {
+                permissions
+            } else {
+                Permissions::empty()
+            };
+            let limited = Adjustment {
                 vmpl,
-                permissions: Permissions::empty(),
+                permissions,
                 vmsa: false,
             };
-            self.hardware.rmpadjust(address, size, nothing)
+            self.hardware.rmpadjust(address, size, limited)
         })
     }
 
     /// Gives the guest a page outside RAM that the SNP firmware validated at launch. The boot uses
     /// this for OVMF's own pages.
     pub fn adopt(&self, address: Gpa) -> Result<(), Error> {
-        let claim = self.claim_page(address, Role::Absent)?;
+        let claim = self.claim(address, PageSize::Small, Role::Absent)?;
         self.grant(address, PageSize::Small)?;
         claim.settle(Role::Guest);
         Ok(())
@@ -152,7 +191,7 @@ impl<'a, H: Hardware> Memory<'a, H> {
 
     fn invalidate(&self, claim: Claim, address: Gpa, size: PageSize) -> Result<(), Error> {
         match self
-            .revoke(address, size)
+            .limit(address, size, Permissions::empty())
             .and_then(|()| self.hardware.pvalidate(address, size, false))
         {
             Err(RmpError::Refused(failure)) => Err(failure.into()),

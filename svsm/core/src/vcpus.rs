@@ -4,6 +4,7 @@
 use alloc::vec::Vec;
 
 use snp::LARGE_PAGE_SIZE;
+use snp::rmp::PageSize;
 use snp::svsm::Error;
 use spin::mutex::SpinMutex;
 use svsm_api::address::Gpa;
@@ -70,7 +71,10 @@ impl<'a, H: Hardware> Guest<'a, H> {
         let old_area = registration.map(|old| old.calling_area);
         let claim = match old_area {
             Some(same) if same == calling_area => None,
-            _ => Some(self.memory.claim_page(calling_area, Role::Guest)?),
+            _ => Some(
+                self.memory
+                    .claim(calling_area, PageSize::Small, Role::Guest)?,
+            ),
         };
         self.memory.hardware.write(calling_area, &[0])?;
         let vmsa = vmsa(registration.map(|old| old.vmsa))?;

@@ -36,7 +36,7 @@ impl Level {
 /// Makes a VMSA out of a page that the guest has prepared. If the page names a VMPL or features
 /// other than `level`'s, or has EFER.SVME clear, this fails and the guest gets the page back.
 pub fn create(memory: &Memory<impl Hardware>, address: Gpa, level: Level) -> Result<(), Error> {
-    let claim = memory.claim_page(address, Role::Guest)?;
+    let claim = memory.claim(address, PageSize::Small, Role::Guest)?;
     let outcome = check_and_convert(memory, address, level);
     match outcome {
         Ok(()) => claim.settle(Role::Vmsa),
@@ -56,7 +56,7 @@ fn check_and_convert(
     let hardware = &memory.hardware;
     // Revoke the guest's access and flush the TLBs before reading the page. Otherwise another vCPU
     // could use a stale TLB entry to change the VMPL after it has been checked.
-    memory.revoke(address, PageSize::Small)?;
+    memory.limit(address, PageSize::Small, Permissions::empty())?;
     hardware.flush_all_tlbs();
     let vmsa: Vmsa = hardware.load(address)?;
     if vmsa.vmpl != level.vmpl
@@ -83,7 +83,7 @@ fn check_and_convert(
 /// a call from the VMSA. The caller settles the returned claim once no vCPU's registration names
 /// the VMSA.
 pub fn delete<'a>(memory: &Memory<'a, impl Hardware>, address: Gpa) -> Result<Claim<'a>, Error> {
-    let claim = memory.claim_page(address, Role::Vmsa)?;
+    let claim = memory.claim(address, PageSize::Small, Role::Vmsa)?;
     // The host may still be running this VMSA, and the guest must not get to write a running one. A
     // write to the VMSA waits until it has stopped, and with SVME clear it cannot run again
     // (COCONUT-SVSM, kernel/src/protocols/core.rs, `core_delete_vcpu`).

@@ -1,10 +1,11 @@
 //! The file that `nestedsgx attest-boot` writes: one JSON object, with its binary fields in base64.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Deserializer, de};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{Digest, PCR_COUNT};
+use crate::input::object::{self, base64};
 use crate::{Refusal, input};
 
 const FORMAT: &str = "NestedSGX boot evidence 1";
@@ -39,32 +40,12 @@ pub struct Evidence {
     pub proc_cmdline: String,
 }
 
-fn base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    (BASE64_STANDARD.decode(text))
-        .map_err(|error| de::Error::custom(format!("not base64: {error}")))
-}
-
 impl Evidence {
     /// Parses the contents of a file of at most [`input::MAX_SIZE`] bytes.
     pub fn parse(file: &[u8]) -> Result<Self, Refusal> {
         const HINT: &str = "Give the whole file that `nestedsgx attest-boot` has written.";
-        let refuse = |message: String| Refusal::malformed(message).hint(HINT);
         input::check_size(file)?;
-        let text = input::text(file).filter(|text| text.trim_start().starts_with('{'));
-        let text =
-            text.ok_or_else(|| refuse(format!("these {} bytes are no JSON object", file.len())))?;
-        let json: Value = serde_json::from_str(&text).map_err(|error| match error.is_eof() {
-            true => refuse("the evidence is cut short".into()),
-            false => refuse(format!("damaged JSON: {error}")),
-        })?;
-        if json["format"] != FORMAT {
-            return Err(
-                refuse("this is not evidence of a boot in a known format".into())
-                    .values(json!(FORMAT), &json["format"]),
-            );
-        }
-        Self::deserialize(json).map_err(|error| refuse(format!("damaged evidence: {error}")))
+        object::parse(file, "evidence of a boot", FORMAT).map_err(|refusal| refusal.hint(HINT))
     }
 
     /// The contents of a file.

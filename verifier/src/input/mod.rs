@@ -6,6 +6,8 @@
 mod binary;
 mod fields;
 mod json;
+#[cfg(any(feature = "boot", feature = "log"))]
+pub(crate) mod object;
 mod protobuf;
 mod text;
 
@@ -194,12 +196,17 @@ pub fn certificates(file: &[u8]) -> Result<Vec<Certificate>, Refusal> {
 
 /// Reads an ID key's public key from PEM or DER, and returns the digest by which reports name it.
 pub fn id_key_digest(file: &[u8]) -> Result<[u8; 48], Refusal> {
+    Ok(firmware_key(&public_key(file)?).digest())
+}
+
+/// Reads a public P-384 key from PEM or DER.
+pub fn public_key(file: &[u8]) -> Result<p384::ecdsa::VerifyingKey, Refusal> {
     let blocks = plain_objects(file)?;
     let keys = blocks
         .iter()
         .filter_map(|der| p384::ecdsa::VerifyingKey::from_public_key_der(der).ok());
     match &keys.collect::<Vec<_>>()[..] {
-        [key] => Ok(firmware_key(key).digest()),
+        [key] => Ok(*key),
         _ => Err(Refusal::malformed("expected one P-384 public key")
             .hint("`openssl pkey -in KEY -pubout` prints the public half of a private key.")),
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nestedsgx_abi::call::FEATURE_RESIDENT;
 use nestedsgx_abi::ioctl::{EnclaveInfo, GroupInfo};
 use nestedsgx_client::{Enclave, Group, Status};
+use nestedsgx_verifier::log::Head;
 
 use super::PAGE_SIZE;
 
@@ -44,13 +45,39 @@ fn labels(pairs: &[(&str, &str)]) -> String {
     format!("{{{}}}", Vec::from_iter(pairs.iter().map(pair)).join(","))
 }
 
-pub fn metrics(status: &Status, enclaves: &[Enclave], groups: &[Group]) -> String {
+pub fn metrics(
+    status: &Status,
+    enclaves: &[Enclave],
+    groups: &[Group],
+    log: Option<&Head>,
+) -> String {
     let mut page = Page::default();
     add_state(&mut page, status);
     add_counters(&mut page, status);
     add_users(&mut page, enclaves);
     add_limits(&mut page, groups);
+    log.inspect(|head| add_log(&mut page, head));
     page.0
+}
+
+fn add_log(page: &mut Page, head: &Head) {
+    let used = head.end.bytes - head.released.bytes;
+    page.single("log_bytes", "The size of the protected log.", head.capacity);
+    page.single(
+        "log_used_bytes",
+        "What its records take until a collector releases them.",
+        used,
+    );
+    page.single(
+        "log_records_total",
+        "Records that it has stored.",
+        head.end.records,
+    );
+    page.single(
+        "log_refused_records_total",
+        "Records that it has refused.",
+        head.refused,
+    );
 }
 
 fn add_state(page: &mut Page, Status { monitor, driver }: &Status) {
@@ -260,6 +287,7 @@ mod tests {
             &Status::default(),
             &[enclave(7, 1), enclave(8, 5), enclave(7, 2)],
             &[],
+            None,
         );
         let samples = text
             .lines()

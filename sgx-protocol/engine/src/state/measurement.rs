@@ -2,7 +2,7 @@
 //! EEXTEND each add whole 64-byte blocks, so no partial block needs buffering.
 
 use sgx_isa::{MEAS_EADD, MEAS_ECREATE, MEAS_EEXTEND};
-use svsm_api::crypto::sha256;
+use svsm_api::crypto::{SHA256_START, sha256};
 use svsm_api::services::Crypto;
 use zerocopy::transmute;
 
@@ -10,11 +10,6 @@ use zerocopy::transmute;
 pub const CHUNK_SIZE: usize = 256;
 
 type Block = [u8; 64];
-
-/// SHA-256's initial hash value, from FIPS 180-4, section 5.3.3.
-const INITIAL_STATE: [u32; 8] = [
-    0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
-];
 
 pub struct Measurement {
     state: [u32; 8],
@@ -35,7 +30,7 @@ impl Measurement {
             u64::from(ssa_frame_pages) | size << 32,
             size >> 32,
         );
-        let mut state = INITIAL_STATE;
+        let mut state = SHA256_START;
         sha256(&mut state, &[block]);
         Self { state, blocks: 1 }
     }

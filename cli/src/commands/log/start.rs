@@ -1,0 +1,86 @@
+//! `nestedsgx log start`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use nestedsgx_abi::log::{LOG_DENY, LOG_MAX_MEBIBYTES, LogRules};
+use nestedsgx_verifier::{Hex, log};
+
+use crate::Size;
+use crate::evidence::print;
+use crate::log::rules::Calls;
+use crate::log::{Device, keys};
+use crate::report::report;
+
+/// The calls without which no collector can connect or talk.
+const NEEDED_TO_COLLECT: [&str; 6] = ["execve", "openat", "read", "write", "clone", "clone3"];
+
+/// In the guest, start the log. It runs until the VM ends, with this key and these rules
+///
+/// Every program that starts and every module that loads is stored before it runs. So is each line
+/// that is written to /dev/nestedsgx-log. The records of Linux's audit rules follow in batches.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The collector's public P-384 key, in PEM or DER
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    /// Store these system calls before they run: names or numbers, `none`, or `default` for those
+    /// that load code or trace (repeatable)
+    #[arg(long, value_name = "CALL,...", default_value = "default")]
+    ahead: Vec<Calls>,
+    /// What happens to those calls, and to new modules, while the log is full
+    #[arg(long, value_name = "WHAT", default_value = "drop")]
+    when_full: WhenFull,
+    /// The memory that the guest gives up for records, a multiple of 2M
+    #[arg(long, value_name = "SIZE", default_value_t = Size::mib(16))]
+    size: Size,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum WhenFull {
+    /// They run, and the log only counts them
+    Drop,
+    /// They fail with ENOSPC
+    Deny,
+}
+
+pub fn execute(args: &Args) -> Result<ExitCode> {
+    let (size, least, most) = (args.size, Size::mib(2), Size::mib(LOG_MAX_MEBIBYTES.into()));
+    ensure!(
+        (least..=most).contains(&size) && size.0.is_multiple_of(least.0),
+        "--size must be a multiple of {least} from {least} to {most}, not {size}"
+    );
+    let key = log::key(&keys::public(&args.key)?);
+    let calls = Calls::from_iter(args.ahead.iter().flat_map(|calls| calls.numbers()));
+    let is_denying = args.when_full == WhenFull::Deny;
+    let rules = LogRules {
+        calls: calls.0,
+        flags: if is_denying { LOG_DENY } else { 0 },
+        mebibytes: (size.0 >> 20) as u32,
+    };
+
+    let device = Device::load()?;
+    device.start(&key, rules)?;
+    let head = device.head()?;
+    if head.capacity != size.0 {
+        report(format_args!(
+            "warning: the host has let the monitor take only {}",
+            Size(head.capacity.get())
+        ));
+    }
+    let needed = Vec::from_iter(
+        calls
+            .names()
+            .filter(|name| NEEDED_TO_COLLECT.contains(&name.as_str())),
+    );
+    if is_denying && !needed.is_empty() {
+        report(format_args!(
+            "warning: a full log will deny {}, which can lock its collector out; keep \
+             `nestedsgx log collect --every` connected",
+            needed.join(", ")
+        ));
+    }
+    print(&format!("started the log {}\n", Hex(head.id)))?;
+    Ok(ExitCode::SUCCESS)
+}
