@@ -19,7 +19,7 @@ bench-boot: all plain-run ## Compare the time to boot with that of plain QEMU
 	cargo run --locked --package system-tests --bin bench-boot
 
 # The monitor's ELF file has the names of its functions.
-bench-tools: image bench-harness $(addprefix $(BENCH)/,micro regions loading.so trace.so tally.so hello.sgxs)
+bench-tools: image bench-harness $(addprefix $(BENCH)/,micro auditctl regions loading.so trace.so tally.so hello.sgxs)
 	install -C bench/trace/traced-qemu $(BENCH)
 	install -C $(BARE_METAL_OUT)/svsm $(BENCH)/svsm.elf
 
@@ -27,8 +27,12 @@ bench-harness: setup
 	cargo build --locked --package nestedsgx-bench
 	install -C -D -t $(BENCH) $(TARGET_DIR)/debug/nestedsgx-bench
 
-$(BENCH)/micro: $(addprefix bench/guest/,calls.c code.S measure.c pages.c timing.c tpm.c) $(BENCH_HEADERS) $(CASE_RUNNER)
+$(BENCH)/micro: $(addprefix bench/guest/,calls.c code.S log.c measure.c pages.c timing.c tpm.c) $(BENCH_HEADERS) $(CASE_RUNNER)
 	$(COMPILE) -Ibench/trace $(WITH_CASE_RUNNER)
+
+$(BENCH)/auditctl: scripts/recipes/auditctl.sh
+	@scripts/setup auditctl
+	install -D $(CACHE)/auditctl/bin/auditctl $@
 
 $(BENCH)/regions: bench/guest/regions.c $(BENCH_HEADERS)
 	$(COMPILE) -Ibench/trace

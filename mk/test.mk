@@ -112,7 +112,7 @@ soak: cli bare-metal driver driver-tests ## Create and destroy SOAK_CYCLES encla
 
 # Fuzzing with cargo-fuzz. The corpus grows in build/fuzz/corpus, and findings go beside it.
 
-FUZZERS := requests leaves core_protocol sigstruct verifier boot
+FUZZERS := requests leaves core_protocol sigstruct verifier boot log
 FUZZ_SECONDS := 600
 FUZZ := $(abspath $(BUILD))/fuzz
 FUZZ_OUT = $(TARGET_DIR)/fuzz/$(shell rustc --print host-tuple)/release

@@ -11,6 +11,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <linux/unistd.h>
 
 #include "log.h"
 
@@ -24,16 +25,19 @@ struct line {
 	char text[MAX_LINE + 1];
 };
 
-static int start(const struct nestedsgx_ioc_log_start *request)
+static int start(struct nestedsgx_ioc_log_start *request)
 {
 	static DEFINE_MUTEX(start_lock);
-	const struct nestedsgx_log_rules *rules = &request->rules;
+	struct nestedsgx_log_rules *rules = &request->rules;
 	int err;
 
 	if (!capable(CAP_SYS_ADMIN))
 		return -EPERM;
 	if (rules->flags & ~NESTEDSGX_LOG_DENY)
 		return -EINVAL;
+	/* A ring does the work of many calls without making any. */
+	if (memchr_inv(rules->calls, 0, sizeof(rules->calls)))
+		rules->calls[__NR_io_uring_setup / 64] |= BIT_ULL(__NR_io_uring_setup % 64);
 	guard(mutex)(&start_lock);
 	if (nsgx_log_has_begun())
 		return -EEXIST;
@@ -80,10 +84,13 @@ static long log_ioctl(struct file *file, unsigned int command, unsigned long arg
 	}
 }
 
+/* A refusal leaves the line as it was before the write, which can then be repeated. */
 static int store(struct line *line, size_t length)
 {
+	if (!nsgx_log_ahead(NESTEDSGX_LOG_KIND_LINE, line->text, length))
+		return -ENOSPC;
 	line->length = 0;
-	return nsgx_log_ahead(NESTEDSGX_LOG_KIND_LINE, line->text, length) ? 0 : -ENOSPC;
+	return 0;
 }
 
 /* Takes bytes up to the end of one line, and returns how many. */
@@ -166,7 +173,7 @@ static int __init log_init(void)
 	return misc_register(&log_device);
 }
 
-/* There is no exit function, so that root cannot end the log by unloading the module. */
+/* There is no exit function, so rmmod fails. Forcing it leaves the hooks in place, and crashes Linux. */
 module_init(log_init);
 
 MODULE_DESCRIPTION("The protected log of the NestedSGX monitor");

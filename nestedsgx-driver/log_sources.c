@@ -232,15 +232,22 @@ static void detach(struct probe *probe)
 	probe->attached = NULL;
 }
 
+/*
+ * GCC may split off all of the function but its check for NULL. The callers in kernel/audit.c then
+ * call that part directly, and all others get there through the rest.
+ */
 static int hook_audit(void)
 {
-	char name[] = "audit_log_end";
+	char part[] = "audit_log_end.part.?", whole[] = "audit_log_end";
 	int err;
 
 	if (!IS_ENABLED(CONFIG_AUDIT))
 		return 0;
-	err = ftrace_set_filter(&audit_ops, name, strlen(name), true) ?:
-	      register_ftrace_function(&audit_ops);
+	err = ftrace_set_filter(&audit_ops, part, strlen(part), true);
+	if (err)
+		err = ftrace_set_filter(&audit_ops, whole, strlen(whole), true);
+	if (!err)
+		err = register_ftrace_function(&audit_ops);
 	if (err)
 		pr_err("cannot hook audit_log_end() (%pe): is kernel.ftrace_enabled 0?\n", ERR_PTR(err));
 	audit_is_hooked = !err;

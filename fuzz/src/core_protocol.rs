@@ -1,38 +1,50 @@
-//! Calls of the SVSM core, attestation and vTPM protocols, against the tests' model of the RMP. The model
-//! panics if the monitor touches its own memory or the pool for the guest, hands out a page that it
-//! has not zeroed, or leaves a VMSA writable.
+//! Calls of the SVSM core, attestation, vTPM and log protocols, against the tests' model of the RMP.
+//! The model panics if the monitor touches its own memory or the pool for the guest, hands out a page
+//! that it has not zeroed, or leaves a VMSA writable.
 
 use std::cell::RefCell;
 use std::mem::offset_of;
+use std::sync::LazyLock;
 
+use nestedsgx_verifier::log;
 use snp::Page;
 use snp::report::Report;
+use snp::rmp::Permissions;
 use snp::svsm::call;
 use snp::vmsa::Vmsa;
 use svsm_api::address::Gpa;
 use svsm_api::compartment::{Compartment, Stop};
+use svsm_api::crypto::{CmacKey, Gcm};
+use svsm_api::protocol::{Error, Protocol};
 use svsm_api::services::{
-    CallCount, FirmwareError, GuestMemory, Monitor, NotGuestMemory, ReportData, SecureProcessor,
+    CallCount, Crypto, FirmwareError, GuestMemory, LogMemory, Monitor, NotGuestMemory, ReportData,
+    SecureProcessor, Tick,
 };
 use svsm_attestation::{ATTEST_SERVICES, ATTEST_SINGLE_SERVICE, Attestation};
 use svsm_core::Level;
 use svsm_core::frames::Role;
 use svsm_core::hardware::Hardware;
+use svsm_log::Log;
 use svsm_vtpm::Vtpm;
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::Input;
+use crate::emulator::key;
 use crate::rmp::{CALLING_AREA, FREE, MONITOR, Machine, POOL, RAM_END, VMSA, Vm};
 
 /// Added to the number of a call, these make it one of another protocol than the core.
 const ATTESTATION: u32 = 64;
 const VTPM: u32 = 2 * ATTESTATION;
+const LOG: u32 = 3 * ATTESTATION;
 
-/// Steps that are no call. The guest stores RDX at RCX; it writes a sound VMSA at RCX; the host
-/// takes the page at RCX away.
+/// Steps that are no call. The guest writes a collector's key at RCX; it stores RDX at RCX; it writes a
+/// sound VMSA at RCX; the host takes the page at RCX away.
+const WRITE_KEY: u32 = 252;
 const STORE: u32 = 253;
 const WRITE_VMSA: u32 = 254;
 const TAKE_AWAY: u32 = 255;
+
+static KEY: LazyLock<log::Key> = LazyLock::new(|| log::key(key(1).verifying_key()));
 
 impl Monitor for &Vm<'_> {
     type Cpu = ();
@@ -90,6 +102,55 @@ impl SecureProcessor for &Vm<'_> {
     }
 }
 
+impl LogMemory for &Vm<'_> {
+    fn take_for_log(&self, block: Gpa) -> Result<(), Error> {
+        self.guest.memory().take_for_log(block)
+    }
+
+    fn write_log(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
+        let page = self.model.page(address.0);
+        assert!(
+            !page.stale_writer
+                && page
+                    .permissions
+                    .iter()
+                    .all(|it| !it.contains(Permissions::WRITE))
+        );
+        assert_eq!(self.role(address.0), Role::Log);
+        self.guest.memory().write_log(address, from)
+    }
+}
+
+impl Tick for &Vm<'_> {
+    fn tick_elapsed(&self, (): &mut ()) -> bool {
+        panic!("one vCPU waits for a lock that it holds itself")
+    }
+
+    fn forget_tick(&self, (): &mut ()) {}
+}
+
+impl Crypto for &Vm<'_> {
+    fn random(&self, into: &mut [u8]) {
+        into.fill(7);
+    }
+
+    fn sha256(&self, (): &mut (), state: &mut [u32; 8], blocks: &[[u8; 64]]) {
+        svsm_api::crypto::sha256(state, blocks);
+    }
+
+    fn cmac(&self, (): &mut (), key: &CmacKey, data: &[u8]) -> [u8; 16] {
+        key.mac(data)
+    }
+
+    fn encrypt(&self, (): &mut (), gcm: &Gcm, page: &mut Page) -> [u8; 16] {
+        gcm.encrypt(page)
+    }
+
+    fn decrypt(&self, (): &mut (), gcm: &Gcm, page: &mut Page, tag: &[u8; 16]) -> bool {
+        gcm.decrypt(page, tag)
+    }
+}
+
 /// Each step is a byte, which is a call's number or one of the above, and then RCX, RDX and R8.
 pub fn run(data: &[u8]) {
     thread_local!(static MACHINE: RefCell<Machine> = RefCell::default());
@@ -97,13 +158,16 @@ pub fn run(data: &[u8]) {
 }
 
 fn play(vm: &Vm, mut input: Input) {
-    let attestation = Attestation::new(vm, &[]);
+    let log = Log::new(vm);
+    let services = Vec::from_iter(log.service());
+    let attestation = Attestation::new(vm, &services);
     let vtpm = Vtpm::new(vm, Doubler::default());
     let mut calling_area = CALLING_AREA;
     while !input.is_empty() {
         let (number, [rcx, rdx, r8]): (u32, [u64; 3]) = (input.take::<u8>().into(), input.take());
         match number {
             STORE => _ = vm.write(rcx & !7, rdx.as_bytes()),
+            WRITE_KEY => _ = vm.write(rcx, &*KEY),
             WRITE_VMSA => {
                 let Level { vmpl, features } = Level::GUEST;
                 _ = vm.write(rcx & !0xfff, Vmsa::reset(vmpl, features).as_bytes());
@@ -112,16 +176,25 @@ fn play(vm: &Vm, mut input: Input) {
                 vm.model.with(rcx, |page| page.validated = false)
             }
             _ => {
-                let rax = u64::from(number / ATTESTATION) << 32 | u64::from(number % ATTESTATION);
+                let protocol = if number >= LOG {
+                    svsm_log::PROTOCOL
+                } else {
+                    number / ATTESTATION
+                };
+                let rax = u64::from(protocol) << 32 | u64::from(number % ATTESTATION);
                 vm.set_register(offset_of!(Vmsa, rax), rax);
                 vm.set_register(offset_of!(Vmsa, rcx), rcx);
                 vm.set_register(offset_of!(Vmsa, rdx), rdx);
                 vm.set_register(offset_of!(Vmsa, r8), r8);
                 vm.exit_to_host();
                 _ = vm.model.write(Gpa(calling_area), &[1]);
-                let Some(result) = vm.serve(&[&attestation, &vtpm]) else {
+                let Some(result) = vm.serve(&[&attestation, &vtpm, &log]) else {
                     return;
                 };
+                assert!(
+                    number != LOG + svsm_log::RELEASE || result.is_err(),
+                    "a release without the key"
+                );
                 if number == call::REMAP_CA && result.is_ok() {
                     calling_area = rcx;
                 }
@@ -134,7 +207,7 @@ fn play(vm: &Vm, mut input: Input) {
 }
 
 /// Validating pages, and making and deleting a vCPU from them, and getting a report into them.
-/// Also a command to the TPM.
+/// Also a command to the TPM, and records in a log.
 pub fn seeds() -> Vec<Vec<u8>> {
     const VALIDATE: u64 = 1 << 2;
     const LARGE: u64 = 1;
@@ -171,7 +244,19 @@ pub fn seeds() -> Vec<Vec<u8>> {
         (VTPM + svsm_vtpm::COMMAND, [list, 0, 0]),
         (VTPM + svsm_vtpm::COMMAND, [list, 0, 0]),
     ];
+    let log = [
+        (WRITE_KEY, [list, 0, 0]),
+        (LOG + svsm_log::OPEN, [list, 0, 0]),
+        (LOG + svsm_log::GIVE, [FREE, 0, 0]),
+        (STORE, [list, 6, 0]),
+        (LOG + svsm_log::APPEND, [list, 1, 0]),
+        (LOG + svsm_log::APPEND, [list + 200, 9, 0]),
+        (LOG + svsm_log::STATUS, [list, 0, 0]),
+        (LOG + svsm_log::RELEASE, [list + 112, 0, 0]),
+    ];
+    let blocks = validate([FREE | VALIDATE | LARGE, (FREE + (2 << 20)) | VALIDATE]);
     let sequences = [
+        [&blocks[..], &log].concat(),
         command.into(),
         [&small[..], &attest].concat(),
         [&small[..], &vcpu, &validate([FREE, second])].concat(),

@@ -6,6 +6,7 @@
 pub mod boot;
 pub mod core_protocol;
 pub mod leaves;
+pub mod log;
 pub mod requests;
 pub mod sigstruct;
 pub mod verifier;
@@ -20,6 +21,8 @@ mod image;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../sgx-protocol/engine/tests/engine/live.rs"]
 mod live;
+#[path = "../../verifier/tests/support/log.rs"]
+mod logs;
 #[path = "../../sgx-protocol/engine/tests/engine/model.rs"]
 mod model;
 #[allow(unused_imports, reason = "the tests use the rest")]

@@ -250,12 +250,16 @@ impl Verifier {
         required: &Requirements,
         at: SystemTime,
     ) -> Verdict {
-        match (required.check_is_for_logs()).and_then(|()| crate::log::Evidence::parse(file)) {
-            Ok(evidence) => self.judge_report(file, 0, required, at, |claims| {
-                crate::log::check(&evidence, nonce, collector, required, claims)
-            }),
-            Err(refusal) => refusal.into(),
-        }
+        let evidence =
+            match (required.check_is_for_logs()).and_then(|()| crate::log::Evidence::parse(file)) {
+                Ok(evidence) => evidence,
+                Err(refusal) => return refusal.into(),
+            };
+        // A collector stores only these fields, so no other key of the file may supply the report.
+        let file = evidence.to_json().to_string();
+        self.judge_report(file.as_bytes(), 0, required, at, |claims| {
+            crate::log::check(&evidence, nonce, collector, required, claims)
+        })
     }
 
     fn judge_report(

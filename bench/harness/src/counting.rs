@@ -61,15 +61,29 @@ pub fn run(
 
 /// Counts the cases that need the image with the TPM.
 pub fn run_with_tpm(build: &Path) -> Result<Vec<Sample>> {
+    run_apart(build, &["--tpm"], "micro pcr_extend lone_pcr_extend")
+}
+
+/// Counts the cases of the protected log, which stays on until its VM ends.
+pub fn run_with_log(build: &Path) -> Result<Vec<Sample>> {
+    let script = r#"openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 | openssl pkey -pubout >key
+        { auditctl -e 1; auditctl -b 8192; auditctl -a always,exit -F arch=b64 -S getpgrp; } >/dev/null
+        micro call_without_log audit_without_log
+        nestedsgx log start --key key --ahead getppid >/dev/null
+        micro call_not_chosen call_ahead line_ahead audit_under_load audit_every_millisecond audit_alone log_release"#;
+    run_apart(build, &[], script)
+}
+
+/// Runs a script that prints samples, in a counted boot of its own.
+fn run_apart(build: &Path, options: &[&str], script: &str) -> Result<Vec<Sample>> {
     let boot = Boot::new(build)?;
-    let script =
-        r#"for name in pcr_extend lone_pcr_extend; do "$BUILD/bench/micro" $name; done >counts"#;
+    let script = format!("PATH=$BUILD/bench:$BUILD/bin:$PATH; exec >counts\n{script}");
     let status = boot
-        .command(&["--count-instructions", "--tpm"], script)
+        .command(&[&["--count-instructions"], options].concat(), &script)
         .status();
     ensure!(
         status.context("cannot start nestedsgx")?.success(),
-        "the counted run with the TPM failed"
+        "a counted run failed"
     );
     Sample::parse_all(&boot.read("counts")?)
 }

@@ -22,6 +22,8 @@ pub enum Group {
     Paging,
     /// Extending a PCR of the vTPM, in a boot of its own
     Tpm,
+    /// Records of the protected log, in a boot of its own
+    Log,
     /// Compute kernels
     Compute,
     /// Memory bandwidth

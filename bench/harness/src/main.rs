@@ -70,6 +70,9 @@ fn main() -> Result<()> {
     if groups.contains(&Group::Tpm) {
         results.counts.extend(counting::run_with_tpm(&build)?);
     }
+    if groups.contains(&Group::Log) {
+        results.counts.extend(counting::run_with_log(&build)?);
+    }
     if groups.contains(&Group::Timing) {
         results.timing = timing::run(&build)?;
     }

@@ -8,6 +8,7 @@ use p384::ecdsa::{Signature, SigningKey};
 
 use super::export::Exporter;
 use super::{Part, Store};
+use crate::report::report;
 
 pub struct Collector {
     pub store: Store,
@@ -25,8 +26,8 @@ pub struct Round {
     pub stored: u64,
     /// How many records the log has refused since the round before.
     pub refused: u64,
-    /// Whether the store had other logs, but nothing of this one.
-    pub is_new_boot: bool,
+    /// Whether the store's last part was of another log.
+    pub is_other_boot: bool,
 }
 
 impl Collector {
@@ -40,11 +41,7 @@ impl Collector {
         let evidence = Evidence::parse(&file)?;
         let head = evidence.head()?;
 
-        let is_new_boot = !self.store.is_empty() && self.store.part_of(&head).is_none();
-        let refused_before = self
-            .store
-            .part_of(&head)
-            .map_or(0, |part| part.head.refused.get());
+        let (is_other_boot, refused) = self.warn_of(&head);
         let part = self.part_for(&head, &evidence)?;
         let from = part.head.end;
         let records = Records::new(self.exporter.records(from, head.end)?, from, head.end);
@@ -60,9 +57,40 @@ impl Collector {
             claims,
             part,
             stored: head.end.records.get() - from.records.get(),
-            refused: head.refused.get().saturating_sub(refused_before),
-            is_new_boot,
+            refused,
+            is_other_boot,
         })
+    }
+
+    /// Returns whether the head is of another boot than the last part, and how many refusals are new.
+    /// The user must hear of both before the commit: they are no news after it, and the guest can make
+    /// the round fail there.
+    fn warn_of(&self, head: &Head) -> (bool, u64) {
+        let known = self.store.part_of(head);
+        let is_other_boot = self
+            .store
+            .last_part()
+            .is_some_and(|last| last.head.id != head.id);
+        if is_other_boot {
+            report(match known {
+                None => {
+                    "warning: this is the log of a new boot; what the last one had not handed over is lost"
+                }
+                Some(_) => {
+                    "warning: this is the log of an earlier part, so two VMs have answered for this folder"
+                }
+            });
+        }
+        let refused = head
+            .refused
+            .get()
+            .saturating_sub(known.map_or(0, |part| part.head.refused.get()));
+        if refused != 0 {
+            report(format_args!(
+                "warning: the log was full, and has refused {refused} records"
+            ));
+        }
+        (is_other_boot, refused)
     }
 
     /// The part that the guest's records continue.

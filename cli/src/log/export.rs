@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nestedsgx_client::Certificates;
 use nestedsgx_verifier::log::{Evidence, Mark, Release};
-use nestedsgx_verifier::{Hex, Nonce, input};
+use nestedsgx_verifier::{Hex, Nonce};
 use rustix::process::Signal;
 use zerocopy::{IntoBytes, transmute};
 
@@ -23,6 +23,10 @@ const GREETING: &str = "NestedSGX log export 1";
 const RELEASED: &str = "released";
 /// How much a login may print before the greeting.
 const MAX_NOISE: u64 = 64 << 10;
+/// The most bytes in a head with its certificates. A part's `head.json` must stay readable.
+const MAX_HEAD: u64 = 64 << 10;
+/// How many lines of the command's standard error are passed on.
+const MAX_ERROR_LINES: usize = 100;
 /// The most bytes in a request, or in a line of the command's standard error.
 const MAX_LINE: u64 = 1024;
 /// How long the command may take to end by itself, once it has no more input.
@@ -37,6 +41,7 @@ fn read_line(from: &mut impl BufRead, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Answers a collector's requests until they end.
 pub fn serve(device: &Device, mut requests: impl BufRead, mut answers: impl Write) -> Result<()> {
+    let mut certificates = None;
     writeln!(answers, "{GREETING}")?;
     loop {
         answers.flush()?;
@@ -45,17 +50,34 @@ pub fn serve(device: &Device, mut requests: impl BufRead, mut answers: impl Writ
         let Some(request) = request.strip_suffix(b"\n") else {
             return Ok(());
         };
-        answer(device, &String::from_utf8_lossy(request), &mut answers)?;
+        answer(
+            device,
+            &mut certificates,
+            &String::from_utf8_lossy(request),
+            &mut answers,
+        )?;
     }
 }
 
-fn answer(device: &Device, request: &str, out: &mut impl Write) -> Result<()> {
+/// The certificates are read only once, because a full log may deny the opening of files.
+fn answer(
+    device: &Device,
+    certificates: &mut Option<Vec<u8>>,
+    request: &str,
+    out: &mut impl Write,
+) -> Result<()> {
     match Vec::from_iter(request.split(' '))[..] {
         ["head", nonce] => {
             let Hex(nonce) = nonce.parse().map_err(anyhow::Error::msg)?;
             let (head, report) = device.attested_head(&nonce)?;
+            let cert_chain = match certificates {
+                Some(chain) => chain,
+                None => {
+                    certificates.insert(Certificates::configured().for_report(&report)?.concat())
+                }
+            };
             let evidence = Evidence {
-                cert_chain: Certificates::configured().for_report(&report)?.concat(),
+                cert_chain: cert_chain.clone(),
                 report: report.as_bytes().into(),
                 manifest: head.as_bytes().into(),
             };
@@ -127,7 +149,12 @@ impl Exporter {
     /// The contents of an [`Evidence`] file.
     pub fn head(&mut self, nonce: &Nonce) -> Result<Vec<u8>> {
         self.ask(&format!("head {}", Hex(*nonce)))?;
-        self.answer(input::MAX_SIZE as u64 + 1)
+        let head = self.answer(MAX_HEAD + 1)?;
+        ensure!(
+            head.len() as u64 <= MAX_HEAD,
+            "the log's head has more than {MAX_HEAD} bytes"
+        );
+        Ok(head)
     }
 
     /// The caller must read all the bytes between the marks, or ask nothing more.
@@ -187,12 +214,19 @@ impl Drop for Exporter {
 
 /// Passes on the command's standard error, which an intruder may have written for our terminal.
 fn relay(mut errors: impl BufRead) {
-    while let Ok(line) = read_line(&mut errors, MAX_LINE)
-        && !line.is_empty()
-    {
-        report(format_args!(
-            "the command says: {}",
-            escaped(line.trim_ascii_end())
-        ));
+    let next = || {
+        read_line(&mut errors, MAX_LINE)
+            .ok()
+            .filter(|line| !line.is_empty())
+    };
+    for (count, line) in std::iter::from_fn(next).enumerate() {
+        match count {
+            ..MAX_ERROR_LINES => report(format_args!(
+                "the command says: {}",
+                escaped(line.trim_ascii_end())
+            )),
+            MAX_ERROR_LINES => report("the command says more, which is not shown"),
+            _ => {}
+        }
     }
 }

@@ -170,10 +170,10 @@ impl Store {
             })
     }
 
-    /// Makes the folder if need be, for this user alone, because arguments may hold secrets.
+    /// Makes the folder if need be.
     pub fn lock(path: &Path) -> Result<Self> {
         let open = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+            make_private(path)?;
             // No release may rest on a folder that a power cut would undo.
             for folder in path
                 .canonicalize()?
@@ -197,8 +197,8 @@ impl Store {
         })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.parts.is_empty()
+    pub fn last_part(&self) -> Option<&Part> {
+        self.parts.last()
     }
 
     /// The last part of the log with this head.
@@ -239,7 +239,7 @@ impl Store {
         let place = self.parts.iter().position(|it| it.number == part.number);
         let folder = place.map_or(self.path.join(DRAFT), |_| part.folder.clone());
         let write = || -> Result<()> {
-            fs::create_dir_all(&folder)?;
+            make_private(&folder)?;
             append(&folder.join(RECORDS), part.size(), records)?;
             (part.head, part.evidence, part.nonce) = (evidence.head()?, evidence, nonce);
             part.commit_head(&folder, key)?;
@@ -255,6 +255,11 @@ impl Store {
             .splice(place..(place + 1).min(self.parts.len()), [part]);
         Ok(&self.parts[place])
     }
+}
+
+/// Makes a folder for this user alone, because the arguments of programs may hold secrets.
+fn make_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// Writes `records` after the first `size` bytes of a file, in place of all that follows those.

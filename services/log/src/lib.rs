@@ -1,7 +1,7 @@
 //! The protected log: records that the guest can add and read, but neither change nor remove.
 //!
 //! The guest opens the log with a collector's key, and gives the monitor memory for it. So a log
-//! that is off takes no memory. Only that collector's signature frees the space of records, and a
+//! that is off takes none of it. Only that collector's signature frees the space of records, and a
 //! full log refuses and counts. See docs/design/log.md.
 
 #![no_std]

@@ -2,6 +2,7 @@
 /* Addresses that are not the guest's to name, wherever a call takes one. */
 #include <cpuid.h>
 
+#include "log.h"
 #include "victim.h"
 
 #define LARGE_PAGE	(2UL << 20)
@@ -124,11 +125,27 @@ static void refused_by_attestation(uint64_t address)
 	}
 }
 
+/* The log takes it for no operand, and does not store records in its block. */
+static void refused_by_the_log(uint64_t address)
+{
+	uint32_t result;
+
+	open_log();
+	GIVES(address, svsm(LOG_OPEN, address, 0, 0), SVSM_INVALID_ADDRESS);
+	/* The first frame of the block that does not qualify decides, and an enclave may map one. */
+	result = svsm(LOG_GIVE, address & -BLOCK_SIZE, 0, 0);
+	GIVES(address, result == SVSM_IN_USE ? SVSM_INVALID_ADDRESS : result, SVSM_INVALID_ADDRESS);
+	GIVES(address, svsm(LOG_APPEND, address, 1, 0), SVSM_INVALID_ADDRESS);
+	GIVES(address, svsm(LOG_STATUS, address, 0, 0), SVSM_INVALID_ADDRESS);
+	GIVES(address, svsm(LOG_RELEASE, address, 0, 0), SVSM_INVALID_ADDRESS);
+}
+
 /* Nor does the core protocol use it, or give it any role that needs the guest's memory. */
 static void refused_as_guest_memory(const struct victim *victim, uint64_t address)
 {
 	refused_by_the_engine(victim, address);
 	refused_by_attestation(address);
+	refused_by_the_log(address);
 	GIVES(address, svsm(PVALIDATE, address, 0, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, svsm(REMAP_CA, address, 0, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, create_vcpu(new_vmsa().address, address), SVSM_INVALID_ADDRESS);
@@ -196,6 +213,15 @@ CASE(no_call_takes_an_address_in_the_epc)
 		epc_address(0),
 		epc_address(monitor().epc_pages - 1),
 	};
+
+	refused_everywhere(&victim, addresses, COUNT(addresses));
+	victim_finish(&victim);
+}
+
+CASE(no_call_takes_an_address_in_the_log)
+{
+	struct victim victim = victim_start(0);
+	const uint64_t block = give_log_a_block(), addresses[] = { block, block + BLOCK_SIZE - PAGE };
 
 	refused_everywhere(&victim, addresses, COUNT(addresses));
 	victim_finish(&victim);

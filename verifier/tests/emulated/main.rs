@@ -9,6 +9,9 @@ mod emulator;
 mod forms;
 mod identity;
 mod input;
+mod log;
+#[path = "../support/log.rs"]
+mod logs;
 #[path = "../support/manifests.rs"]
 mod manifests;
 mod mode;
@@ -76,7 +79,8 @@ fn values(outcome: Outcome, reason: Reason) -> [String; 2] {
 fn the_manual_lists_every_reason_code() {
     let manual = concat!(
         include_str!("../../../docs/reference/verifier.md"),
-        include_str!("../../../docs/reference/tpm.md")
+        include_str!("../../../docs/reference/tpm.md"),
+        include_str!("../../../docs/reference/log.md")
     );
     for reason in Reason::ALL {
         assert!(

@@ -1,6 +1,7 @@
 //! The results as tables, each judged against its target.
 
 mod calls;
+mod log;
 mod pages;
 mod timed;
 mod workloads;
@@ -19,6 +20,7 @@ pub fn all(results: &Results) -> Vec<Table> {
         calls::costly,
         calls::long,
         calls::tpm,
+        log::log,
         calls::projection,
         pages::loading,
         pages::pages,

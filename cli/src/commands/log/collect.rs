@@ -15,7 +15,6 @@ use crate::evidence::{describe, print};
 use crate::log::collector::{Collector, Round};
 use crate::log::export::Exporter;
 use crate::log::{Store, keys};
-use crate::report::report;
 use crate::seconds;
 
 /// Outside the guest, fetch its records, verify and store them, and then release their space
@@ -92,25 +91,15 @@ fn tell(args: &Args, round: Round, is_first: bool) -> Result<()> {
         part,
         stored,
         refused,
-        is_new_boot,
+        is_other_boot,
     } = round;
-    if is_new_boot {
-        report(
-            "warning: this is the log of a new boot; what the last one had not handed over is lost",
-        );
-    }
-    if refused != 0 {
-        report(format_args!(
-            "warning: the log was full, and has refused {refused} records"
-        ));
-    }
     let verdict = Verdict::Trusted(claims);
     if args.expected.options.json {
         let own = serde_json::json!({
             "part": part.number,
             "stored_records": stored,
             "newly_refused_records": refused,
-            "new_boot": is_new_boot,
+            "other_boot": is_other_boot,
         });
         return print(&format!("{}\n", json::merge(json::verdict(&verdict), own)));
     }

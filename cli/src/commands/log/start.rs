@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use nestedsgx_abi::log::{LOG_DENY, LOG_MAX_MEBIBYTES, LogRules};
 use nestedsgx_verifier::{Hex, log};
 
@@ -13,8 +13,12 @@ use crate::log::rules::Calls;
 use crate::log::{Device, keys};
 use crate::report::report;
 
-/// The calls without which no collector can connect or talk.
-const NEEDED_TO_COLLECT: [&str; 6] = ["execve", "openat", "read", "write", "clone", "clone3"];
+/// The calls without which not even a collector that is connected could empty the log.
+const NEEDED_TO_TALK: &str =
+    "read,write,poll,ppoll,select,pselect6,futex,mmap,munmap,brk,rt_sigprocmask";
+/// Those that a new connection is likely to need as well.
+const NEEDED_TO_CONNECT: &str = "accept,accept4,chdir,chroot,clone,clone3,close,connect,execve,fork,ioctl,\
+    mprotect,open,openat,setgid,setgroups,setresgid,setresuid,setuid,socket,socketpair,vfork";
 
 /// In the guest, start the log. It runs until the VM ends, with this key and these rules
 ///
@@ -54,6 +58,17 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     let key = log::key(&keys::public(&args.key)?);
     let calls = Calls::from_iter(args.ahead.iter().flat_map(|calls| calls.numbers()));
     let is_denying = args.when_full == WhenFull::Deny;
+    let denied_of = |list: &str| {
+        let names = Vec::from_iter(
+            calls
+                .names()
+                .filter(|name| list.split(',').any(|it| it == name)),
+        );
+        (is_denying && !names.is_empty()).then(|| names.join(", "))
+    };
+    if let Some(needed) = denied_of(NEEDED_TO_TALK) {
+        bail!("no collector could empty a full log that denies {needed}; use --when-full drop");
+    }
     let rules = LogRules {
         calls: calls.0,
         flags: if is_denying { LOG_DENY } else { 0 },
@@ -69,16 +84,10 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             Size(head.capacity.get())
         ));
     }
-    let needed = Vec::from_iter(
-        calls
-            .names()
-            .filter(|name| NEEDED_TO_COLLECT.contains(&name.as_str())),
-    );
-    if is_denying && !needed.is_empty() {
+    if let Some(needed) = denied_of(NEEDED_TO_CONNECT) {
         report(format_args!(
-            "warning: a full log will deny {}, which can lock its collector out; keep \
-             `nestedsgx log collect --every` connected",
-            needed.join(", ")
+            "warning: a full log will deny {needed}, which can lock its collector out; keep \
+             `nestedsgx log collect --every` connected"
         ));
     }
     print(&format!("started the log {}\n", Hex(head.id)))?;

@@ -6,6 +6,7 @@
 mod calls;
 mod channel;
 mod cpuid;
+mod log;
 mod machine;
 mod plan;
 mod validation;

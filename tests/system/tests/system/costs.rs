@@ -12,7 +12,9 @@ static RESULTS: LazyLock<Value> = LazyLock::new(|| {
     let mut bench = Command::new(build("bench/nestedsgx-bench"));
     bench.arg("--build").arg(build(""));
     bench.arg("--output").arg(folder.path());
-    bench.args(["counters", "calls", "events", "loading", "10m", "paging"]);
+    bench.args([
+        "counters", "calls", "events", "loading", "10m", "paging", "log",
+    ]);
     // Counting makes for a slow boot, and the benchmark has a time limit of its own.
     let output = bench.output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
@@ -216,4 +218,26 @@ fn counting_excludes_further_vcpus() {
         .finish()
         .expect_status(125);
     assert!(output.errors().contains("--cpus"), "{}", output.errors());
+}
+
+#[test]
+fn a_record_ahead_takes_two_switches_and_a_batched_one_a_small_share() {
+    let switches = [
+        "call_without_log",
+        "audit_without_log",
+        "call_not_chosen",
+        "call_ahead",
+        "line_ahead",
+    ];
+    assert_eq!(
+        switches.map(|name| count(name, "switches")),
+        [0, 0, 0, 2, 2]
+    );
+    let load = |figure| count("audit_under_load", figure);
+    assert!((1..=load("units") / 20).contains(&load("switches")));
+    // Nothing but the batch's timer stores these, once for each call.
+    assert_eq!(
+        count("audit_alone", "switches"),
+        2 * count("audit_alone", "units") / 3
+    );
 }

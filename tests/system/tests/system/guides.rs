@@ -110,6 +110,11 @@ fn measured_boot() {
 }
 
 #[test]
+fn protected_log() {
+    follow("protected-log", &shell_set_up());
+}
+
+#[test]
 fn migrating() {
     assert_eq!(guide("migrating"), [], "a step that can run needs a test");
 }

@@ -18,6 +18,7 @@ mod guides;
 mod isolation;
 mod kept_programs;
 mod kept_vm;
+mod log;
 mod operating;
 mod own_guest;
 mod own_guest_kept;

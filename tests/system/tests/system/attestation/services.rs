@@ -11,6 +11,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::*;
 
 const SGX: &str = "6f1d3a52-8c47-4e0b-9b6a-2d5e7c41a9f3";
+const LOG: &str = "9c2e7b14-6d35-4a8f-b1c0-5e83d7f24a69";
 const EPC_BYTES: u64 = 34 << 20;
 
 /// `get NAME NONCE` leaves NAME.report and NAME.manifest. Every other request is throttled, so it
@@ -122,12 +123,18 @@ fn sgx_manifest() -> Vec<u8> {
     [b"NestedSGX SGX v1", numbers.as_bytes()].concat()
 }
 
-/// The header's GUID, length and count, and SGX's GUID, offset and length, then SGX's manifest.
+/// That of a log which is off.
+fn log_manifest() -> Vec<u8> {
+    [&b"NestedSGX log v1"[..], &[0; 241]].concat()
+}
+
+/// The header's GUID, length and count, each service's GUID, offset and length, then their manifests.
 fn services_manifest() -> Vec<u8> {
-    let header = "bb9e8463923d7046a1ff58f9c94b87bb 50000000 01000000";
-    let entry = "523a1d6f478c0b4e9b6a2d5e7c41a9f3 30000000 20000000";
-    let table = hex::decode([header, entry].concat().replace(' ', "")).unwrap();
-    [table, sgx_manifest()].concat()
+    let header = "bb9e8463923d7046a1ff58f9c94b87bb 69010000 02000000";
+    let sgx = "523a1d6f478c0b4e9b6a2d5e7c41a9f3 48000000 20000000";
+    let log = "147b2e9c356d8f4ab1c05e83d7f24a69 68000000 01010000";
+    let table = hex::decode([header, sgx, log].concat().replace(' ', "")).unwrap();
+    [table, sgx_manifest(), log_manifest()].concat()
 }
 
 #[test]
@@ -142,8 +149,12 @@ fn an_ordinary_user_gets_a_trusted_report_on_all_services() {
     assert_eq!(verdict["measurement"], inspect(&IMAGE)["measurement"]);
     assert_eq!(
         verdict["services"],
-        json!([{ "guid": SGX, "name": "SGX", "manifest": hex::encode(sgx_manifest()) }])
+        json!([
+            { "guid": SGX, "name": "SGX", "manifest": hex::encode(sgx_manifest()) },
+            { "guid": LOG, "name": "log", "manifest": hex::encode(log_manifest()) },
+        ])
     );
+    assert!(verdict["log"].is_null());
 }
 
 #[test]

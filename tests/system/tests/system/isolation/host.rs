@@ -25,13 +25,20 @@ cases! {
     an_entry_without_a_pending_call_serves_none
 }
 
-// These three leave a guest of no use to others, so they never run in a shared one.
+// These four leave a guest of no use to others, so they never run in a shared one.
+const FLOOD_THE_LOG: &str = "two_vcpus_flood_the_log_beside_an_enclave";
 const CHANGE_A_REPLY: &str = "change_a_reply";
 const REPLAY_A_REPLY: &str = "replay_a_reply";
 const REMAP_THE_EPC: &str = "remap_a_page_of_the_epc";
 /// It fails unless the host takes orders.
 const GIVE_AN_ORDER: &str = "give_an_order";
-pub const OTHER_CASES: &[&str] = &[CHANGE_A_REPLY, REPLAY_A_REPLY, REMAP_THE_EPC, GIVE_AN_ORDER];
+pub const OTHER_CASES: &[&str] = &[
+    FLOOD_THE_LOG,
+    CHANGE_A_REPLY,
+    REPLAY_A_REPLY,
+    REMAP_THE_EPC,
+    GIVE_AN_ORDER,
+];
 
 const SURVIVABLE: [&str; 4] = [
     "spurious-ticks",
@@ -48,6 +55,7 @@ struct Record {
     /// How many entries the driver's servers made for that.
     served: Option<u64>,
     log: String,
+    flooded_log: Output,
     changed_reply: Output,
     remapped_epc: Output,
 }
@@ -68,6 +76,7 @@ impl Record {
             hello,
             served: guest.status()["driver"]["exitless_entries"].as_u64(),
             log: fs::read_to_string(guest.folder().join("boot.log")).unwrap(),
+            flooded_log: guest.run(&mode.script(FLOOD_THE_LOG)),
             changed_reply: guest.run(&mode.script(CHANGE_A_REPLY)),
             remapped_epc: guest.crash(&mode.script(REMAP_THE_EPC)),
         }
@@ -107,6 +116,7 @@ macro_rules! with_entries {
 
 with_entries! {
     linux_and_a_stock_runtime_survive_spurious_and_late_events_from_the_launch_on
+    a_flooded_log_counts_each_record_once
     a_changed_reply_gives_no_key_and_closes_the_channel
     a_replayed_reply_gives_no_key_and_closes_the_channel
     a_remapped_page_of_the_epc_stops_the_monitor
@@ -123,6 +133,10 @@ fn linux_and_a_stock_runtime_survive_spurious_and_late_events_from_the_launch_on
     for switch in SURVIVABLE {
         assert!(has_misbehaved(log, switch), "{switch}\n{log}");
     }
+}
+
+fn a_flooded_log_counts_each_record_once(mode: Mode) {
+    mode.expect_passed(FLOOD_THE_LOG, &unruly(mode).flooded_log);
 }
 
 fn a_changed_reply_gives_no_key_and_closes_the_channel(mode: Mode) {

@@ -5,6 +5,7 @@ cases! {
     no_call_takes_an_address_in_the_monitor
     no_page_from_the_monitor_to_the_epc_can_be_mapped_or_invalidated
     no_call_takes_an_address_in_the_epc
+    no_call_takes_an_address_in_the_log
     no_call_takes_an_address_that_is_not_ram
     no_call_takes_an_address_in_a_vmsa
     no_call_takes_an_address_that_is_not_validated
@@ -49,4 +50,7 @@ cases! {
     a_frame_that_was_shared_while_valid_is_never_validated_again
     a_vmsa_cannot_claim_a_higher_level_or_other_features
     a_vmsa_starts_with_no_tlb_and_ends_unable_to_run
+    // log.c
+    a_frame_that_an_enclave_maps_cannot_hold_the_log
+    the_log_cannot_be_opened_anew_or_released_without_its_key
 }
