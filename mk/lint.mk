@@ -84,7 +84,7 @@ $(MODULE_LINTS): lint-module-%:
 
 SCRIPTS = .ci/run $(shell find scripts -type f ! -name '*.md') $(addprefix packaging/,notices template stage install dist guest/allow-execution guest/copy-certificates) \
 	bench/trace/traced-qemu $(wildcard cli/src/disk/*.sh) samples/demo samples/key-transfer/configure $(wildcard tests/packages/*) \
-	$(addprefix tests/,module-layers reproducible run-suites guest/with-swap guest/beyond-the-guide guest/own-guest/init guest/own-guest/make-initrd)
+	$(addprefix tests/,module-layers reproducible run-suites guest/with-swap guest/beyond-the-guide guest/log-after-reboot guest/own-guest/init guest/own-guest/make-initrd)
 
 lint-scripts:
 	shellcheck --external-sources $(SCRIPTS)

@@ -49,6 +49,10 @@ CASE(call_without_log)
 
 CASE(audit_without_log)
 {
+	/* Without auditd, Linux keeps records up to its backlog's limit, and first takes memory for them. */
+	for (int i = 0; i < 3000; i++)
+		syscall(SYS_getpgrp);
+	usleep(30000);
 	audited(__func__, 3000, 0, 0);
 }
 

@@ -67,7 +67,7 @@ pub fn run_with_tpm(build: &Path) -> Result<Vec<Sample>> {
 /// Counts the cases of the protected log, which stays on until its VM ends.
 pub fn run_with_log(build: &Path) -> Result<Vec<Sample>> {
     let script = r#"openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 | openssl pkey -pubout >key
-        { auditctl -e 1; auditctl -b 8192; auditctl -a always,exit -F arch=b64 -S getpgrp; } >/dev/null
+        { dmesg -D; auditctl -e 1 -f 0 -b 8192; auditctl -a always,exit -F arch=b64 -S getpgrp; } >/dev/null
         micro call_without_log audit_without_log
         nestedsgx log start --key key --ahead getppid >/dev/null
         micro call_not_chosen call_ahead line_ahead audit_under_load audit_every_millisecond audit_alone log_release"#;

@@ -86,6 +86,16 @@ fn service_and_operating() {
         output: Some("In a…\ntrusted\ntrusted\nThe…\ntrusted\ntrusted\nA…\n1\n".into()),
     };
     steps.insert(place.unwrap(), beyond);
+    let reboot = steps
+        .iter()
+        .position(|step| step.script.contains("systemctl reboot"));
+    let log = Step {
+        heading: "The log after the reboot".into(),
+        place: Place::Host,
+        script: ". \"$REAL_CHECKOUT/tests/guest/log-after-reboot\"\n".into(),
+        output: Some("trusted\npath=\"/usr/bin/ftxsgx-runner\"\n".into()),
+    };
+    steps.insert(reboot.unwrap() + 1, log);
     Reader::default().follow(preparation, &steps);
 }
 

@@ -73,7 +73,7 @@ fn a_collector_that_is_killed_at_each_step_loses_and_repeats_nothing() {
 fn two_vcpus_leave_no_gap_while_collectors_come_and_are_killed() {
     const COUNT: usize = 700;
     let vm = Vm::shared();
-    // Together the lines fill the log more than twice. A writer repeats what a full log has refused.
+    // Together the lines are more than the log holds. A writer repeats what a full log has refused.
     let script = format!(
         r#"for cpu in 0 1; do
             taskset -c $cpu bash -c 'for n in $(seq {COUNT}); do

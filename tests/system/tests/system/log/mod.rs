@@ -70,13 +70,13 @@ impl Vm {
         Self { vms, folder, trust }
     }
 
-    /// One test's turn in the VM with two vCPUs, whose log has 2 MiB and is empty.
+    /// One test's turn in the VM with two vCPUs, whose log has two blocks and is empty.
     fn shared() -> MutexGuard<'static, Self> {
         static VM: LazyLock<Mutex<Vm>> = LazyLock::new(|| {
             // Linux turns 32-bit calls off in an SEV guest, unless it is told otherwise.
             let vm = Vm::boot(&["--throttle=7", "--kernel-arg=ia32_emulation=1"]);
             vm.succeed(&format!(
-                "nestedsgx log start --key {} --size 2M --ahead default,unlinkat",
+                "nestedsgx log start --key {} --size 4M --ahead default,unlinkat",
                 common("key.pub")
             ));
             Mutex::new(vm)

@@ -166,7 +166,7 @@ fn a_full_log_keeps_its_records_and_counts_the_rest() {
     let records = vm.records_of(|| status = serde_json::from_str(&vm.succeed(script)).unwrap());
     let figure = |name: &str| status["log"][name].as_u64().unwrap();
     assert!(
-        figure("bytes") == 2 << 20 && figure("bytes") - figure("used_bytes") < 68,
+        figure("bytes") == 4 << 20 && figure("bytes") - figure("used_bytes") < 68,
         "{status:#}"
     );
     assert_eq!(lines(&records)[0], "first");
