@@ -84,13 +84,11 @@ static long log_ioctl(struct file *file, unsigned int command, unsigned long arg
 	}
 }
 
-/* A refusal leaves the line as it was before the write, which can then be repeated. */
+/* A line that is refused is dropped whole, so that its start is not joined to the next one. */
 static int store(struct line *line, size_t length)
 {
-	if (!nsgx_log_ahead(NESTEDSGX_LOG_KIND_LINE, line->text, length))
-		return -ENOSPC;
 	line->length = 0;
-	return 0;
+	return nsgx_log_ahead(NESTEDSGX_LOG_KIND_LINE, line->text, length) ? 0 : -ENOSPC;
 }
 
 /* Takes bytes up to the end of one line, and returns how many. */

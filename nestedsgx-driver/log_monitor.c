@@ -52,7 +52,7 @@ static u32 call(u64 number, u64 *rcx, u64 *rdx)
 		this_cpu_write(calling_area, nsgx_calling_area());
 	do {
 		rax = number;
-	} while (!nsgx_try_call_with_rdx(this_cpu_read(calling_area), &rax, rcx, rdx) ||
+	} while (!nsgx_try_call(this_cpu_read(calling_area), &rax, rcx, rdx) ||
 		 (u32)rax == SVSM_ERR_BUSY || (u32)rax == SVSM_ERR_INCOMPLETE);
 	return rax;
 }

@@ -47,7 +47,7 @@ static int call_on(struct svsm_cpu *cpu, u64 rax, u64 *rcx)
 	u64 result = rax;
 
 	for (int attempt = 0; attempt < NSGX_MAX_ATTEMPTS; attempt++) {
-		if (!nsgx_try_call(cpu->calling_area, &result, rcx))
+		if (!nsgx_try_call(cpu->calling_area, &result, rcx, NULL))
 			continue;
 		if (likely((u32)result == SVSM_SUCCESS))
 			return 0;

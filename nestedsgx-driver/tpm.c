@@ -48,7 +48,7 @@ static int call(u64 rax, u64 *rcx)
 	guard(irqsave)();
 	calling_area = nsgx_calling_area();
 	for (int attempt = 0; attempt < NSGX_MAX_ATTEMPTS; attempt++) {
-		if (!nsgx_try_call(calling_area, &rax, rcx))
+		if (!nsgx_try_call(calling_area, &rax, rcx, NULL))
 			continue;
 		switch ((u32)rax) {
 		case SVSM_SUCCESS:

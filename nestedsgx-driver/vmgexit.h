@@ -11,7 +11,7 @@
 #include <asm/page.h>
 #include <asm/sev.h>
 
-/* An attempt is lost if an NMI arrives within a few instructions of it: see below. */
+/* An attempt is lost if an NMI arrives within a few instructions of it: see nsgx_try_call(). */
 #define NSGX_MAX_ATTEMPTS	16
 
 #define NSGX_QUERY_PROTOCOL	SVSM_CORE_CALL(6)
@@ -28,7 +28,8 @@ static __always_inline void nsgx_write_ghcb_msr(u64 value)
 }
 
 /*
- * Returns whether the SVSM served the call. Interrupts must be disabled.
+ * Returns whether the SVSM served the call. Interrupts must be disabled. @rdx is NULL for a call
+ * that has no use for that register.
  *
  * Every NMI overwrites the GHCB MSR, in __sev_es_nmi_complete() of
  * arch/x86/coco/sev/core.c: before VMGEXIT that loses the request,
@@ -36,31 +37,26 @@ static __always_inline void nsgx_write_ghcb_msr(u64 value)
  * alone decides. A #VC would do the same harm as an NMI, hence the untraced
  * MSR accessors and the absence of anything else between them.
  */
-static inline bool nsgx_try_call_with_rdx(struct svsm_ca *calling_area, u64 *rax, u64 *rcx, u64 *rdx)
+static __always_inline bool nsgx_try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx, u64 *rdx)
 {
 	u64 saved_msr = __rdmsr(MSR_AMD64_SEV_ES_GHCB);
-	u64 a = *rax, c = *rcx, d = *rdx;
+	u64 a = *rax, c = *rcx;
 	bool served;
 
 	nsgx_write_ghcb_msr(GHCB_MSR_VMPL_REQ_LEVEL(0));
 	WRITE_ONCE(calling_area->call_pending, 1);
-	asm volatile("rep; vmmcall" : "+a" (a), "+c" (c), "+d" (d) : : "r8", "r9", "memory");
+	if (rdx)
+		asm volatile("rep; vmmcall" : "+a" (a), "+c" (c), "+d" (*rdx) : : "r8", "r9", "memory");
+	else
+		asm volatile("rep; vmmcall" : "+a" (a), "+c" (c) : : "rdx", "r8", "r9", "memory");
 	served = !xchg(&calling_area->call_pending, 0);
 	nsgx_write_ghcb_msr(saved_msr);
 
 	if (served) {
 		*rax = a;
 		*rcx = c;
-		*rdx = d;
 	}
 	return served;
-}
-
-static inline bool nsgx_try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx)
-{
-	u64 rdx = 0;
-
-	return nsgx_try_call_with_rdx(calling_area, rax, rcx, &rdx);
 }
 
 #endif

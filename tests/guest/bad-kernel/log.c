@@ -100,6 +100,8 @@ CASE(the_log_cannot_be_opened_anew_or_released_without_its_key)
 	CHECK(memcmp(&before, &after, sizeof(before)) == 0);
 }
 
+static _Atomic uint64_t refused;
+
 /* Appends empty records until the log is full, and returns how many it has stored. */
 static void *flood(void *zeros)
 {
@@ -111,6 +113,7 @@ static void *flood(void *zeros)
 		stored += 1000 - exit.rdx;
 		CHECK(exit.call_pending || !exit.rax || exit.rax == SVSM_BUSY || exit.rax == LOG_FULL);
 	} while (exit.rax != LOG_FULL);
+	refused += exit.rdx;
 	return (void *)stored;
 }
 
@@ -134,7 +137,7 @@ CASE(two_vcpus_flood_the_log_beside_an_enclave)
 	CHECK(pthread_join(thread, &others) == 0);
 	EQUAL(head().end.records, (uintptr_t)own + (uintptr_t)others);
 	EQUAL(head().end.records, head().capacity / 20);
-	COMPARE(head().refused, >, 1);
+	EQUAL(head().refused, refused);
 	EQUAL(svsm(LOG_GIVE, new_block(), 0, 0), SVSM_INVALID_REQUEST);
 	worker_finish(worker);
 	victim_finish(&victim);

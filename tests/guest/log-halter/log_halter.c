@@ -27,7 +27,7 @@ static int on_panic(struct notifier_block *block, unsigned long event, void *mes
 	u64 rax = LOG_STATUS, rcx = __pa(head);
 	u8 *ring = *(u8 **)blocks;
 
-	while (!nsgx_try_call(nsgx_calling_area(), &rax, &rcx))
+	while (!nsgx_try_call(nsgx_calling_area(), &rax, &rcx, NULL))
 		;
 	print_hex_dump(KERN_EMERG, "log head: ", DUMP_PREFIX_NONE, 32, 1, head, HEAD_SIZE, false);
 	for (u64 at = head[RELEASED_BYTES], size; at < head[END_BYTES]; at += size) {

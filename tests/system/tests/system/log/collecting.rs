@@ -71,18 +71,19 @@ fn a_collector_that_is_killed_at_each_step_loses_and_repeats_nothing() {
 
 #[test]
 fn two_vcpus_leave_no_gap_while_collectors_come_and_are_killed() {
-    const COUNT: usize = 700;
+    const COUNT: usize = 900;
     let vm = Vm::shared();
     // Together the lines are more than the log holds. A writer repeats what a full log has refused.
     let script = format!(
         r#"for cpu in 0 1; do
             taskset -c $cpu bash -c 'for n in $(seq {COUNT}); do
-                until printf "%s %s%3500s\n" $0 $n >/dev/nestedsgx-log; do sleep 0.1; done 2>/dev/null
+                until printf "%s %s%3500s\n" $0 $n >/dev/nestedsgx-log; do : >full; sleep 0.1; done 2>/dev/null
             done' $cpu &
         done; wait; touch written"#
     );
     let records = vm.records_of(|| {
         let mut writers = vm.start(&script);
+        eventually("a full log", || vm.path("full").metadata().ok());
         let mut pauses = (0..).map(|round| Duration::from_millis(round * 37 % 200));
         eventually("the writers", || {
             let mut collector = vm.collector("store", &["--every=0.01"], "none");

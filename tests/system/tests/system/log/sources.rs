@@ -137,17 +137,20 @@ fn what_audit_rules_select_is_stored() {
 fn root_can_neither_stop_nor_restart_the_log() {
     let vm = Vm::shared();
     let script = format!(
-        r#"rmmod nestedsgx_log || sysctl kernel.ftrace_enabled=0 || nestedsgx log start --key {} --ahead none ||
+        r#"rmmod nestedsgx_log || echo 0 >/proc/sys/kernel/ftrace_enabled || nestedsgx log start --key {} --ahead none ||
             echo still on >/dev/nestedsgx-log
         nestedsgx log show | grep -c 'line .* text="still on"'
         setpriv --reuid 7 sh -c 'echo >/dev/nestedsgx-log' || setpriv --reuid 7 nestedsgx status --json"#,
         common("other.pub")
     );
     let output = vm.start(&script).finish().expect_status(0);
-    assert!(
-        output.errors().contains("has been started already"),
-        "{output:?}"
-    );
+    for error in [
+        "nestedsgx_log: Device or resource busy",
+        "write error: Device or resource busy",
+        "has been started already",
+    ] {
+        assert!(output.errors().contains(error), "{output:?}");
+    }
     assert!(
         output.text().starts_with("1\n{") && !output.text().contains("\"log\""),
         "{output:?}"
@@ -158,9 +161,10 @@ fn root_can_neither_stop_nor_restart_the_log() {
 #[test]
 fn a_full_log_keeps_its_records_and_counts_the_rest() {
     let vm = Vm::shared();
+    let refused_before = vm.collect()["log"]["refused_records"].as_u64().unwrap();
     let script = r#"echo first >/dev/nestedsgx-log
         yes "$(printf %4000s)" 2>/tmp/error >/dev/nestedsgx-log || yes '' 2>/dev/null >/dev/nestedsgx-log || :
-        grep -q 'No space left' /tmp/error && rm /tmp/error
+        grep -q 'No space left' /tmp/error; rm /tmp/error
         nestedsgx status --json; nestedsgx status --prometheus >metrics"#;
     let mut status = Value::Null;
     let records = vm.records_of(|| status = serde_json::from_str(&vm.succeed(script)).unwrap());
@@ -176,7 +180,7 @@ fn a_full_log_keeps_its_records_and_counts_the_rest() {
     let shown: u64 = of_kind(&all, "refused")
         .map(|gap| gap["count"].as_u64().unwrap())
         .sum();
-    assert!(figure("refused_records") >= 6 && shown > figure("refused_records"));
+    assert!(figure("refused_records") >= refused_before + 6 && shown > figure("refused_records"));
     assert_eq!(
         vm.verify("store", "key.pub")["parts"][0]["refused_records"],
         shown
