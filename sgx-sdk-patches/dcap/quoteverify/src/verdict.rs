@@ -114,10 +114,12 @@ fn code(reason: Reason) -> Code {
         DebugEnclave | MrenclaveMismatch | MrsignerMismatch | IsvProdIdMismatch | IsvSvnTooOld
         | KssMismatch => Code::InvalidReport,
         ReportDataMismatch | KeyNotBound => Code::ReportDataMismatch,
-        // No quote is refused for these, which are about the evidence of a boot.
+        // No quote is refused for these, which are about the evidence of a boot or of a log.
         NonceMismatch | NoTpm | TpmMismatch | PcrMismatch | EventLogMismatch | NoExpectedBoot
         | UnexpectedBootPath | KernelMismatch | InitrdMismatch | CommandLineMismatch
-        | Pcr1Mismatch => Code::InvalidReport,
+        | Pcr1Mismatch | NoLog | LogKeyMismatch | LogMismatch | LogIncomplete => {
+            Code::InvalidReport
+        }
         _ => Code::ErrorUnexpected,
     }
 }
