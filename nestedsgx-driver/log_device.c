@@ -35,7 +35,7 @@ static int start(struct nestedsgx_ioc_log_start *request)
 		return -EPERM;
 	if (rules->flags & ~NESTEDSGX_LOG_DENY)
 		return -EINVAL;
-	/* A ring does the work of many calls without making any. */
+	/* With io_uring, a program could do the work of a chosen call without making it. */
 	if (memchr_inv(rules->calls, 0, sizeof(rules->calls)))
 		rules->calls[__NR_io_uring_setup / 64] |= BIT_ULL(__NR_io_uring_setup % 64);
 	guard(mutex)(&start_lock);

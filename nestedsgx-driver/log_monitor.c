@@ -31,7 +31,7 @@
 #define BLOCK_ORDER		get_order(SZ_2M)
 #define MAX_BLOCKS		(NESTEDSGX_LOG_MAX_MEBIBYTES / 2)
 
-/* The monitor's ring. Linux can read these blocks, and a write to one stops the VM. */
+/* The monitor's ring. Linux can read these blocks, but a write is a VMPL violation. */
 static void *blocks[MAX_BLOCKS];
 static unsigned int block_count;
 

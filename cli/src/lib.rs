@@ -18,6 +18,7 @@ pub mod image;
 mod installation;
 mod kept;
 mod log;
+mod random;
 mod report;
 mod search;
 mod seconds;

@@ -3,6 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use anyhow::ensure;
+
+/// The unit in which memory goes to a guest and to its monitor.
+pub(crate) const LARGE_PAGE: Size = Size::mib(2);
+
 const UNITS: [(&str, u32); 5] = [("T", 40), ("G", 30), ("M", 20), ("K", 10), ("", 0)];
 
 /// A number of bytes. It is written with a binary unit: `512M`, `2G`, `2GiB`.
@@ -13,6 +18,15 @@ impl Size {
     /// This many mebibytes.
     pub const fn mib(count: u64) -> Self {
         Self(count << 20)
+    }
+
+    /// Checks that this value of `option` is one or more large pages, and not above `most`.
+    pub(crate) fn check_large_pages(self, option: &str, most: Self) -> anyhow::Result<()> {
+        ensure!(
+            (LARGE_PAGE..=most).contains(&self) && self.0.is_multiple_of(LARGE_PAGE.0),
+            "{option} must be a multiple of {LARGE_PAGE} from {LARGE_PAGE} to {most}, not {self}"
+        );
+        Ok(())
     }
 }
 

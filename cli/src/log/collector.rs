@@ -1,6 +1,6 @@
 //! One round of a collector: verify a fresh head, store the records, and only then release them.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use nestedsgx_verifier::log::{self, Evidence, Head, Records, Release};
 use nestedsgx_verifier::{Claims, Nonce, Reason, Verdict};
 use p384::ecdsa::signature::Signer;
@@ -8,6 +8,7 @@ use p384::ecdsa::{Signature, SigningKey};
 
 use super::export::Exporter;
 use super::{Part, Store};
+use crate::random::random;
 use crate::report::report;
 
 pub struct Collector {
@@ -34,8 +35,7 @@ impl Collector {
     /// `judge` gives the verdict on the contents of an [`Evidence`] file, which must be for the nonce.
     /// An error that is due to what the guest has sent is a [`nestedsgx_verifier::Refusal`].
     pub fn round(&mut self, judge: impl FnOnce(&[u8], &Nonce) -> Result<Verdict>) -> Result<Round> {
-        let mut nonce = [0; _];
-        getrandom::fill(&mut nonce).map_err(|error| anyhow!("no random numbers: {error}"))?;
+        let nonce: Nonce = *random()?;
         let file = self.exporter.head(&nonce)?;
         let claims = judge(&file, &nonce)?.into_result()?;
         let evidence = Evidence::parse(&file)?;
@@ -45,10 +45,9 @@ impl Collector {
         let part = self.part_for(&head, &evidence)?;
         let from = part.head.end;
         let records = Records::new(self.exporter.records(from, head.end)?, from, head.end);
-        let part = (self
+        let part = self
             .store
-            .commit(part, records, (evidence, nonce), &self.key))?
-        .clone();
+            .commit(part, records, (evidence, nonce), &self.key)?;
         if head.released != head.end {
             self.release(&head)
                 .context("the records are stored, but their space is not released")?;

@@ -4,9 +4,8 @@ use std::str::FromStr;
 
 use syscalls::x86_64::Sysno;
 
-/// The calls that load code into the kernel or another process. A collector
-/// needs none of them.
-pub const DEFAULT_CALLS: &str = "bpf,delete_module,finit_module,init_module,ioperm,iopl,\
+/// The calls that load code into the kernel or another process. A collector needs none of them.
+const DEFAULT_CALLS: &str = "bpf,delete_module,finit_module,init_module,ioperm,iopl,\
     kexec_file_load,kexec_load,perf_event_open,process_vm_writev,ptrace";
 
 /// A set of x86-64 system calls, as in [`nestedsgx_abi::log::LogRules::calls`].

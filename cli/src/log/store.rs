@@ -46,7 +46,7 @@ struct Additions {
 
 impl Part {
     fn load(store: &Path, number: u32) -> Result<Self, Refusal> {
-        let folder = store.join(format!("{number:06}"));
+        let folder = store.join(part_name(number));
         evidence::load(&folder.join(HEAD), |file| {
             let evidence = Evidence::parse(file)?;
             let added: Additions = serde_json::from_slice(file).map_err(Refusal::malformed)?;
@@ -128,6 +128,10 @@ impl Part {
     }
 }
 
+fn part_name(number: u32) -> String {
+    format!("{number:06}")
+}
+
 /// The parts in a folder, in order. The oldest may have been moved away, but none in between.
 fn parts_in(path: &Path) -> Result<Vec<Part>, Refusal> {
     let names = fs::read_dir(path)
@@ -137,12 +141,12 @@ fn parts_in(path: &Path) -> Result<Vec<Part>, Refusal> {
     let number = |name: &str| {
         name.parse()
             .ok()
-            .filter(|number: &u32| format!("{number:06}") == name)
+            .filter(|number: &u32| part_name(*number) == name)
     };
     let mut numbers = Vec::from_iter(names.iter().filter_map(|name| number(name.to_str()?)));
     numbers.sort();
     if let Some(pair) = numbers.windows(2).find(|pair| pair[0] + 1 != pair[1]) {
-        let message = format!("{path:?} lacks the part {:06}", pair[0] + 1);
+        let message = format!("{path:?} lacks the part {}", part_name(pair[0] + 1));
         return Err(log::refusal(Reason::LogIncomplete, message));
     }
     numbers
@@ -208,13 +212,13 @@ impl Store {
 
     /// Makes a part that begins at `start`, and is stored by the next [`Self::commit`].
     pub fn new_part(&self, start: Mark, evidence: &Evidence) -> Result<Part> {
-        let last = self.parts.last().map_or(0, |part| part.number);
+        let last = self.last_part().map_or(0, |part| part.number);
         let number = last
             .checked_add(1)
             .context("the folder has no number left")?;
         Ok(Part {
             number,
-            folder: self.path.join(format!("{number:06}")),
+            folder: self.path.join(part_name(number)),
             start,
             head: Head {
                 end: start,
@@ -235,7 +239,7 @@ impl Store {
         records: impl Iterator<Item = Result<Record, Refusal>>,
         (evidence, nonce): (Evidence, Nonce),
         key: &SigningKey,
-    ) -> Result<&Part> {
+    ) -> Result<Part> {
         let place = self.parts.iter().position(|it| it.number == part.number);
         let folder = place.map_or(self.path.join(DRAFT), |_| part.folder.clone());
         let write = || -> Result<()> {
@@ -250,10 +254,11 @@ impl Store {
             Ok(File::open(&self.path)?.sync_all()?)
         };
         write().with_context(|| format!("cannot store the records in {folder:?}"))?;
-        let place = place.unwrap_or(self.parts.len());
-        self.parts
-            .splice(place..(place + 1).min(self.parts.len()), [part]);
-        Ok(&self.parts[place])
+        match place {
+            Some(place) => self.parts[place] = part.clone(),
+            None => self.parts.push(part.clone()),
+        }
+        Ok(part)
     }
 }
 

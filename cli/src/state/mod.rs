@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use nestedsgx_verifier::input::der_objects;
 use p384::ecdsa::SigningKey;
 use p384::pkcs8::{EncodePrivateKey, EncodePublicKey, LineEnding};
@@ -23,6 +23,7 @@ use zeroize::Zeroizing;
 use self::folder::{Entry, Folder};
 pub use self::signing_key::{SIGNING_EXPONENT, SIGNING_KEY_BITS, signing_key};
 use crate::image;
+use crate::random::random;
 
 const CHIP: &str = "chip.key";
 const ID_KEY: &str = "id-key.pem";
@@ -150,12 +151,6 @@ pub fn cache() -> Option<PathBuf> {
 fn validity() -> Range<SystemTime> {
     let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
     at(1_577_836_800)..at(4_102_444_800)
-}
-
-fn random<const N: usize>() -> Result<Zeroizing<[u8; N]>> {
-    let mut bytes = Zeroizing::new([0; N]);
-    getrandom::fill(&mut *bytes).map_err(|error| anyhow!("no random numbers: {error}"))?;
-    Ok(bytes)
 }
 
 fn authority_entries() -> Result<Vec<Entry>> {

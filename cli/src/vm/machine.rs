@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 use super::launch::{Blob, Launch, Wiring, with_path};
 use super::log::Source;
 use super::{CpuModel, Qemu};
-use crate::Size;
+use crate::size::{LARGE_PAGE, Size};
 
 const CHIPSET: &str = "q35,smm=off,i8042=off,sata=off,smbus=off,max-ram-below-4g=2G";
 /// Where the monitor reads the size of its EPC, on every host.
@@ -22,7 +22,6 @@ const DEFAULT_MEMORY: Size = Size::mib(1024);
 const MAX_MEMORY: Size = Size::mib(1 << 20);
 /// What Linux needs for itself, its bounce buffer and a small program.
 const MIN_LINUX_MEMORY: Size = Size::mib(384);
-const LARGE_PAGE: Size = Size::mib(2);
 
 // What the monitor and the emulator take together: a fixed part, and thousandths of all memory.
 const FIXED_OVERHEAD: Size = Size::mib(16 + 32);
@@ -134,12 +133,12 @@ impl Machine {
     /// Checks that `memory` has room for `epc` and Linux. If none is given, chooses the default,
     /// or enough more that a large EPC takes nothing from Linux.
     pub fn memory_for(memory: Option<Size>, epc: Size) -> Result<Size> {
-        check_size("--epc", epc)?;
+        epc.check_large_pages("--epc", MAX_MEMORY)?;
         let Some(memory) = memory else {
             let usual = DEFAULT_MEMORY.0 - overhead(DEFAULT_MEMORY) - Self::DEFAULT_EPC.0;
             return Ok(least_memory(Size(usual), epc).max(DEFAULT_MEMORY));
         };
-        check_size("--memory", memory)?;
+        memory.check_large_pages("--memory", MAX_MEMORY)?;
         let least = least_memory(MIN_LINUX_MEMORY, epc);
         ensure!(
             memory >= least,
@@ -266,14 +265,6 @@ impl Machine {
             .option("-device", "isa-debug-exit,iobase=0xf4,iosize=1");
         Ok(())
     }
-}
-
-fn check_size(option: &str, size: Size) -> Result<()> {
-    ensure!(
-        (LARGE_PAGE..=MAX_MEMORY).contains(&size) && size.0.is_multiple_of(LARGE_PAGE.0),
-        "{option} must be a multiple of {LARGE_PAGE} from {LARGE_PAGE} to {MAX_MEMORY}, not {size}"
-    );
-    Ok(())
 }
 
 fn overhead(memory: Size) -> u64 {

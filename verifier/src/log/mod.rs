@@ -70,6 +70,14 @@ pub fn head(claims: &Claims) -> Option<Head> {
     head_in(&service.manifest).filter(Head::is_open)
 }
 
+/// The space taken by the records that no collector has released.
+pub fn used_bytes(head: &Head) -> u64 {
+    head.end
+        .bytes
+        .get()
+        .saturating_sub(head.released.bytes.get())
+}
+
 /// A head as fields of JSON.
 pub fn describe(head: &Head) -> Value {
     json!({
@@ -78,7 +86,7 @@ pub fn describe(head: &Head) -> Value {
         "released_records": head.released.records.get(),
         "refused_records": head.refused.get(),
         "bytes": head.capacity.get(),
-        "used_bytes": head.end.bytes.get().saturating_sub(head.released.bytes.get()),
+        "used_bytes": used_bytes(head),
     })
 }
 

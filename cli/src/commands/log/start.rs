@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use nestedsgx_abi::log::{LOG_DENY, LOG_MAX_MEBIBYTES, LogRules};
 use nestedsgx_verifier::{Hex, log};
 
@@ -50,11 +50,8 @@ enum WhenFull {
 }
 
 pub fn execute(args: &Args) -> Result<ExitCode> {
-    let (size, least, most) = (args.size, Size::mib(2), Size::mib(LOG_MAX_MEBIBYTES.into()));
-    ensure!(
-        (least..=most).contains(&size) && size.0.is_multiple_of(least.0),
-        "--size must be a multiple of {least} from {least} to {most}, not {size}"
-    );
+    let size = args.size;
+    size.check_large_pages("--size", Size::mib(LOG_MAX_MEBIBYTES.into()))?;
     let key = log::key(&keys::public(&args.key)?);
     let calls = Calls::from_iter(args.ahead.iter().flat_map(|calls| calls.numbers()));
     let is_denying = args.when_full == WhenFull::Deny;

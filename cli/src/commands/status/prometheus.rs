@@ -56,17 +56,18 @@ pub fn metrics(
     add_counters(&mut page, status);
     add_users(&mut page, enclaves);
     add_limits(&mut page, groups);
-    log.inspect(|head| add_log(&mut page, head));
+    if let Some(head) = log {
+        add_log(&mut page, head);
+    }
     page.0
 }
 
 fn add_log(page: &mut Page, head: &Head) {
-    let used = head.end.bytes - head.released.bytes;
     page.single("log_bytes", "The size of the protected log.", head.capacity);
     page.single(
         "log_used_bytes",
         "What its records take until a collector releases them.",
-        used,
+        nestedsgx_verifier::log::used_bytes(head),
     );
     page.single(
         "log_records_total",
