@@ -275,6 +275,27 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_used_bytes_of_the_log_leave_out_what_is_released() {
+        let mut head: Head = zerocopy::FromZeros::new_zeroed();
+        (head.capacity, head.refused) = (4096.into(), 3.into());
+        (head.end.records, head.end.bytes) = (50.into(), 9000.into());
+        (head.released.records, head.released.bytes) = (40.into(), 8000.into());
+        let text = metrics(&Status::default(), &[], &[], Some(&head));
+        let samples = text
+            .lines()
+            .filter(|line| line.starts_with("nestedsgx_log_"));
+        assert_eq!(
+            Vec::from_iter(samples),
+            [
+                "nestedsgx_log_bytes 4096",
+                "nestedsgx_log_used_bytes 1000",
+                "nestedsgx_log_records_total 50",
+                "nestedsgx_log_refused_records_total 3",
+            ]
+        );
+    }
+
+    #[test]
     fn a_users_enclaves_are_summed_and_the_name_of_a_group_stays_text() {
         let enclave = |uid, epc_pages| Enclave {
             info: EnclaveInfo {
