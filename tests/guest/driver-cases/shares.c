@@ -9,8 +9,10 @@
 
 #define MIB		256L
 #define EPC		(8 * MIB)
-/* The longest batch that is evicted at once, and so the precision of a fair share. */
+/* The longest batch that is loaded at once. */
 #define BATCH		(EPC / 16)
+/* Whoever leads by a page can lose the room for a batch and for its tables, all at once. */
+#define PRECISION	(BATCH + 8)
 
 #define NEAR(left, right, tolerance) COMPARE(labs((long)(left) - (long)(right)), <=, tolerance)
 
@@ -116,7 +118,7 @@ CASE(pages_go_first_from_the_user_who_has_most)
 
 	as(bob, load_heap, EPC);
 	as(alice, check_heap, 0);
-	NEAR(use_of(bob).epc_pages, EPC / 2, BATCH);
+	NEAR(use_of(bob).epc_pages, EPC / 2, PRECISION);
 	user_end(alice);
 	user_end(bob);
 }
@@ -130,8 +132,8 @@ CASE(more_groups_give_a_user_no_larger_share)
 	as(bob, load_heap, EPC);
 	as(first, load_heap, 6 * MIB);
 	as(second, load_heap, 6 * MIB);
-	NEAR(use_of(bob).epc_pages, EPC / 2, BATCH);
-	NEAR(use_of(first).epc_pages, EPC / 4, BATCH);
+	NEAR(use_of(bob).epc_pages, EPC / 2, PRECISION);
+	NEAR(use_of(first).epc_pages, EPC / 4, PRECISION);
 
 	taken = as(first, create_until_refused, 0);
 	COMPARE(taken, >, slots / 2);
