@@ -14,6 +14,9 @@ script:
 \t@echo 'FAILED at i:7: j' >&2; false
 unbuilt:
 \t@echo 'error: k'; false
+panics:
+\t@echo 'test l ... FAILED'; echo 'thread l panicked at l.rs:1:'; seq 20
+\t@for n in 2 3 4; do echo thread m panicked at m.rs:$$n:; echo; echo why; echo --- boot.log; echo noise; done; false
 ";
 
 fn run_suites(suites: &[&str]) -> Output {
@@ -48,6 +51,19 @@ ok      good
             skipped: c, which needs d
 suites: 1 passed, 3 failed
 "
+    );
+}
+
+#[test]
+fn the_summary_shows_how_the_first_panics_begin() {
+    let output = run_suites(&["panics"]).expect_status(1);
+    let summary = summary(&output);
+    let lines: Vec<_> = summary.lines().skip(1).map(str::trim).collect();
+    assert_eq!(
+        lines.join("|"),
+        "l|thread l panicked at l.rs:1:|1|2|3|4|5|6|7|8|9|10|11|\
+         thread m panicked at m.rs:2:|why|thread m panicked at m.rs:3:|why|\
+         suites: 0 passed, 1 failed"
     );
 }
 
