@@ -25,6 +25,11 @@ struct line {
 	char text[MAX_LINE + 1];
 };
 
+static void choose(struct nestedsgx_log_rules *rules, unsigned int call)
+{
+	rules->calls[call / 64] |= BIT_ULL(call % 64);
+}
+
 static int start(struct nestedsgx_ioc_log_start *request)
 {
 	static DEFINE_MUTEX(start_lock);
@@ -35,9 +40,13 @@ static int start(struct nestedsgx_ioc_log_start *request)
 		return -EPERM;
 	if (rules->flags & ~NESTEDSGX_LOG_DENY)
 		return -EINVAL;
-	/* With io_uring, a program could do the work of a chosen call without making it. */
-	if (memchr_inv(rules->calls, 0, sizeof(rules->calls)))
-		rules->calls[__NR_io_uring_setup / 64] |= BIT_ULL(__NR_io_uring_setup % 64);
+	if (memchr_inv(rules->calls, 0, sizeof(rules->calls))) {
+		/* With io_uring, a program could do the work of a chosen call without making it. */
+		choose(rules, __NR_io_uring_setup);
+		/* A module's relocations can write to the kernel before its notifier is called. */
+		choose(rules, __NR_init_module);
+		choose(rules, __NR_finit_module);
+	}
 	guard(mutex)(&start_lock);
 	if (nsgx_log_has_begun())
 		return -EEXIST;

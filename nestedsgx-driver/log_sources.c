@@ -165,7 +165,7 @@ static void on_program(void *data, struct task_struct *task, pid_t old_pid, stru
 	nsgx_log_ahead(NESTEDSGX_LOG_KIND_PROGRAM, draft, end - (char *)draft);
 }
 
-/* Linux runs none of a module's code before it has announced it (kernel/module/main.c). */
+/* Linux has relocated the module by now, but has called none of its code (kernel/module/main.c). */
 static int on_module(struct notifier_block *block, unsigned long state, void *data)
 {
 	const struct module *module = data;

@@ -1369,8 +1369,8 @@ struct nestedsgx_log_event {
 /* What the log stores ahead, and how. */
 struct nestedsgx_log_rules {
 	/*
-	 * Bit N chooses the x86-64 system call N. If any is set, `io_uring_setup` is chosen too, and
-	 * so are the calls that have no bit, which are all those of 32-bit and x32 programs.
+	 * Bit N chooses the x86-64 system call N. Any bit also chooses `io_uring_setup`, the two
+	 * calls that load a module, and all calls of 32-bit and x32 programs, which have no bit.
 	 */
 	__u64 calls[8];
 	/* Zero or `LOG_DENY`. */

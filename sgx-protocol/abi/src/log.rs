@@ -51,8 +51,8 @@ declare! {
 
     /// What the log stores ahead, and how.
     struct LogRules {
-        /// Bit N chooses the x86-64 system call N. If any is set, `io_uring_setup` is chosen too, and
-        /// so are the calls that have no bit, which are all those of 32-bit and x32 programs.
+        /// Bit N chooses the x86-64 system call N. Any bit also chooses `io_uring_setup`, the two
+        /// calls that load a module, and all calls of 32-bit and x32 programs, which have no bit.
         calls: [u64; 8],
         /// Zero or `LOG_DENY`.
         flags: u32,

@@ -11,7 +11,7 @@ use super::*;
 fn a_second_boot_denies_when_full_and_keeps_the_call_that_halts_it() {
     let vm = Vm::boot(&[]);
     let start = format!(
-        "nestedsgx log start --key {} --when-full deny --ahead finit_module,ioctl,unlinkat",
+        "nestedsgx log start --key {} --when-full deny --ahead ioctl,unlinkat",
         common("key.pub")
     );
     let too_large = vm
@@ -89,7 +89,13 @@ fn a_full_log_denies_until_it_is_collected(vm: &Vm) {
     assert_eq!(verdict(output)["part"], 2);
     let records = json_lines(&vm.show(&["store", "--json"]).text());
     let rules = of_kind(&records, "start").last().unwrap();
-    let chosen = ["ioctl", "unlinkat", "finit_module", "io_uring_setup"];
+    let chosen = [
+        "ioctl",
+        "init_module",
+        "unlinkat",
+        "finit_module",
+        "io_uring_setup",
+    ];
     assert_eq!(rules["ahead"], serde_json::json!(chosen));
     assert_eq!(rules["when_full"], "deny");
     vm.succeed("rm /dev/shm/kept; test ! -e /sys/module/brd");

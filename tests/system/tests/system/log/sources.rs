@@ -193,6 +193,29 @@ fn a_full_log_keeps_its_records_and_counts_the_rest() {
 }
 
 #[test]
+fn with_no_call_chosen_modules_are_still_stored_and_denied() {
+    let mut guest = Guest::boot(&["--cpus=1"]);
+    let script = format!(
+        r#"nestedsgx log start --key {} --ahead none --when-full deny --size 2M >/dev/null
+        insmod "$BUILD/tests/brd.ko"; rmmod brd
+        nestedsgx log show --json
+        yes "$(printf %4000s)" >/dev/nestedsgx-log || yes '' >/dev/nestedsgx-log || :"#,
+        common("key.pub")
+    );
+    let records = json_lines(&guest.succeed(&script));
+    place(&records, json!({ "kind": "start", "ahead": [] }));
+    place(&records, json!({ "kind": "module", "name": "brd" }));
+    assert_eq!(of_kind(&records, "call").count(), 0);
+
+    let refused = guest.run(r#"insmod "$BUILD/tests/brd.ko""#);
+    assert!(
+        refused.errors().contains("No space left on device"),
+        "{refused:?}"
+    );
+    guest.succeed("test ! -e /sys/module/brd");
+}
+
+#[test]
 fn a_log_that_is_off_loads_nothing_and_bad_options_leave_it_off() {
     let mut guest = Guest::shared(1);
     let (public, private) = (common("key.pub"), common("key.pem"));
