@@ -12,6 +12,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 #include <linux/unistd.h>
+#include <asm/hypervisor.h>
 
 #include "log.h"
 
@@ -175,6 +176,11 @@ static int __init log_init(void)
 {
 	if (!nsgx_log_is_offered()) {
 		pr_err("there is no monitor with a protected log: boot a current NestedSGX image\n");
+		return -ENODEV;
+	}
+	/* See vmware_sev_es_hcall_finish(), and nsgx_log_append(), which relies on RDX. */
+	if (hypervisor_is_type(X86_HYPER_VMWARE)) {
+		pr_err("the host calls itself VMware, so Linux would let it forge the monitor's answers\n");
 		return -ENODEV;
 	}
 	return misc_register(&log_device);

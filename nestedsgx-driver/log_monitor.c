@@ -18,7 +18,6 @@
 #define LOG_APPEND		(LOG_PROTOCOL | 2)
 #define LOG_STATUS		(LOG_PROTOCOL | 3)
 #define LOG_RELEASE		(LOG_PROTOCOL | 4)
-#define LOG_ERR_FULL		0x80001000
 #define LOG_ERR_SIGNATURE	0x80001001
 #define ATTEST_ERR_NO_REPORT	0x80001000
 
@@ -148,11 +147,14 @@ bool nsgx_log_append(const void *records, unsigned int count)
 	u64 rcx = __pa(records), rdx = count;
 	u32 result;
 
-	/* The host can take a page of the records away for the length of one copy. */
+	/*
+	 * Only RDX shows that the monitor has dealt with the records. The host can take a page of
+	 * them away for one copy. It can also forge any result, by injecting a #VC for which Linux
+	 * takes our VMGEXIT for a hypercall: see vc_handle_vmmcall() in arch/x86/coco/sev/core.c.
+	 */
 	do {
 		result = call(LOG_APPEND, &rcx, &rdx);
-	} while (result == SVSM_ERR_INVALID_ADDRESS);
-	WARN_ON_ONCE(result != SVSM_SUCCESS && result != LOG_ERR_FULL);
+	} while (rdx);
 	return result == SVSM_SUCCESS;
 }
 

@@ -33,9 +33,14 @@ static __always_inline void nsgx_write_ghcb_msr(u64 value)
  *
  * Every NMI overwrites the GHCB MSR, in __sev_es_nmi_complete() of
  * arch/x86/coco/sev/core.c: before VMGEXIT that loses the request,
- * and after it the reply. So the MSR's reply is ignored and the pending byte
- * alone decides. A #VC would do the same harm as an NMI, hence the untraced
- * MSR accessors and the absence of anything else between them.
+ * and after it the reply. So the MSR's reply is ignored. A #VC would do the
+ * same harm as an NMI, hence the untraced MSR accessors and the absence of
+ * anything else between them.
+ *
+ * A cleared pending byte is not enough either. The NMI's handler executes a
+ * VMGEXIT of its own, and if the SVSM runs then, it clears the byte and answers
+ * the handler. So RAX must have changed too. No result equals the number of a
+ * call, but for success and the core call 0, which is not made here.
  */
 static __always_inline bool nsgx_try_call(struct svsm_ca *calling_area, u64 *rax, u64 *rcx, u64 *rdx)
 {
@@ -49,7 +54,7 @@ static __always_inline bool nsgx_try_call(struct svsm_ca *calling_area, u64 *rax
 		asm volatile("rep; vmmcall" : "+a" (a), "+c" (c), "+d" (*rdx) : : "r8", "r9", "memory");
 	else
 		asm volatile("rep; vmmcall" : "+a" (a), "+c" (c) : : "rdx", "r8", "r9", "memory");
-	served = !xchg(&calling_area->call_pending, 0);
+	served = !xchg(&calling_area->call_pending, 0) && a != *rax;
 	nsgx_write_ghcb_msr(saved_msr);
 
 	if (served) {

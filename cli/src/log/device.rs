@@ -170,7 +170,7 @@ fn load_module() -> Result<()> {
     }
     let advice = format!(
         "cannot load the module {MODULE}; it needs a guest of a current NestedSGX image, and there \
-         the package nestedsgx-dkms"
+         the package nestedsgx-dkms. If it refuses, `dmesg | grep {MODULE}` says why"
     );
     let output = Command::new("modprobe")
         .arg(MODULE)

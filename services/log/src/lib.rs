@@ -11,6 +11,7 @@ extern crate alloc;
 
 mod ring;
 
+use core::mem;
 use core::ops::RangeInclusive;
 
 use log_format::{FROM_GUEST, GUID, Head, Key, Release};
@@ -33,7 +34,8 @@ pub const OPEN: u32 = 0;
 /// [`OPEN`] and the first record.
 pub const GIVE: u32 = 1;
 /// The call that appends RDX records. They lie one after another at RCX, each as a 16-bit length and
-/// a body. Whatever the result, RCX and RDX then describe those that have not been stored.
+/// a body. Whatever the result, RCX then points to the first that has not been stored, and RDX counts
+/// those that have been neither stored nor refused. A guest relies on RDX, since its host can forge RAX.
 pub const APPEND: u32 = 2;
 /// The call that copies the [`Head`] to RCX.
 pub const STATUS: u32 = 3;
@@ -88,7 +90,7 @@ impl<M: GuestMemory + LogMemory + Crypto + Tick> Log<M> {
             let body = ring.draft(length).ok_or(Error::INVALID_PARAMETER)?;
             read_across_pages(&self.monitor, Gpa(call.rcx + LENGTH_SIZE), body)?;
             if !ring.store_draft(&self.monitor, cpu, FROM_GUEST, length) {
-                ring.count_refused(call.rdx);
+                ring.count_refused(mem::take(&mut call.rdx));
                 return Err(FULL);
             }
             call.rcx += LENGTH_SIZE + u64::from(length);

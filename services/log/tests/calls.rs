@@ -189,7 +189,7 @@ impl Vm {
         self.call(number, OPERAND, 0).0
     }
 
-    /// Returns the result, and how many records are not stored.
+    /// Returns the result, and how many records are neither stored nor refused.
     fn append(&self, bodies: &[impl AsRef<[u8]>]) -> (Result<(), Error>, u64) {
         self.machine.put(RECORDS, &packed(bodies));
         let (result, _, left) = self.call(APPEND, RECORDS, bodies.len() as u64);
@@ -296,7 +296,7 @@ fn a_log_opens_once_and_only_with_a_point_of_the_curve() {
 #[test]
 fn the_ring_grows_only_before_its_first_record_and_to_1_gib() {
     let vm = Vm::with_blocks(0);
-    assert_eq!((vm.append(&["no room"]), vm.refused()), ((Err(FULL), 1), 1));
+    assert_eq!((vm.append(&["no room"]), vm.refused()), ((Err(FULL), 0), 1));
     assert_eq!(vm.call(GIVE, 0, 0).0, Err(Error::INVALID_ADDRESS));
     vm.call(GIVE, BLOCK, 0).0.unwrap();
     vm.append(&["first"]).0.unwrap();
@@ -364,10 +364,12 @@ fn a_full_log_keeps_its_records_and_counts_the_rest() {
     let vm = Vm::with_blocks(1);
     vm.append(&["the first"]).0.unwrap();
     vm.fill_but(45);
-    assert_eq!(vm.append(&["fits", "is too long", ""]), (Err(FULL), 2));
-    assert_eq!(vm.append(&["ab"]), (Err(FULL), 1));
+    assert_eq!(vm.append(&["fits", "is too long", ""]), (Err(FULL), 0));
+    assert_eq!(vm.refused(), 2);
+    assert_eq!(vm.append(&["ab"]), (Err(FULL), 0));
     assert_eq!(vm.append(&["a"]), (Ok(()), 0));
-    assert_eq!(vm.append(&[""]), (Err(FULL), 1));
+    assert_eq!(vm.append(&[""]), (Err(FULL), 0));
+    assert_eq!(vm.refused(), 4);
     let records = vm.records();
     assert_eq!(records[0], (0, b"the first".into()));
     assert_eq!(
@@ -383,7 +385,7 @@ fn a_full_log_keeps_its_records_and_counts_the_rest() {
 fn a_page_of_the_ring_that_the_host_takes_makes_a_counted_refusal() {
     let vm = Vm::with_blocks(1);
     *vm.machine.gone.lock().unwrap() = Some(2 * BLOCK + 4096);
-    assert_eq!(vm.append(&[[1; 5000]]), (Err(FULL), 1));
+    assert_eq!(vm.append(&[[1; 5000]]), (Err(FULL), 0));
     *vm.machine.gone.lock().unwrap() = None;
     vm.append(&["next"]).0.unwrap();
     assert_eq!(vm.records(), [(1, b"next".into())]);

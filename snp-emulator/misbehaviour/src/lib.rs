@@ -69,6 +69,10 @@ kinds! {
     SpuriousEntries = "spurious-entries",
     /// Every other request to run VMPL0 returns without running it.
     SkippedEntries = "skipped-entries",
+    /// Some requests to run VMPL0 get an NMI, and VMPL0 runs at the VMGEXIT of its handler.
+    DivertedCalls = "diverted-calls",
+    /// Some requests to run VMPL0 get the #VC of a hypercall, which the host answers with success.
+    ForgedResults = "forged-results",
     /// The guest is run while VMPL0 is serving its call.
     EarlyReturn = "early-return",
     /// VMPL0 gets the firmware's previous reply.
@@ -85,6 +89,8 @@ kinds! {
     FalseAvx512 = "false-avx512",
     /// The CPUID page names KVM, and states an invariant TSC of this frequency as KVM does.
     TscFrequency = "tsc-frequency" with Kilohertz,
+    /// The CPUID page names VMware.
+    VmwareName = "vmware-name",
     /// RDTSC raises #VC at VMPL0.
     RdtscIntercept = "rdtsc-intercept",
     /// IRET raises #VC at VMPL0.

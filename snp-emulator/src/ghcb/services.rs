@@ -33,8 +33,14 @@ impl Vcpu {
             exit::IOIO => self.port_access(request, PortAccess::decode(info1), info2)?,
             exit::MMIO_WRITE => self.machine.mmio_write(request, info1, info2)?,
             exit::MSR => self.msr_access(request, info1 != 0)?,
-            exit::VMMCALL => request.set(Field::Rax, NO_SUCH_HYPERCALL as u64),
-            exit::NMI_COMPLETE => self.plane().nmi_blocked = false,
+            exit::VMMCALL => {
+                let result = self.forged_result().unwrap_or(NO_SUCH_HYPERCALL as u64);
+                request.set(Field::Rax, result);
+            }
+            exit::NMI_COMPLETE => {
+                self.plane().nmi_blocked = false;
+                self.misbehave_after_nmi();
+            }
             exit::AP_RESET_HOLD => self.plane().activity = Activity::Parked,
             exit::AP_JUMP_TABLE => match info1 {
                 0 => self.machine.settings.lock().jump_table = info2,

@@ -37,7 +37,14 @@ pub fn cpuid_page(table: &mut CpuidTable) {
         record(Kind::TscFrequency);
         add_bits(table, &clock_leaves(khz as u32));
     }
+    if acts(Kind::VmwareName) {
+        let [ebx, ecx, edx] = [*b"VMwa", *b"reVM", *b"ware"].map(u32::from_le_bytes);
+        add_bits(table, &[(LEAF_HYPERVISOR, 0, [0, ebx, ecx, edx])]);
+    }
 }
+
+/// The hypervisor's last leaf and its name.
+const LEAF_HYPERVISOR: u32 = 0x4000_0000;
 
 /// A leaf, a subleaf, and bits of EAX to EDX.
 type Bits = (u32, u32, [u32; 4]);
@@ -59,7 +66,7 @@ fn clock_leaves(tsc_khz: u32) -> [Bits; 3] {
     const INVARIANT_TSC: u32 = 1 << 8;
     let [ebx, ecx, edx] = [*b"KVMK", *b"VMKV", *b"M\0\0\0"].map(u32::from_le_bytes);
     [
-        (0x4000_0000, 0, [LEAF_TIMING, ebx, ecx, edx]),
+        (LEAF_HYPERVISOR, 0, [LEAF_TIMING, ebx, ecx, edx]),
         (LEAF_TIMING, 0, [tsc_khz, APIC_KHZ, 0, 0]),
         (0x8000_0007, 0, [0, 0, 0, INVARIANT_TSC]),
     ]

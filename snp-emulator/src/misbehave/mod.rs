@@ -5,6 +5,7 @@
 //! does only what such a host could: it never touches a validated page or a VMSA.
 
 pub mod answers;
+mod calls;
 pub mod guest_timer;
 pub mod interrupts;
 pub mod port;

@@ -38,7 +38,7 @@ impl Vcpu {
             guest_exit::MSR => self.msr(),
             guest_exit::CPUID | guest_exit::IOIO | exit::RDTSC | exit::IRET => self.raise_vc(code),
             guest_exit::VMMCALL => match self.instruction() {
-                Some([0xF2 | 0xF3, 0x0F, 0x01, 0xD9]) => {
+                Some([0xF2 | 0xF3, 0x0F, 0x01, 0xD9]) if !self.turns_call_into_hypercall() => {
                     stats::HOST_EXITS.count();
                     self.skip(4);
                     self.state().exit_code = guest_exit::VMGEXIT;

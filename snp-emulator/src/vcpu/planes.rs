@@ -92,7 +92,7 @@ impl Vcpu {
     /// As in KVM's `__sev_snp_run_vmpl`, only the caller stops, and the target becomes runnable
     /// even if it has no VMSA. A more privileged level that was preempted therefore goes first.
     pub fn run_vmpl(&mut self, level: u64) -> bool {
-        if self.skips_entry(level) {
+        if self.skips_entry(level) || self.diverts_call(level) {
             return true;
         }
         let Some(target) = self.planes.get_mut(level as usize) else {

@@ -106,14 +106,16 @@ static _Atomic uint64_t refused;
 static void *flood(void *zeros)
 {
 	struct bad_kernel_exit exit;
-	uintptr_t stored = 0;
+	uintptr_t stored = 0, taken;
 
 	do {
 		exit = vmgexit((struct bad_kernel_exit){ GHCB_RUN_VMPL0, 1, LOG_APPEND, (uintptr_t)zeros, 1000, 0 });
-		stored += 1000 - exit.rdx;
+		taken = (exit.rcx - (uintptr_t)zeros) / sizeof(uint16_t);
+		stored += taken;
+		EQUAL(exit.rdx, exit.rax == LOG_FULL ? 0 : 1000 - taken);
 		CHECK(exit.call_pending || !exit.rax || exit.rax == SVSM_BUSY || exit.rax == LOG_FULL);
 	} while (exit.rax != LOG_FULL);
-	refused += exit.rdx;
+	refused += 1000 - taken;
 	return (void *)stored;
 }
 

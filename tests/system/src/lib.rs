@@ -41,6 +41,11 @@ pub const PATIENCE: Duration = Duration::from_secs(300);
 /// The variable that keeps a slow boot from adding a notice to a test's standard error.
 pub const NO_STALL_NOTICE: (&str, &str) = ("NESTEDSGX_STALL_NOTICE", "1000000");
 
+/// Defines the shell function `order LINE`, which directs a host that has `--misbehave on-request`.
+pub const ORDER_FUNCTION: &str = r#"order() {
+    perl -e 'open P, ">/dev/port"; sysseek P, 0xE4, 0 and syswrite P, $_ for split //, "$ARGV[0]\n"' -- "$1"
+}"#;
+
 /// The absolute path of `path` in the checkout.
 pub fn checkout(path: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use system_tests::{Guest, Output, Process, build};
+use system_tests::{Guest, ORDER_FUNCTION, Output, Process, build};
 
 fn on_the_host(arguments: &[&str]) -> Output {
     Process::start(Command::new(build("bin/nestedsgx")).args(arguments)).finish()
@@ -112,10 +112,7 @@ fn the_selftest_catches_a_host_that_breaks_an_assumption_and_does_not_hang() {
             .iter()
             .map(|misbehaviour| misbehaviour.split('=').next().unwrap());
         let script = format!(
-            r#"order() {{
-                 exec 3>/dev/port
-                 perl -e 'open P, ">&=3"; sysseek P, 0xE4, 0 and syswrite P, $_ for split //, "$ARGV[0]\n"' -- "$1"
-               }}
+            r#"{ORDER_FUNCTION}
                for misbehaviour in {}; do order +$misbehaviour; done
                status=0; nestedsgx selftest {checks} || status=$?
                for name in {}; do order -$name; done

@@ -74,7 +74,11 @@ impl Vm {
     fn shared() -> MutexGuard<'static, Self> {
         static VM: LazyLock<Mutex<Vm>> = LazyLock::new(|| {
             // Linux turns 32-bit calls off in an SEV guest, unless it is told otherwise.
-            let vm = Vm::boot(&["--throttle=7", "--kernel-arg=ia32_emulation=1"]);
+            let vm = Vm::boot(&[
+                "--throttle=7",
+                "--kernel-arg=ia32_emulation=1",
+                "--misbehave=on-request",
+            ]);
             vm.succeed(&format!(
                 "nestedsgx log start --key {} --size 4M --ahead default,unlinkat",
                 common("key.pub")

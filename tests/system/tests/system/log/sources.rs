@@ -1,7 +1,7 @@
-//! What gets into the log, and what root can do about that.
+//! What gets into the log, and what root or the host can do about that.
 
 use serde_json::json;
-use system_tests::Guest;
+use system_tests::{Guest, ORDER_FUNCTION};
 
 use super::*;
 
@@ -156,6 +156,36 @@ fn root_can_neither_stop_nor_restart_the_log() {
         "{output:?}"
     );
     assert_eq!(vm.collect()["trusted"], true);
+}
+
+#[test]
+fn events_that_the_host_injects_into_calls_lose_no_record() {
+    const COUNT: usize = 400;
+    let vm = Vm::shared();
+    // An NMI can also meet a call by chance, so the SGX driver must get over that one too.
+    let enclave = r#"ftxsgx-runner "$BUILD/samples/hello.sgxs" >/dev/null"#;
+    for (switch, also) in [("forged-results", ""), ("diverted-calls", enclave)] {
+        let script = format!(
+            "{ORDER_FUNCTION}
+            order +{switch}; trap 'order -{switch}' EXIT
+            seq {COUNT} >/dev/nestedsgx-log; {also}"
+        );
+        let records = vm.records_of(|| _ = vm.succeed(&script));
+        let expected = Vec::from_iter((1..=COUNT).map(|n| n.to_string()));
+        assert_eq!(lines(&records), expected, "{switch}");
+        let console = fs::read_to_string(vm.path("boot.log")).unwrap();
+        assert!(console.contains(&format!("misbehaved: {switch}\n")));
+    }
+}
+
+#[test]
+fn no_log_starts_under_a_host_that_could_forge_the_monitors_count() {
+    let mut guest = Guest::boot(&["--cpus=1", "--misbehave=vmware-name"]);
+    let start = format!("nestedsgx log start --key {}", common("key.pub"));
+    let errors = guest.run(&start).expect_status(2).errors();
+    assert!(errors.contains("`dmesg | grep nestedsgx_log`"), "{errors}");
+    let messages = guest.succeed("dmesg | grep nestedsgx_log");
+    assert!(messages.contains("calls itself VMware"), "{messages}");
 }
 
 #[test]
