@@ -146,7 +146,8 @@ fn root_can_neither_stop_nor_restart_the_log() {
     let output = vm.start(&script).finish().expect_status(0);
     for error in [
         "nestedsgx_log: Device or resource busy",
-        "write error: Device or resource busy",
+        // EBUSY on Linux 6.12, and EOPNOTSUPP on 7.3.
+        "echo: write error",
         "has been started already",
     ] {
         assert!(output.errors().contains(error), "{output:?}");
