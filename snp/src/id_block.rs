@@ -1,5 +1,4 @@
-//! The ID block and the firmware's encoding of ECDSA keys and signatures, from the SEV-SNP firmware
-//! ABI.
+//! The ID block and its keys, from the SEV-SNP firmware ABI.
 //!
 //! An ID block does for a VM what a SIGSTRUCT does for an SGX enclave. The owner signs the expected
 //! launch digest with an ID key, and the firmware then names that key in every report. An optional
@@ -8,61 +7,11 @@
 use sha2::{Digest, Sha384};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
-/// The firmware's number for ECDSA on P-384 with SHA-384.
-pub const ECDSA_P384_SHA384: u32 = 1;
+pub use crate::signature::{ECDSA_P384_SHA384, Number, Pair, Signature};
+use crate::signature::{to_numbers, to_pair};
+
 /// The firmware's number for the curve P-384.
 pub const CURVE_P384: u32 = 2;
-
-/// A signature (R and S) or a public key (X and Y) as two big-endian 48-byte numbers, which is the
-/// form that ECDSA libraries use.
-pub type Pair = [u8; 96];
-/// A number in the firmware's encoding: little-endian and padded with zeros.
-pub type Number = [u8; 72];
-
-fn to_numbers(pair: &Pair) -> [Number; 2] {
-    let mut numbers = [[0; 72]; 2];
-    for (number, half) in numbers.iter_mut().zip(pair.chunks(48)) {
-        number[..48].copy_from_slice(half);
-        number[..48].reverse();
-    }
-    numbers
-}
-
-fn to_pair(numbers: [&Number; 2]) -> Pair {
-    let mut pair = [0; 96];
-    for (number, half) in numbers.into_iter().zip(pair.chunks_mut(48)) {
-        half.copy_from_slice(&number[..48]);
-        half.reverse();
-    }
-    pair
-}
-
-/// An ECDSA signature, in a report or over an ID block.
-#[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub struct Signature {
-    pub r: Number,
-    pub s: Number,
-    _reserved: [u8; 0x170],
-}
-
-impl Signature {
-    /// Converts R and S to the firmware's encoding.
-    pub fn new(pair: &Pair) -> Self {
-        let [r, s] = to_numbers(pair);
-        Self {
-            r,
-            s,
-            ..Self::new_zeroed()
-        }
-    }
-
-    /// Returns R and S, or `None` if any padding byte is not zero. No signature covers the padding,
-    /// so without this check anyone could change those bytes in a valid report.
-    pub fn pair(&self) -> Option<Pair> {
-        Some(to_pair([&self.r, &self.s])).filter(|pair| Self::new(pair) == *self)
-    }
-}
 
 /// An ID key or an author key.
 #[derive(Clone, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -141,7 +90,6 @@ pub struct IdAuthentication {
     _reserved2: [u8; 0x37C],
 }
 
-crate::assert_layout!(Signature, 0x200, s @ 0x48);
 crate::assert_layout!(PublicKey, 0x404, x @ 0x4, y @ 0x4C);
 crate::assert_layout!(IdBlock, 0x60, family_id @ 0x30, version @ 0x50, policy @ 0x58);
 crate::assert_layout!(

@@ -31,6 +31,7 @@ pub mod certs;
 pub mod cpuid;
 pub mod doorbell;
 pub mod ghcb;
+#[cfg(feature = "host")]
 pub mod id_block;
 #[cfg(feature = "host")]
 pub mod launch;
@@ -40,6 +41,7 @@ pub mod report;
 pub mod request;
 pub mod rmp;
 pub mod secrets;
+pub mod signature;
 pub mod svsm;
 pub mod tcb;
 pub mod vectors;

@@ -6,7 +6,7 @@ use core::mem::offset_of;
 use bitflags::bitflags;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::id_block::Signature;
+use crate::signature::Signature;
 use crate::tcb::TcbVersion;
 
 bitflags! {
@@ -103,7 +103,7 @@ pub struct Report {
     /// so only code at VMPL0 can get a report with 0 here.
     pub vmpl: u32,
     /// The algorithm of `signature`, normally
-    /// [`ECDSA_P384_SHA384`](crate::id_block::ECDSA_P384_SHA384).
+    /// [`ECDSA_P384_SHA384`](crate::signature::ECDSA_P384_SHA384).
     pub signature_algorithm: u32,
     /// The version of the TCB that is running now.
     pub current_tcb: TcbVersion,
