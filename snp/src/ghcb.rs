@@ -46,6 +46,7 @@ pub mod exit {
     pub const IOIO: u64 = 0x7B;
     pub const MSR: u64 = 0x7C;
     pub const VMMCALL: u64 = 0x81;
+    pub const NESTED_PAGE_FAULT: u64 = 0x400;
     pub const VMGEXIT: u64 = 0x403;
     pub const PAGE_NOT_VALIDATED: u64 = 0x404;
     pub const MMIO_WRITE: u64 = 0x8000_0002;

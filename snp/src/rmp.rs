@@ -41,8 +41,25 @@ bitflags::bitflags! {
     pub struct Permissions: u8 {
         const READ = 1 << 0;
         const WRITE = 1 << 1;
-        /// Two bits: bit 2 allows execution in ring 3, and bit 3 in the other rings.
+        /// Execution in every ring.
         const EXECUTE = 0b11 << 2;
+        /// Execution in ring 3.
+        const USER_EXECUTE = 1 << 2;
+        /// Execution in rings 0 to 2.
+        const SUPERVISOR_EXECUTE = 1 << 3;
+    }
+}
+
+bitflags::bitflags! {
+    /// Some bits of a nested page fault's EXITINFO1 (Linux, `PFERR_*` in asm/kvm_host.h).
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct NestedFault: u64 {
+        const WRITE = 1 << 1;
+        const FETCH = 1 << 4;
+        /// The access was to one of the guest's page tables, during a walk.
+        const WALK = 1 << 33;
+        /// The VMPL lacks the permission.
+        const VMPL = 1 << 36;
     }
 }
 

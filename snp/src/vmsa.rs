@@ -110,7 +110,12 @@ pub struct Vmsa {
     pub r8: u64,
     pub r9: u64,
     pub r10_to_r15: [u64; 6],
-    _reserved_380: [u64; 6],
+    _reserved_380: [u64; 2],
+    /// For a nested page fault, its [cause](crate::rmp::NestedFault).
+    pub exit_info1: u64,
+    /// For a nested page fault, the guest physical address.
+    pub exit_info2: u64,
+    _interrupted_event_and_next_rip: [u64; 2],
     pub sev_features: u64,
     _virtual_interrupts: u64,
     /// The reason for this VMSA's last exit, such as [`VMGEXIT`](crate::ghcb::exit::VMGEXIT).
@@ -130,8 +135,8 @@ pub struct Vmsa {
 crate::assert_layout!(
     Vmsa, 0x670, vmpl @ 0xCA, efer @ 0xD0, xss @ 0x140, rip @ 0x178, rsp @ 0x1D8, rax @ 0x1F8,
     cr2 @ 0x240, pat @ 0x268, pkru @ 0x2E8, rcx @ 0x308, rbp @ 0x328, r8 @ 0x340,
-    sev_features @ 0x3B0, exit_code @ 0x3C0, tlb_id @ 0x3D0, pcpu_id @ 0x3D8, xcr0 @ 0x3E8,
-    vectors @ 0x400,
+    exit_info1 @ 0x390, sev_features @ 0x3B0, exit_code @ 0x3C0, tlb_id @ 0x3D0, pcpu_id @ 0x3D8,
+    xcr0 @ 0x3E8, vectors @ 0x400,
 );
 
 impl Vmsa {

@@ -22,6 +22,8 @@ use layout::{Backing, Layout};
 use npt::NestedTables;
 use rmp::Entry;
 
+pub use npt::View;
+
 /// Which bit of a page-table entry makes an access private.
 pub const C_BIT_POSITION: u32 = 47;
 /// That bit.
@@ -89,6 +91,7 @@ pub struct Memory {
     mailboxes: &'static [Mailbox],
     /// Where devices are mapped read-only. It consists of whole large pages.
     trapped_writes: Range<u64>,
+    tells_rings_apart: bool,
 }
 
 impl Memory {
@@ -111,6 +114,7 @@ impl Memory {
             launch_vmsa,
             mailboxes,
             trapped_writes: 0..0,
+            tells_rings_apart: false,
         }
     }
 
@@ -123,9 +127,14 @@ impl Memory {
             .filter(|range| !range.is_empty())
     }
 
-    /// The nested CR3 of a level.
-    pub fn nested_root(&self, vmpl: u8) -> u64 {
-        self.tables.root(vmpl)
+    /// The nested CR3 of a view.
+    pub fn nested_root(&self, view: View) -> u64 {
+        self.tables.cr3(view)
+    }
+
+    /// Whether RMPADJUST has ever granted just one of the two rights to execute.
+    pub fn tells_rings_apart(&self) -> bool {
+        self.tells_rings_apart
     }
 
     /// The page of the first VMSA, which has no guest physical address of its own.
@@ -177,7 +186,7 @@ impl Memory {
         if !entry.is(Entry::VALIDATED) {
             return Err(Denied::NotValidated);
         }
-        // A nested entry cannot allow anything without reading, nor tell the rings apart.
+        // A nested entry cannot allow anything without reading.
         let granted = entry.permissions(vmpl);
         if !needed.is_empty()
             && (!granted.intersects(needed) || !granted.contains(Permissions::READ))
@@ -224,8 +233,10 @@ impl Memory {
             && matches!(self.layout.backing(address), Backing::Device)
     }
 
-    /// The nested entry that the RMP allows for one alias of a page, or zero.
-    fn leaf(&self, vmpl: u8, address: u64, private: bool) -> u64 {
+    /// The nested entry that the RMP allows for one alias of a page, or zero. In a view for ring 3, it
+    /// cannot be run yet.
+    fn leaf(&self, view: View, address: u64, private: bool) -> u64 {
+        let vmpl = view.vmpl;
         match self.layout.backing(address) {
             Backing::Device if !private => npt::leaf(address, !self.is_trapped(address), false),
             Backing::Ram(host) => {
@@ -239,7 +250,8 @@ impl Memory {
                 {
                     let write = granted.contains(Permissions::WRITE)
                         && self.check_vmsa_write(vmpl, address).is_ok();
-                    npt::leaf(host, write, granted.intersects(Permissions::EXECUTE))
+                    let execute = granted.contains(Permissions::SUPERVISOR_EXECUTE);
+                    npt::leaf(host, write, execute && !view.is_for_ring_3)
                 } else {
                     0
                 }
@@ -248,45 +260,60 @@ impl Memory {
         }
     }
 
-    /// Resolves a nested page fault. Hardware makes page-table walks, fetches and accesses
-    /// without page tables private whatever their address says: those are `always_private`.
+    /// Resolves a nested page fault in `view`, and returns the view in which the access now works.
+    /// Hardware makes page-table walks, fetches and accesses without page tables private whatever their
+    /// address says: those are `always_private`.
     pub fn fault(
         &mut self,
-        vmpl: u8,
+        mut view: View,
         alias: u64,
         needed: Permissions,
         always_private: bool,
-    ) -> Result<(), Denied> {
-        let address = alias & !C_BIT;
-        let private = alias & C_BIT != 0;
+    ) -> Result<View, Denied> {
+        let (vmpl, address) = (view.vmpl, alias & !C_BIT);
+        let (page, private) = (address & !(PAGE_SIZE - 1), alias & C_BIT != 0);
         if private || always_private {
             self.private(vmpl, address, needed)?;
-            if needed == Permissions::WRITE {
-                self.check_vmsa_write(vmpl, address & !(PAGE_SIZE - 1))?;
+            let main_can_run =
+                (self.entry(page).permissions(vmpl)).contains(Permissions::SUPERVISOR_EXECUTE);
+            match needed {
+                Permissions::WRITE => self.check_vmsa_write(vmpl, page)?,
+                Permissions::SUPERVISOR_EXECUTE => view = View::main(vmpl),
+                Permissions::USER_EXECUTE if view.is_for_ring_3 || !main_can_run => {
+                    view = View::for_ring_3(vmpl);
+                    let leaf = npt::executable(self.leaf(view, page, true));
+                    self.tables.map_page(view, alias, leaf);
+                    return Ok(view);
+                }
+                _ => {}
             }
             if !private {
-                let leaf = self.leaf(vmpl, address & !(PAGE_SIZE - 1), true);
-                self.tables.map_page(vmpl, alias, leaf);
-                return Ok(());
+                self.tables
+                    .map_page(view, alias, self.leaf(view, page, true));
+                return Ok(view);
             }
         } else if needed == Permissions::WRITE && self.is_trapped(address) {
             return Err(Denied::TrappedWrite);
         } else if !matches!(self.layout.backing(address), Backing::Device) {
             self.convert(address, PageState::Shared)?;
         }
+        // Each entry into a locked kernel comes here, and its page is mapped already.
+        if needed == Permissions::SUPERVISOR_EXECUTE && self.tables.can_run(view, alias) {
+            return Ok(view);
+        }
         let region = address & !(LARGE_PAGE_SIZE - 1);
         let leaves =
-            core::array::from_fn(|page| self.leaf(vmpl, region + page as u64 * PAGE_SIZE, private));
-        self.tables.map_region(vmpl, alias, &leaves);
-        Ok(())
+            core::array::from_fn(|page| self.leaf(view, region + page as u64 * PAGE_SIZE, private));
+        self.tables.map_region(view, alias, &leaves);
+        Ok(view)
     }
 
     /// Unmaps both aliases of a page for some levels, and waits until no TLB holds them.
     fn revoke(&mut self, levels: Range<u8>, address: u64, size: PageSize) {
         let mut mapped = false;
-        for vmpl in levels {
-            mapped |= self.tables.unmap(vmpl, address, size);
-            mapped |= self.tables.unmap(vmpl, address | C_BIT, size);
+        for view in levels.flat_map(|vmpl| [View::main(vmpl), View::for_ring_3(vmpl)]) {
+            mapped |= self.tables.unmap(view, address, size);
+            mapped |= self.tables.unmap(view, address | C_BIT, size);
         }
         if mapped {
             Mailbox::flush_all(self.mailboxes);

@@ -1,4 +1,4 @@
-//! Nested page tables, one set per VMPL. They cache the RMP: entries are made on a fault,
+//! Nested page tables, one set per [`View`]. They cache the RMP: entries are made on a fault,
 //! and dropped when the RMP changes.
 
 use core::ops::Range;
@@ -26,6 +26,11 @@ pub fn leaf(host_address: u64, write: bool, execute: bool) -> u64 {
     host_address | flags.bits()
 }
 
+/// The same entry, with the right to execute.
+pub fn executable(leaf: u64) -> u64 {
+    leaf & !Flags::NO_EXECUTE.bits()
+}
+
 fn index(address: u64, level: u32) -> usize {
     (address >> (12 + 9 * level)) as usize % 512
 }
@@ -38,14 +43,42 @@ fn child(entry: &AtomicU64) -> Option<&'static Table> {
     is_table.then(|| unsafe { &*((entry & !0xFFF) as *const Table) })
 }
 
+/// One set of tables. A nested entry has one execute bit, where the RMP has one for ring 3 and one for
+/// the other rings, so each level has two sets.
+///
+/// The main set can run what ring 0 may run. A level stays on it until ring 3 fetches from a page that
+/// only ring 3 may run. The other set can run just the pages that ring 3 has fetched from, so the next
+/// entry into the kernel faults, and leads back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct View {
+    pub vmpl: u8,
+    pub is_for_ring_3: bool,
+}
+
+impl View {
+    pub const fn main(vmpl: u8) -> Self {
+        Self {
+            vmpl,
+            is_for_ring_3: false,
+        }
+    }
+
+    pub const fn for_ring_3(vmpl: u8) -> Self {
+        Self {
+            vmpl,
+            is_for_ring_3: true,
+        }
+    }
+}
+
 /// The tables of all levels.
 pub struct NestedTables {
-    roots: &'static [Table],
+    roots: &'static [[Table; 2]],
     pool: Range<u64>,
 }
 
 impl NestedTables {
-    /// Reserves enough tables to map `ram` bytes in small pages at both aliases of every level.
+    /// Reserves enough tables to map `ram` bytes in small pages at both aliases of four views.
     pub fn new(arena: &mut Arena, ram: u64) -> Self {
         let size = (ram / LARGE_PAGE_SIZE * 2 * VMPL_COUNT as u64 + 256) * PAGE_SIZE;
         let size = size.min(256 << 20);
@@ -56,9 +89,13 @@ impl NestedTables {
         }
     }
 
-    /// The nested CR3 of a level.
-    pub fn root(&self, vmpl: u8) -> u64 {
-        self.roots[usize::from(vmpl)].as_ptr() as u64
+    fn root(&self, view: View) -> &'static Table {
+        &self.roots[usize::from(view.vmpl)][usize::from(view.is_for_ring_3)]
+    }
+
+    /// The nested CR3 of a view.
+    pub fn cr3(&self, view: View) -> u64 {
+        self.root(view).as_ptr() as u64
     }
 
     fn descend(&mut self, entry: &AtomicU64) -> &'static Table {
@@ -76,20 +113,20 @@ impl NestedTables {
         }
     }
 
-    fn directory_entry(&mut self, vmpl: u8, address: u64) -> &'static AtomicU64 {
-        let pointers = self.descend(&self.roots[usize::from(vmpl)][index(address, 3)]);
+    fn directory_entry(&mut self, view: View, address: u64) -> &'static AtomicU64 {
+        let pointers = self.descend(&self.root(view)[index(address, 3)]);
         &self.descend(&pointers[index(address, 2)])[index(address, 1)]
     }
 
     /// Maps one small page.
-    pub fn map_page(&mut self, vmpl: u8, address: u64, leaf: u64) {
-        let entry = self.directory_entry(vmpl, address);
+    pub fn map_page(&mut self, view: View, address: u64, leaf: u64) {
+        let entry = self.directory_entry(view, address);
         self.descend(entry)[index(address, 0)].store(leaf, Relaxed);
     }
 
     /// Maps the 2 MiB around `address`, with one entry if its pages are alike.
-    pub fn map_region(&mut self, vmpl: u8, address: u64, leaves: &[u64; 512]) {
-        let entry = self.directory_entry(vmpl, address);
+    pub fn map_region(&mut self, view: View, address: u64, leaves: &[u64; 512]) {
+        let entry = self.directory_entry(view, address);
         let alike = leaves.windows(2).all(|pair| pair[1] == pair[0] + PAGE_SIZE);
         if alike && child(entry).is_none() {
             entry.store(leaves[0] | Flags::HUGE_PAGE.bits(), Relaxed);
@@ -105,20 +142,32 @@ impl NestedTables {
         }
     }
 
-    /// Drops what maps a page. Returns whether a TLB may hold it.
-    pub fn unmap(&mut self, vmpl: u8, address: u64, size: PageSize) -> bool {
-        let directory = child(&self.roots[usize::from(vmpl)][index(address, 3)])
+    /// The entries that are there for a page, which may be empty.
+    fn entries(&self, view: View, address: u64, size: PageSize) -> &'static [AtomicU64] {
+        let directory = child(&self.root(view)[index(address, 3)])
             .and_then(|pointers| child(&pointers[index(address, 2)]));
         let Some(directory) = directory else {
-            return false;
+            return &[];
         };
         let entry = &directory[index(address, 1)];
-        let entries = match child(entry) {
+        match child(entry) {
             Some(table) => &table[index(address, 0)..][..(size.bytes() / PAGE_SIZE) as usize],
             None => core::slice::from_ref(entry),
-        };
-        entries.iter().fold(false, |mapped, entry| {
-            mapped | (entry.swap(0, Relaxed) != 0)
-        })
+        }
+    }
+
+    /// Whether a page is mapped with the right to execute.
+    pub fn can_run(&self, view: View, address: u64) -> bool {
+        let entry = self.entries(view, address, PageSize::Small).first();
+        (entry.map(|entry| entry.load(Relaxed))).is_some_and(|it| it != 0 && it == executable(it))
+    }
+
+    /// Drops what maps a page. Returns whether a TLB may hold it.
+    pub fn unmap(&mut self, view: View, address: u64, size: PageSize) -> bool {
+        self.entries(view, address, size)
+            .iter()
+            .fold(false, |mapped, entry| {
+                mapped | (entry.swap(0, Relaxed) != 0)
+            })
     }
 }

@@ -181,6 +181,7 @@ impl Memory {
             entry.grant(target, permissions);
             entry.set(Entry::VMSA, vmsa);
         }
+        self.tells_rings_apart |= (permissions & Permissions::EXECUTE).bits().count_ones() == 1;
         if !permissions.contains(old.permissions(target)) {
             self.revoke(target..target + 1, address, size);
         }

@@ -3,7 +3,7 @@
 use snp::vmsa::{LAUNCH_VMSA_ADDRESS, Vmsa};
 
 use super::rmp::Entry;
-use super::{C_BIT, Denied, Memory};
+use super::{C_BIT, Denied, Memory, View};
 use crate::vcpu::mailbox::Mailbox;
 
 impl Memory {
@@ -39,8 +39,8 @@ impl Memory {
 
     fn remap_vmsa(&mut self, address: u64) {
         if address != LAUNCH_VMSA_ADDRESS {
-            let leaf = self.leaf(0, address, true);
-            self.tables.map_page(0, address | C_BIT, leaf);
+            let leaf = self.leaf(View::main(0), address, true);
+            self.tables.map_page(View::main(0), address | C_BIT, leaf);
         }
     }
 

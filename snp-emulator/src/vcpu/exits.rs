@@ -1,16 +1,16 @@
 //! What each exit from QEMU means on SNP hardware: a #VC, a real exit, or nothing at all.
 
+use core::fmt::{self, Display};
+
 use snp::ghcb::{MSR_GHCB, exit as guest_exit};
-use snp::rmp::Permissions;
 use snp::vmsa::{EFER_SVME, MSR_SEV_STATUS, Vmsa};
 use x86_64::registers::model_specific::EferFlags;
 
 use super::Vcpu;
 use super::events::Exception;
-use super::linear::{Linear, uses_page_tables};
+use super::linear::Linear;
 use super::planes::Activity;
 use super::vmcb::{MSR_EFER, MSR_PRED_CMD, exit};
-use crate::memory::Denied;
 use crate::{stats, stop};
 
 impl Vcpu {
@@ -20,7 +20,7 @@ impl Vcpu {
         let code = self.work.vmcb.control.exit_code;
         self.state().exit_code = code;
         match code {
-            exit::NESTED_PAGE_FAULT => self.nested_page_fault(in_delivery),
+            guest_exit::NESTED_PAGE_FAULT => self.nested_page_fault(in_delivery),
             exit::INVALID_OPCODE => self.invalid_opcode(),
             exit::GENERAL_PROTECTION if in_delivery => self.protection_fault_in_delivery(),
             exit::GENERAL_PROTECTION => self.general_protection(),
@@ -55,12 +55,14 @@ impl Vcpu {
     }
 
     /// Stops the VM, and says where this vCPU was.
-    pub fn stop_at(&self, reason: impl core::fmt::Display) -> ! {
-        let Vmsa { vmpl, rip, .. } = self.work.vmcb.state;
-        stop!(
-            "{reason} (APIC ID {}, VMPL{vmpl}, RIP {rip:#x})",
-            self.apic_id
-        )
+    pub fn stop_at(&self, reason: impl Display) -> ! {
+        stop!("{}", self.at(reason))
+    }
+
+    /// What has happened, followed by where this vCPU was.
+    pub(super) fn at(&self, what: impl Display) -> impl Display {
+        let (Vmsa { vmpl, rip, .. }, apic_id) = (&self.work.vmcb.state, self.apic_id);
+        fmt::from_fn(move |out| write!(out, "{what} (APIC ID {apic_id}, VMPL{vmpl}, RIP {rip:#x})"))
     }
 
     pub(super) fn instruction(&mut self) -> Option<[u8; 4]> {
@@ -75,46 +77,6 @@ impl Vcpu {
     pub(super) fn skip(&mut self, length: u64) {
         self.state().rip = self.state().rip.wrapping_add(length);
         self.work.vmcb.control.interrupt_shadow = 0;
-    }
-
-    /// Ends an access that the RMP refuses, as hardware and KVM would.
-    pub(super) fn deny(&mut self, denied: Denied) {
-        match denied {
-            Denied::NotValidated => self.raise_vc(guest_exit::PAGE_NOT_VALIDATED),
-            Denied::TrappedWrite => self.raise_vc(exit::NESTED_PAGE_FAULT),
-            Denied::RunningVmsa { apic_id, address } => self.block_write(apic_id, address),
-            _ => self.stop_at(denied),
-        }
-    }
-
-    fn nested_page_fault(&mut self, in_delivery: bool) {
-        const WRITE: u64 = 1 << 1;
-        const FETCH: u64 = 1 << 4;
-        const WALK: u64 = 1 << 33;
-        let (info, address) = (
-            self.work.vmcb.control.exit_info1,
-            self.work.vmcb.control.exit_info2,
-        );
-        let needed = match info {
-            _ if info & FETCH != 0 => Permissions::EXECUTE,
-            _ if info & WRITE != 0 => Permissions::WRITE,
-            _ => Permissions::READ,
-        };
-        let always_private = info & (FETCH | WALK) != 0 || !uses_page_tables(self.state());
-        let vmpl = self.state().vmpl;
-        let outcome = self
-            .machine
-            .memory
-            .lock()
-            .fault(vmpl, address, needed, always_private);
-        match outcome {
-            Ok(()) if in_delivery => self.resume_delivery(),
-            Ok(()) => {}
-            Err(denied) if in_delivery => {
-                self.stop_at(format_args!("cannot deliver an event: {denied}"))
-            }
-            Err(denied) => self.deny(denied),
-        }
     }
 
     /// Acts on an NMI, which the emulator or the guest may have sent.

@@ -12,6 +12,7 @@ mod gates;
 mod instructions;
 mod linear;
 pub mod mailbox;
+mod nested_faults;
 pub mod planes;
 mod switch;
 mod timers;
@@ -23,6 +24,7 @@ use snp::rmp::VMPL_COUNT;
 use snp::vmsa::Vmsa;
 
 use crate::host::{remap, traps};
+use crate::memory::View;
 use crate::misbehave::guest_timer::HeldTimer;
 use crate::{Machine, stats};
 use apic::Apic;
@@ -45,6 +47,10 @@ pub struct Vcpu {
     current: u8,
     /// The address of that plane's VMSA, while its state is in the processor and not there.
     loaded: Option<u64>,
+    /// The nested tables that the loaded VMSA runs on.
+    view: View,
+    /// Whether the log has a VMPL violation of this vCPU already.
+    has_violated: bool,
     blocked_write: Option<BlockedWrite>,
     pub held_timer: HeldTimer,
     kicks_seen: u64,
@@ -72,6 +78,8 @@ impl Vcpu {
             planes: Default::default(),
             current: 0,
             loaded: None,
+            view: View::main(0),
+            has_violated: false,
             blocked_write: None,
             held_timer: HeldTimer::default(),
             kicks_seen: 0,
@@ -115,6 +123,9 @@ impl Vcpu {
             }
             self.misbehave_before_entry();
             self.inject_interrupts();
+            if self.state().cpl != 3 {
+                self.use_view(View::main(self.view.vmpl));
+            }
             remap::enter_guest(|| self.mailbox.cross());
             // SAFETY: `new` installed the workspace, and `load` selected nested tables.
             let elapsed = unsafe { self.work.vmcb.run() };

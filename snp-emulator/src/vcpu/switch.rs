@@ -12,6 +12,7 @@ use x86_64::registers::xcontrol::XCr0;
 
 use super::Vcpu;
 use super::vmcb::MSR_TSC_AUX;
+use crate::memory::View;
 use crate::{stats, stop};
 
 /// The components that move through the XSAVE area. PKRU has a field of its own.
@@ -100,7 +101,8 @@ impl Vcpu {
         if state.efer & EFER_SVME == 0 || usize::from(state.vmpl) >= VMPL_COUNT || bad_xcr0 {
             stop!("VMRUN failed: the VMSA at {address:#x} has a bad EFER, VMPL or XCR0");
         }
-        let nested_cr3 = memory.nested_root(state.vmpl);
+        self.view = View::main(state.vmpl);
+        let nested_cr3 = memory.nested_root(self.view);
         drop(memory);
 
         let area = &mut self.work.xsave;

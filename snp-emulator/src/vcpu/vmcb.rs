@@ -22,7 +22,6 @@ pub mod exit {
     pub const SHUTDOWN: u64 = 0x7F;
     pub const VMRUN: u64 = 0x80;
     pub const SKINIT: u64 = 0x86;
-    pub const NESTED_PAGE_FAULT: u64 = 0x400;
 }
 
 /// The MSR through which software asks for an indirect branch prediction barrier (IBPB).
@@ -66,7 +65,7 @@ pub struct Control {
     nested_tables_enabled: u64,
     _reserved_98: [u64; 2],
     pub injection: u64,
-    nested_cr3: u64,
+    pub nested_cr3: u64,
     _reserved_b8: [u64; 105],
 }
 
