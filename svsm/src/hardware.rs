@@ -17,8 +17,8 @@ pub type Guest = svsm_core::vcpus::Guest<'static, Snp>;
 /// The trait's methods are safe to call, so their soundness rests on who can call them. The only
 /// value of this type is inside the [`Memory`] that [`guest_memory`] makes, and only `svsm-core`
 /// can reach it there. That crate passes only frames that are the guest's, are being given to it
-/// or hold its log, never one with the role `Monitor` or `Pool`. It keeps them in their role during
-/// the access with a pin, a claim or the lock on a vCPU's registration.
+/// or are protected for it, never one with the role `Monitor` or `Pool`. It keeps them in their role
+/// during the access with a pin, a claim or the lock on a vCPU's registration.
 pub struct Snp(());
 
 /// Makes the monitor's checked access to guest memory.
@@ -39,10 +39,11 @@ impl Hardware for Snp {
     }
 
     fn rmpadjust(&self, address: Gpa, size: PageSize, to: Adjustment) -> Result<(), RmpError> {
-        // SAFETY: `svsm-core` adjusts only frames that it has claimed for the guest, and zeroes a
-        // newly validated page before it grants access. `Memory::adopt` does not zero, and the boot
-        // calls it only for OVMF's measured pages. `svsm-core` makes a VMSA only in `vmsa::create`,
-        // after it has revoked the guest's access, flushed the TLBs and checked the contents.
+        // SAFETY: `svsm-core` adjusts only frames that it has claimed for the guest, or has pinned
+        // as the guest's own. It zeroes a newly validated page before it grants access.
+        // `Memory::adopt` and `lend` do not zero, and the boot calls them only for OVMF's measured pages.
+        // `svsm-core` makes a VMSA only in `vmsa::create`, after it has revoked the guest's access,
+        // flushed the TLBs and checked the contents.
         unsafe { fixup::rmpadjust(address, size, to) }
     }
 
@@ -57,17 +58,17 @@ impl Hardware for Snp {
     }
 
     fn read(&self, address: Gpa, into: &mut [u8]) -> Result<(), Gone> {
-        // SAFETY: `svsm-core` reads within one frame that has the role `Guest`, `CallingArea` or
-        // `Vmsa`, or that it has claimed from one of those (see `Snp`). Such a frame is below the
-        // address limit, and the monitor makes no reference to it and writes it only through
-        // assembly.
+        // SAFETY: `svsm-core` reads within one frame that has the role `Guest`, `CallingArea`,
+        // `Vmsa`, `Code` or `Table`, or that it has claimed from one of those (see `Snp`). Such a frame
+        // is below the address limit, and the monitor makes no reference to it and writes it only
+        // through assembly.
         unsafe { fixup::read(address, into) }
     }
 
     fn write(&self, address: Gpa, from: &[u8]) -> Result<(), Gone> {
         // SAFETY: `svsm-core` writes within one frame that has the role `Guest`, `CallingArea`,
-        // `Vmsa` or `Log`, or that it has claimed from one of those (see `Snp`). Such a frame is
-        // below the address limit, and is not the monitor's own memory.
+        // `Vmsa`, `Log` or `Code`, or that it has claimed from one of those (see `Snp`). Such a frame
+        // is below the address limit, and is not the monitor's own memory.
         unsafe { fixup::write(address, from) }
     }
 

@@ -24,7 +24,12 @@ use crate::hardware::Guest;
 /// record, as the guest's own calls do.
 pub fn prepare(cpu: &mut Cpu, guest: &Guest, plan: &Plan, cpuid: &CpuidTable) -> Result<(), Error> {
     let (manifest, memory) = (launch::manifest(), guest.memory());
-    (Gpa(manifest.ovmf.start).pages(manifest.ovmf.size)).try_for_each(|page| memory.adopt(page))?;
+    let mut pages = Gpa(manifest.ovmf.start).pages(manifest.ovmf.size);
+    let mut variables = pages
+        .by_ref()
+        .take((manifest.variables / PAGE_SIZE) as usize);
+    variables.try_for_each(|page| memory.lend(page))?;
+    pages.try_for_each(|page| memory.adopt(page))?;
     for span in manifest.validated {
         validate(cpu, guest, span.range())?;
     }

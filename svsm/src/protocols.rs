@@ -7,12 +7,13 @@ use alloc::vec::Vec;
 use sgx_protocol::Mode;
 use svsm_api::protocol::{Protocol, Service};
 use svsm_attestation::Attestation;
+use svsm_lock::Lock;
 use svsm_log::Log;
 use svsm_mm::Pool;
 use svsm_vtpm::Vtpm;
 
 use crate::compartment::Process;
-use crate::services::{ForLog, Services};
+use crate::services::{ForLock, ForLog, Services};
 use crate::sgx;
 use crate::vcpu::Vcpu;
 
@@ -21,9 +22,11 @@ type Entry = &'static dyn Protocol<Vcpu>;
 /// Makes each protocol, with the EPC and the compartment's pool. They are never dropped.
 pub fn start(vcpu: &mut Vcpu, services: Services, pools: [Pool; 2], mode: Mode) -> Vec<Entry> {
     let [epc, program_pool] = pools;
+    let log = &*Box::leak(Box::new(Log::new(services.with(ForLog))));
     let mut protocols = vec![
         keep(sgx::protocol(services, epc, mode)),
-        keep(Log::new(services.with(ForLog))),
+        log,
+        keep(Lock::new(services.with(ForLock), services.guest, log)),
         // A further protocol takes one line here.
     ];
     let mut others = Vec::from_iter(protocols.iter().filter_map(|protocol| protocol.service()));

@@ -1,8 +1,11 @@
 //! Implements the traits of [`svsm_api::services`], which every protocol may use.
 
+use core::fmt;
+
 use snp::report::Report;
 use svsm_api::address::Gpa;
 use svsm_api::crypto::{CmacKey, Gcm};
+use svsm_api::kernel::StopVm;
 use svsm_api::protocol::Error;
 use svsm_api::services::{
     CallCount, Crypto, FirmwareError, GuestMemory, LogMemory, Monitor, NotGuestMemory, ReportData,
@@ -73,6 +76,15 @@ impl LogMemory for Services<ForLog> {
 
     fn write_log(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
         self.guest.memory().write_log(address, from)
+    }
+}
+
+/// Marks the services of the kernel lock, so that no other protocol can stop the VM.
+pub struct ForLock;
+
+impl StopVm for Services<ForLock> {
+    fn stop_vm(&self, reason: fmt::Arguments) {
+        panic!("{reason}");
     }
 }
 

@@ -14,14 +14,14 @@ mod ring;
 use core::mem;
 use core::ops::RangeInclusive;
 
-use log_format::{FROM_GUEST, GUID, Head, Key, Release};
+use log_format::{FROM_GUEST, FROM_MONITOR, GUID, Head, Key, Release};
 use p384::ecdsa::signature::Verifier;
 use p384::ecdsa::{Signature, VerifyingKey};
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use svsm_api::address::Gpa;
 use svsm_api::protocol::{Call, Error, Protocol, Service};
 use svsm_api::request::read_across_pages;
-use svsm_api::services::{Crypto, GuestMemory, LogMemory, Tick, Unfinished};
+use svsm_api::services::{Crypto, GuestMemory, LogMemory, Recorder, Tick, Unfinished};
 use zerocopy::IntoBytes;
 
 use ring::Ring;
@@ -146,5 +146,18 @@ impl<M: GuestMemory + LogMemory + Crypto + Tick> Service<M::Cpu> for Log<M> {
     fn write_manifest(&self, cpu: &mut M::Cpu, room: &mut [u8]) -> Result<usize, Error> {
         room[..size_of::<Head>()].copy_from_slice(self.lock(cpu)?.head().as_bytes());
         Ok(size_of::<Head>())
+    }
+}
+
+impl<M: GuestMemory + LogMemory + Crypto + Tick> Recorder<M::Cpu> for Log<M> {
+    fn record(&self, cpu: &mut M::Cpu, body: &[u8]) -> Result<(), Error> {
+        let (mut ring, length) = (self.lock(cpu)?, body.len() as u16);
+        if ring.head().is_open() {
+            (ring.draft(length).expect("the monitor's records are short")).copy_from_slice(body);
+            if !ring.store_draft(&self.monitor, cpu, FROM_MONITOR, length) {
+                ring.count_refused(1);
+            }
+        }
+        Ok(())
     }
 }

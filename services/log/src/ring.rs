@@ -6,7 +6,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
-use log_format::{Digest, Head, Header, Key, MAX_BODY, Mark, TAG};
+use log_format::{Digest, FROM_GUEST, Head, Header, Key, MAX_BODY, Mark, TAG};
 use snp::LARGE_PAGE_SIZE;
 use svsm_api::address::{Gpa, page_parts};
 use svsm_api::protocol::Error;
@@ -15,6 +15,8 @@ use zerocopy::{FromZeros, IntoBytes};
 
 /// The ring has at most 1 GiB.
 const MAX_BLOCKS: usize = 512;
+/// The guest's records leave this many bytes free, so that it cannot crowd out the monitor's.
+const RESERVE: u64 = 512;
 // Where the header and the body lie in the bytes that are hashed.
 const HEADER: usize = size_of::<Digest>();
 const BODY: usize = HEADER + size_of::<Header>();
@@ -95,7 +97,8 @@ impl Ring {
 
         let record = &hashed[HEADER..];
         let bytes = head.end.bytes + record.len() as u64;
-        let is_stored = bytes - head.released.bytes <= head.capacity
+        let reserve = if origin == FROM_GUEST { RESERVE } else { 0 };
+        let is_stored = bytes - head.released.bytes + reserve <= head.capacity
             && page_parts(head.end.bytes.get(), record.len()).all(|(offset, part)| {
                 let block = self.blocks[(offset / LARGE_PAGE_SIZE) as usize % self.blocks.len()];
                 (monitor.write_log(block + offset % LARGE_PAGE_SIZE, &record[part])).is_ok()

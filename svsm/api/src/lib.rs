@@ -17,6 +17,7 @@
 pub mod address;
 pub mod compartment;
 pub mod crypto;
+pub mod kernel;
 pub mod pool;
 pub mod protocol;
 pub mod request;

@@ -55,6 +55,13 @@ pub trait LogMemory {
     fn write_log(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory>;
 }
 
+/// The protected log, as the monitor's own protocols write to it.
+pub trait Recorder<Cpu>: Sync {
+    /// Appends a short record, if the log is open. A log that is full counts the record as refused. This
+    /// fails only if another vCPU holds the log until the tick.
+    fn record(&self, cpu: &mut Cpu, body: &[u8]) -> Result<(), Error>;
+}
+
 /// The work is partly done. The same call, made again, continues it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unfinished;

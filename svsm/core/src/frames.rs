@@ -21,7 +21,7 @@ use svsm_api::address::Gpa;
 /// What a frame is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Not RAM.
+    /// Not RAM. The guest has no right to run it.
     Absent,
     /// RAM that is not validated. The guest may ask the monitor to validate it.
     Unvalidated,
@@ -44,9 +44,15 @@ pub enum Role {
     /// A page of the protected log. The guest may read it, but only the monitor may write. It never
     /// gets another role.
     Log,
+    /// Code of the locked kernel. Only ring 0 of the guest may run it, and only the monitor may
+    /// write. It never gets another role.
+    Code,
+    /// A page of the tables that describe the locked kernel. Nobody may write it, and it never gets
+    /// another role.
+    Table,
 }
 
-const ROLES: [Role; 10] = {
+const ROLES: [Role; 12] = {
     use Role::*;
     [
         Absent,
@@ -59,6 +65,8 @@ const ROLES: [Role; 10] = {
         Monitor,
         Pool,
         Log,
+        Code,
+        Table,
     ]
 };
 /// The bits of a record that count its pins. The bits above them hold the role.
@@ -107,6 +115,11 @@ impl<'a> Frames<'a> {
     /// The size in bytes of the records for memory that ends at `end`.
     pub const fn size_for(end: u64) -> u64 {
         end.div_ceil(PAGE_SIZE) * size_of::<AtomicU32>() as u64
+    }
+
+    /// The address after the last frame that has a record.
+    pub(crate) fn end(self) -> Gpa {
+        Gpa(self.0.len() as u64 * PAGE_SIZE)
     }
 
     fn records(self, range: Range<u64>) -> Option<&'a [AtomicU32]> {

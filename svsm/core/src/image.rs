@@ -102,6 +102,8 @@ pub struct Program {
 pub struct Manifest {
     /// OVMF's own pages, which end at 4 GiB.
     pub ovmf: Span,
+    /// How many bytes at their start are its store of variables.
+    pub variables: u64,
     /// The RAM that OVMF expects to find validated. Unused spans are empty.
     pub validated: [Span; 16],
     /// Where in that RAM OVMF expects the secrets page.

@@ -31,6 +31,7 @@ pub mod cpuid;
 pub mod frames;
 pub mod hardware;
 pub mod image;
+mod kernel;
 pub mod memory;
 pub mod plan;
 pub mod protocol;

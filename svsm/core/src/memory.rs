@@ -1,6 +1,9 @@
 //! The guest's memory: copies to and from it, and the validation of its pages. Each operation
 //! checks the frame record first.
 
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, fence};
+
 use snp::LARGE_PAGE_SIZE;
 use snp::rmp::{Adjustment, Failure, PageSize, Permissions, VMPL_COUNT};
 use snp::svsm::{Error, PvalidateEntry};
@@ -14,7 +17,10 @@ use crate::hardware::{Gone, Hardware, RmpError};
 pub(crate) const GUEST_VMPL: u8 = 2;
 
 /// The roles of memory that the guest can write itself.
-const WRITABLE: [Role; 2] = [Role::Guest, Role::CallingArea];
+pub(crate) const WRITABLE: [Role; 2] = [Role::Guest, Role::CallingArea];
+
+/// What the guest may do with that memory once its kernel is locked.
+pub(crate) const DATA: Permissions = Permissions::all().difference(Permissions::SUPERVISOR_EXECUTE);
 
 /// The error for a failed claim of a frame that should have had the role `wanted`. A frame that has
 /// that role but is pinned, or that another call has claimed, is reported as in use.
@@ -30,17 +36,16 @@ fn refusal(found: Role, wanted: Role) -> Error {
 pub struct Memory<'a, H> {
     frames: Frames<'a>,
     pub(crate) hardware: H,
+    grants_only_data: AtomicBool,
 }
 
 impl<H: Hardware> GuestMemory for Memory<'_, H> {
     fn read_guest(&self, address: Gpa, into: &mut [u8]) -> Result<(), NotGuestMemory> {
-        let _pin = self.pin_range(address, into.len(), &WRITABLE)?;
-        (self.hardware.read(address, into)).map_err(|Gone| NotGuestMemory)
+        self.read_if(&WRITABLE, address, into)
     }
 
     fn write_guest(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
-        let _pin = self.pin_range(address, from.len(), &WRITABLE)?;
-        (self.hardware.write(address, from)).map_err(|Gone| NotGuestMemory)
+        self.write_if(&WRITABLE, address, from)
     }
 }
 
@@ -57,14 +62,17 @@ impl<H: Hardware> LogMemory for Memory<'_, H> {
     }
 
     fn write_log(&self, address: Gpa, from: &[u8]) -> Result<(), NotGuestMemory> {
-        let _pin = self.pin_range(address, from.len(), &[Role::Log])?;
-        (self.hardware.write(address, from)).map_err(|Gone| NotGuestMemory)
+        self.write_if(&[Role::Log], address, from)
     }
 }
 
 impl<'a, H: Hardware> Memory<'a, H> {
     pub fn new(hardware: H, frames: Frames<'a>) -> Self {
-        Self { frames, hardware }
+        Self {
+            frames,
+            hardware,
+            grants_only_data: AtomicBool::new(false),
+        }
     }
 
     /// The frame record. Other crates can read roles and pin frames through it, but not change
@@ -87,6 +95,30 @@ impl<'a, H: Hardware> Memory<'a, H> {
         self.frames.pin(address, roles).ok_or(NotGuestMemory)
     }
 
+    /// Copies from one page, if that has one of these roles.
+    #[inline]
+    pub(crate) fn read_if(
+        &self,
+        roles: &[Role],
+        address: Gpa,
+        into: &mut [u8],
+    ) -> Result<(), NotGuestMemory> {
+        let _pin = self.pin_range(address, into.len(), roles)?;
+        (self.hardware.read(address, into)).map_err(|Gone| NotGuestMemory)
+    }
+
+    /// Copies to one page, if that has one of these roles.
+    #[inline]
+    pub(crate) fn write_if(
+        &self,
+        roles: &[Role],
+        address: Gpa,
+        from: &[u8],
+    ) -> Result<(), NotGuestMemory> {
+        let _pin = self.pin_range(address, from.len(), roles)?;
+        (self.hardware.write(address, from)).map_err(|Gone| NotGuestMemory)
+    }
+
     /// Claims one page, which must have the role `from`, for a change of role.
     pub(crate) fn claim(
         &self,
@@ -100,20 +132,30 @@ impl<'a, H: Hardware> Memory<'a, H> {
         (self.frames.claim(address, size.bytes(), from)).map_err(|found| refusal(found, from))
     }
 
-    /// Gives the guest every permission on a frame that the caller has claimed. If the frame was a
-    /// VMSA, it becomes an ordinary page.
-    pub(crate) fn grant(&self, address: Gpa, size: PageSize) -> Result<(), RmpError> {
-        let everything = Adjustment {
-            vmpl: GUEST_VMPL,
-            permissions: Permissions::all(),
-            vmsa: false,
-        };
-        self.hardware.rmpadjust(address, size, everything)
+    /// Makes [`Self::grant`] give [`DATA`] from now on.
+    pub(crate) fn grant_only_data(&self) {
+        self.grants_only_data.store(true, Relaxed);
+        // This pairs with the fence in `grant`. Either a grant sees the flag, or the caller sees the
+        // grant's claim or its outcome in the frame record.
+        fence(SeqCst);
     }
 
-    /// Leaves the guest only these permissions on a frame that the caller has claimed. After that it
-    /// removes all those of VMPL3, since the guest can use RMPADJUST to pass its permissions on to
-    /// that VMPL.
+    /// Gives the guest a frame that the caller has claimed, with every permission unless the kernel is
+    /// locked. If the frame was a VMSA, it becomes an ordinary page.
+    pub(crate) fn grant(&self, address: Gpa, size: PageSize) -> Result<(), RmpError> {
+        fence(SeqCst);
+        let is_locked = self.grants_only_data.load(Relaxed);
+        let ordinary = Adjustment {
+            vmpl: GUEST_VMPL,
+            permissions: if is_locked { DATA } else { Permissions::all() },
+            vmsa: false,
+        };
+        self.hardware.rmpadjust(address, size, ordinary)
+    }
+
+    /// Leaves the guest only these permissions on a frame that the caller has claimed, or has pinned
+    /// as [`WRITABLE`]. After that it removes all those of VMPL3, since the guest can use RMPADJUST to
+    /// pass its permissions on to that VMPL.
     pub(crate) fn limit(
         &self,
         address: Gpa,
@@ -142,6 +184,18 @@ impl<'a, H: Hardware> Memory<'a, H> {
         self.grant(address, PageSize::Small)?;
         claim.settle(Role::Guest);
         Ok(())
+    }
+
+    /// Like [`Self::adopt`], for OVMF's store of variables. OVMF reads that as shared memory, which hands
+    /// a valid page to the host. So the guest never gets the right to run it, and it stays
+    /// [`Role::Absent`], which no call takes.
+    pub fn lend(&self, address: Gpa) -> Result<(), Error> {
+        let _claim = self.claim(address, PageSize::Small, Role::Absent)?;
+        Ok(self.limit(
+            address,
+            PageSize::Small,
+            Permissions::READ | Permissions::WRITE,
+        )?)
     }
 
     /// Validates or invalidates a page for the guest.

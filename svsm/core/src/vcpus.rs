@@ -23,7 +23,7 @@ struct Registration {
 
 /// Aligned so that two vCPUs never share a cache line.
 #[repr(align(64))]
-struct Vcpu {
+pub(crate) struct Vcpu {
     apic_id: u32,
     registration: SpinMutex<Option<Registration>>,
 }
@@ -31,7 +31,7 @@ struct Vcpu {
 /// The guest's memory and vCPUs.
 pub struct Guest<'a, H> {
     memory: Memory<'a, H>,
-    vcpus: Vec<Vcpu>,
+    pub(crate) vcpus: Vec<Vcpu>,
 }
 
 impl<'a, H: Hardware> Guest<'a, H> {
@@ -57,6 +57,11 @@ impl<'a, H: Hardware> Guest<'a, H> {
             .registration
             .lock()
             .map(|registered| registered.vmsa)
+    }
+
+    /// Like [`Self::vmsa`], for another vCPU, which the host may have stopped while it holds the lock.
+    pub(crate) fn vmsa_unless_busy(&self, cpu: usize) -> Option<Gpa> {
+        Some((*self.vcpus[cpu].registration.try_lock()?)?.vmsa)
     }
 
     /// Registers a calling area and a VMSA for a vCPU. The closure gets the vCPU's present VMSA, if

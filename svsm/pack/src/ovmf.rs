@@ -12,6 +12,7 @@ use zerocopy::{FromBytes, FromZeros};
 const FOOTER: Uuid = uuid!("96b582de-1fb2-45f7-baea-a366c55a082d");
 const SEV_METADATA: Uuid = uuid!("dc886566-984a-4798-a75e-5585a7bf67cc");
 const IGVM_METADATA: Uuid = uuid!("784fa70e-3176-4677-8a20-04b68699e374");
+const VARIABLE_VOLUME: Uuid = uuid!("fff12b8d-7696-4c8b-a985-2747075b4f50");
 
 const SEV_MEMORY: u32 = 1;
 const SEV_SECRETS: u32 = 2;
@@ -78,6 +79,14 @@ fn only(sections: &[(Span, u32)], kind: u32) -> Option<Span> {
         .map(|section| section.0)
 }
 
+/// The size of the store of variables, if the file begins with one. The header is the
+/// EFI_FIRMWARE_VOLUME_HEADER of the UEFI Platform Initialization Specification, volume 3.
+fn variables(image: &[u8]) -> Option<u64> {
+    let ([_zeros, file_system], rest) = <[[u8; 16]; 2]>::read_from_prefix(image).ok()?;
+    let (size, _) = u64::read_from_prefix(rest).ok()?;
+    (Uuid::from_bytes_le(file_system) == VARIABLE_VOLUME).then_some(size)
+}
+
 impl Ovmf {
     /// Reads a whole `OVMF.fd`.
     pub fn parse(bytes: Vec<u8>, version: &str) -> Result<Self> {
@@ -99,6 +108,7 @@ impl Ovmf {
                 start: (1 << 32) - size,
                 size,
             },
+            variables: variables(&bytes).unwrap_or(0),
             secrets: only(&sev, SEV_SECRETS)
                 .context("it has no secrets page")?
                 .start,
@@ -214,6 +224,21 @@ mod tests {
                 .description
                 .starts_with(b"NestedSGX-OVMF 1.2 sha256:")
         );
+    }
+
+    #[test]
+    fn the_store_of_variables_is_the_first_volume_if_that_is_of_its_kind() {
+        let mut image = build_with(&[
+            (Uuid::nil(), &[]),
+            (SEV_METADATA, SEV),
+            (IGVM_METADATA, IGVM),
+        ]);
+        let size_in = |image: &[u8]| Ovmf::parse(image.into(), "1").unwrap().manifest.variables;
+        image[33] = 0x10;
+        assert_eq!(size_in(&image), 0);
+        image[16..32]
+            .copy_from_slice(b"\x8d\x2b\xf1\xff\x96\x76\x8b\x4c\xa9\x85\x27\x47\x07\x5b\x4f\x50");
+        assert_eq!(size_in(&image), 0x1000);
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub const TAG: [u8; 16] = *b"NestedSGX log v1";
 pub const MAX_BODY: usize = 16 << 10;
 /// The [`Header::origin`] of a record that the guest has sent.
 pub const FROM_GUEST: u16 = 1;
+/// The [`Header::origin`] of one of the monitor's own records, whose body begins with a tag of 16 bytes.
+pub const FROM_MONITOR: u16 = 2;
 
 /// A SHA-256 digest.
 pub type Digest = [u8; 32];
