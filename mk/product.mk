@@ -12,8 +12,7 @@ command: setup
 cli: command client driver ## Build the nestedsgx command and the guest's initramfs
 	cargo rustc --locked --release --package nestedsgx-init -- -C target-feature=+crt-static -C strip=symbols
 	@mkdir -p $(LIB)
-	scripts/make-initramfs $(TARGET_DIR)/release/nestedsgx-init $(KERNEL_MODULES) $(BUILD)/obj/driver/nestedsgx_tpm.ko \
-		$(LIB)/initramfs.cpio
+	scripts/make-initramfs $(TARGET_DIR)/release/nestedsgx-init $(KERNEL_MODULES) $(BUILD)/obj/driver $(LIB)/initramfs.cpio
 	ln -sf $(abspath $(KERNEL)) $(LIB)/vmlinuz
 	ln -sf $(abspath $(or $(shell command -v $(QEMU)),$(QEMU))) $(LIB)/qemu-system-x86_64
 
@@ -88,7 +87,7 @@ driver_sources := $(wildcard nestedsgx-driver/*) $(ABI_HEADER)
 
 driver: setup ## Build the Linux modules
 	$(call kbuild,driver,$(driver_sources))
-	for module in nestedsgx.ko nestedsgx_log.ko; do \
+	for module in nestedsgx.ko nestedsgx_log.ko nestedsgx_lock.ko; do \
 		strip --strip-debug -o $(BUILD)/obj/driver/stripped.ko $(BUILD)/obj/driver/$$module && \
 		install -C -D -m 644 $(BUILD)/obj/driver/stripped.ko $(LIB)/$$module || exit; \
 	done

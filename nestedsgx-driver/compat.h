@@ -23,6 +23,13 @@
 #define nsgx_get_unmapped_area(...)	mm_get_unmapped_area(current->mm, __VA_ARGS__)
 #endif
 
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+#define nsgx_hrtimer_setup		hrtimer_setup
+#else
+#define nsgx_hrtimer_setup(timer, callback, ...) \
+	({ hrtimer_init(timer, __VA_ARGS__); (timer)->function = callback; })
+#endif
+
 /* The flags of shmem_file_setup() for a sparse file. */
 #ifdef mk_vma_flags
 #define NSGX_SHMEM_SPARSE		mk_vma_flags(VMA_NORESERVE_BIT)

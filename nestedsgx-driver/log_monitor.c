@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* The calls of the log's protocol, which services/log defines, and the memory for the records. */
-#include <linux/cc_platform.h>
 #include <linux/gfp.h>
-#include <linux/irqflags.h>
 #include <linux/mm.h>
-#include <linux/percpu.h>
 #include <linux/sched.h>
 #include <linux/uaccess.h>
 #include <linux/uuid.h>
 
 #include "log.h"
-#include "vmgexit.h"
+#include "patient.h"
 
 #define LOG_PROTOCOL		(0x4e4c4f47ULL << 32)
 #define LOG_OPEN		(LOG_PROTOCOL | 0)
@@ -34,33 +31,13 @@
 static void *blocks[MAX_BLOCKS];
 static unsigned int block_count;
 
-static DEFINE_PER_CPU(struct svsm_ca *, calling_area);
-
 DEFINE_FREE(operand, void *, if (!IS_ERR_OR_NULL(_T)) free_page((unsigned long)_T))
-
-/*
- * Returns the monitor's result. Unlike the SGX driver, this never gives up on a host that does not
- * run the monitor: such a host could otherwise lose records that nobody has counted.
- */
-static u32 call(u64 number, u64 *rcx, u64 *rdx)
-{
-	u64 rax;
-
-	guard(irqsave)();
-	if (unlikely(!this_cpu_read(calling_area)))
-		this_cpu_write(calling_area, nsgx_calling_area());
-	do {
-		rax = number;
-	} while (!nsgx_try_call(this_cpu_read(calling_area), &rax, rcx, rdx) ||
-		 (u32)rax == SVSM_ERR_BUSY || (u32)rax == SVSM_ERR_INCOMPLETE);
-	return rax;
-}
 
 static u32 call_on(u64 number, const void *operand)
 {
 	u64 rcx = __pa(operand), rdx = 0;
 
-	return call(number, &rcx, &rdx);
+	return nsgx_call_to_end(number, &rcx, &rdx);
 }
 
 /* A page that begins with a copy of @from, if that is not NULL. */
@@ -77,10 +54,7 @@ static void *new_operand(const void __user *from, size_t size)
 
 bool nsgx_log_is_offered(void)
 {
-	u64 rcx = LOG_PROTOCOL | 1, rdx = 0;
-
-	return cc_platform_has(CC_ATTR_GUEST_SEV_SNP) && snp_vmpl &&
-	       call(NSGX_QUERY_PROTOCOL, &rcx, &rdx) == SVSM_SUCCESS && rcx;
+	return nsgx_is_offered(LOG_PROTOCOL);
 }
 
 static int open_with(const void __user *key)
@@ -153,7 +127,7 @@ bool nsgx_log_append(const void *records, unsigned int count)
 	 * takes our VMGEXIT for a hypercall: see vc_handle_vmmcall() in arch/x86/coco/sev/core.c.
 	 */
 	do {
-		result = call(LOG_APPEND, &rcx, &rdx);
+		result = nsgx_call_to_end(LOG_APPEND, &rcx, &rdx);
 	} while (rdx);
 	return result == SVSM_SUCCESS;
 }

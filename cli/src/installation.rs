@@ -90,9 +90,9 @@ impl Installation {
         self.file("the SGX driver", "nestedsgx.ko")
     }
 
-    /// The protected log's module for that kernel.
-    pub fn log_module(&self) -> Result<PathBuf> {
-        self.file("the log's module", "nestedsgx_log.ko")
+    /// Another of our modules for that kernel, such as `nestedsgx_log`.
+    pub fn module(&self, name: &str) -> Result<PathBuf> {
+        self.file("a module", &format!("{name}.ko"))
     }
 
     /// The driver, and the service and libraries that stand in for Intel's.

@@ -23,10 +23,13 @@ pub struct BootRule {
     pub command_line: CommandLine,
     /// PCR 1, which covers the host's ACPI tables. If this is not set, any tables are accepted.
     pub pcr1: Option<Hex<32>>,
+    /// Whether the kernel must be locked, with no violation so far.
+    #[serde(default)]
+    pub locked: bool,
 }
 
 impl BootRule {
-    /// A rule that has no name, and accepts any ACPI tables.
+    /// A rule that has no name, and accepts any ACPI tables and a kernel that is not locked.
     pub fn new(kernel: Hex<32>, initrd: Option<Hex<32>>, command_line: CommandLine) -> Self {
         Self {
             name: None,
@@ -34,6 +37,7 @@ impl BootRule {
             initrd,
             command_line,
             pcr1: None,
+            locked: false,
         }
     }
 }

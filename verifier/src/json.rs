@@ -116,6 +116,11 @@ fn claims(claims: &Claims) -> Value {
         Some(head) => merge(services, json!({ "log": crate::log::describe(&head) })),
         None => services,
     };
+    #[cfg(feature = "lock")]
+    let services = match crate::lock::status(claims) {
+        Some(status) => merge(services, json!({ "lock": crate::lock::describe(&status) })),
+        None => services,
+    };
     [enclave, services, boot].into_iter().fold(platform, merge)
 }
 

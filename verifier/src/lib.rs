@@ -16,7 +16,8 @@
 //! them.
 //!
 //! With the feature `boot`, it also verifies which kernel a guest with the monitor's TPM has booted.
-//! With the feature `log`, it verifies the records of a guest's protected log.
+//! With the feature `log`, it verifies the records of a guest's protected log, and with `lock` it
+//! reads the status of the kernel lock.
 //!
 //! The crate needs no SNP hardware, driver, network or clock, so an enclave can use it too.
 //! `docs/reference/verifier.md` lists the checks and the reason codes.
@@ -49,6 +50,8 @@ mod identity;
 pub mod input;
 pub mod json;
 pub mod kds;
+#[cfg(feature = "lock")]
+pub mod lock;
 #[cfg(feature = "log")]
 pub mod log;
 mod platform;

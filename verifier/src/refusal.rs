@@ -209,6 +209,10 @@ named! {
         LogMismatch = "log_mismatch",
         /// Records of the log are missing.
         LogIncomplete = "log_incomplete",
+        /// The policy asks for a locked kernel, and the guest has not locked it.
+        NotLocked = "not_locked",
+        /// The policy asks for a locked kernel, and that kernel has tried to break its lock.
+        LockViolated = "lock_violated",
     }
 }
 

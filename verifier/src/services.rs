@@ -20,6 +20,8 @@ pub(crate) const ENDORSEMENT_KEY: &str = "c476f1eb-0123-45a5-9641-b4e7dde5bfe3";
 pub(crate) const ATTESTATION_KEY: &str = "3b9d6c1e-5f0a-4c83-a7d2-91e4b6f80c57";
 /// The service whose manifest is the head of the protected log.
 pub(crate) const LOG: &str = "9c2e7b14-6d35-4a8f-b1c0-5e83d7f24a69";
+/// The service whose manifest is the status of the kernel lock.
+pub(crate) const LOCK: &str = "5a7f30c8-e214-4d69-8b3e-c60d92a1f475";
 
 /// An entry of a services manifest.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +41,7 @@ impl Service {
             ENDORSEMENT_KEY => Some("vTPM"),
             ATTESTATION_KEY => Some("vTPM attestation key"),
             LOG => Some("log"),
+            LOCK => Some("kernel lock"),
             _ => None,
         }
     }

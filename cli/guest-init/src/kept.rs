@@ -63,8 +63,8 @@ fn prepare(system: &System, owner: &Owner, now: SystemTime) -> Result<HostFiles>
     let host_files = system::prepare(system, owner, now)?;
     // What is not in init's session has been started by a program.
     process::setsid().context("cannot start a session")?;
-    let start_sgx = || enter_own_tree(system).and_then(|()| system::start_sgx(system, owner));
-    thread::scope(|scope| scope.spawn(start_sgx).join().expect("it does not panic"))?;
+    let finish = || enter_own_tree(system).and_then(|()| system::finish(system, owner));
+    thread::scope(|scope| scope.spawn(finish).join().expect("it does not panic"))?;
     Ok(host_files)
 }
 

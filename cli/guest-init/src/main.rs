@@ -68,6 +68,6 @@ fn serve(stays_up: bool) -> Result<()> {
         };
         system::prepare(system, &owner, now)?;
         files::enter_tree(system)?;
-        system::start_sgx(system, &owner)
+        system::finish(system, &owner)
     })
 }

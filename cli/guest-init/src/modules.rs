@@ -4,10 +4,14 @@ use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, File};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
+use nestedsgx_link::LOCK_FOLDER;
 use rustix::system::finit_module;
 
 use crate::{devices, notices};
+
+const LOCK_MODULE: &str = "nestedsgx_lock";
+const NO_LOCK: &str = "cannot lock the kernel";
 
 /// Loads a group of modules that `scripts/make-initramfs` has packed.
 pub fn load_group(group: &str) -> Result<()> {
@@ -28,10 +32,7 @@ pub fn load_driver(path: &OsStr) -> Result<()> {
         Path::new(path),
         &CString::new(Vec::from_iter(parameters).join(" "))?,
     )
-    .map_err(|error| match notices::Log::whole().read().last_error() {
-        Some(reason) => anyhow!("the driver refuses to load: {reason}"),
-        None => error,
-    })?;
+    .map_err(explain("nestedsgx", "the driver refuses to load"))?;
     devices::add_old_sgx_names()?;
     devices::keep_open_to_all(devices::SGX)
 }
@@ -46,6 +47,25 @@ pub fn load_sev_guest() -> Result<()> {
 pub fn load_tpm() -> Result<()> {
     let outcome = load_group("tpm").and_then(|()| devices::keep_open_to_all(devices::TPM));
     outcome.context("the guest has no working TPM")
+}
+
+/// Loads the module that can lock the kernel.
+pub fn load_lock() -> Result<()> {
+    load_group("lock").map_err(explain(LOCK_MODULE, NO_LOCK))
+}
+
+/// Locks the kernel with no grace, since no log can be on yet.
+pub fn lock_kernel() -> Result<()> {
+    let outcome = fs::write(Path::new(LOCK_FOLDER).join("lock"), "0").context(NO_LOCK);
+    outcome.map_err(explain(LOCK_MODULE, NO_LOCK))
+}
+
+/// Replaces an error with the module's own reason, if it has logged one.
+fn explain(module: &str, what: &str) -> impl FnOnce(Error) -> Error {
+    move |error| match notices::Log::whole().read().last_error(module) {
+        Some(reason) => anyhow!("{what}: {reason}"),
+        None => error,
+    }
 }
 
 fn load(path: &Path, parameters: &CStr) -> Result<()> {

@@ -56,14 +56,10 @@ impl Records {
         last.iter().copied().map(str::to_owned).collect()
     }
 
-    /// The driver's last error, which says why it has refused to load.
-    pub fn last_error(&self) -> Option<String> {
-        let error = self
-            .0
-            .iter()
-            .rev()
-            .find_map(|record| drivers_line(record, "3,"));
-        error.map(str::to_owned)
+    /// A module's last error, which says why it has refused.
+    pub fn last_error(&self, module: &str) -> Option<String> {
+        let mut records = self.0.iter().rev();
+        (records.find_map(|record| line_of(module, record, "3,"))).map(str::to_owned)
     }
 
     /// A sentence for each process that a control group's limit has killed. The lines are those of
@@ -95,11 +91,13 @@ fn between<'a>(text: &'a str, before: &str, after: &str) -> Option<&'a str> {
 
 fn notice(record: &[u8]) -> Option<&str> {
     // The driver's notices begin with `COMM[PID]: `. Linux's own about the module do not.
-    drivers_line(record, "5,").filter(|text| text.contains("]: "))
+    line_of("nestedsgx", record, "5,").filter(|text| text.contains("]: "))
 }
 
-fn drivers_line<'a>(record: &'a [u8], level: &str) -> Option<&'a str> {
-    line(record, level)?.strip_prefix("nestedsgx: ")
+fn line_of<'a>(module: &str, record: &'a [u8], level: &str) -> Option<&'a str> {
+    line(record, level)?
+        .strip_prefix(module)?
+        .strip_prefix(": ")
 }
 
 /// A record is `LEVEL,SEQUENCE,TIME,FLAGS;TEXT`. The kernel has escaped all but printable ASCII.

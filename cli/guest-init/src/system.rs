@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use nestedsgx_link::kept::Owner;
-use nestedsgx_link::{System, TPM_ARGUMENT};
+use nestedsgx_link::{LOCK_ARGUMENT, System, TPM_ARGUMENT};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::system::sethostname;
 use rustix::time::{ClockId, Timespec, clock_settime};
@@ -45,6 +45,9 @@ pub fn prepare(system: &System, owner: &Owner, now: SystemTime) -> Result<HostFi
     if was_given(TPM_ARGUMENT) {
         modules::load_tpm()?;
     }
+    if was_given(LOCK_ARGUMENT) {
+        modules::load_lock()?;
+    }
     announce("mounting the host's files");
     let host_files = HostFiles::mount()?;
     files::mount_own(system, &owner.user)?;
@@ -53,14 +56,18 @@ pub fn prepare(system: &System, owner: &Owner, now: SystemTime) -> Result<HostFi
     Ok(host_files)
 }
 
-/// Loads the driver and offers AESM. The caller has entered the file tree.
-pub fn start_sgx(system: &System, owner: &Owner) -> Result<()> {
+/// Loads the driver, offers AESM and locks the kernel. The caller has entered the file tree.
+pub fn finish(system: &System, owner: &Owner) -> Result<()> {
     if let Some(sgx) = &system.sgx {
         announce("loading the driver");
         modules::load_driver(&sgx.driver)?;
         if !aesm::is_hidden_by(&system.writable) {
             aesm::offer(&sgx.aesm, owner)?;
         }
+    }
+    if was_given(LOCK_ARGUMENT) {
+        announce("locking the kernel");
+        modules::lock_kernel()?;
     }
     Ok(())
 }

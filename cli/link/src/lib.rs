@@ -25,3 +25,7 @@ pub use terminal::{Keyboard, Modes, TerminalNews};
 pub use tunnel::{MAX_TUNNELS, Tunnel};
 /// The word on the kernel's command line that makes init load the driver for the vTPM.
 pub const TPM_ARGUMENT: &str = "nestedsgx-tpm";
+/// The word there that makes init lock the kernel before it starts any program.
+pub const LOCK_ARGUMENT: &str = "nestedsgx-lock";
+/// Where the module that locks the kernel has its files.
+pub const LOCK_FOLDER: &str = "/sys/kernel/nestedsgx_lock";

@@ -9,7 +9,10 @@ pub(super) const GROUPS: [(&str, &[&str]); 7] = [
         "Rely on an enclave",
         &["verify", "verify-report", "policy", "fetch", "provision"],
     ),
-    ("Rely on a guest", &["attest-boot", "verify-boot", "log"]),
+    (
+        "Rely on a guest",
+        &["attest-boot", "verify-boot", "log", "lock"],
+    ),
     ("Show identities", &["inspect", "measure"]),
     ("Operate a guest", &["disk", "ps", "limit", "status"]),
     ("Check a machine", &["doctor", "selftest"]),

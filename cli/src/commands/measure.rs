@@ -44,6 +44,9 @@ pub struct Args {
     /// The launch will be resident
     #[arg(help_heading = BOOT, long, requires = "tpm")]
     resident: bool,
+    /// The kernel will be locked, by --lock or by the guest itself
+    #[arg(help_heading = BOOT, long, requires = "tpm")]
+    lock: bool,
     /// The whole command line, for a VM that you start with QEMU's -append yourself
     #[arg(help_heading = BOOT, long, value_name = "TEXT", requires = "kernel")]
     #[arg(conflicts_with_all = ["kernel_arg", "host"], allow_hyphen_values = true)]
@@ -60,7 +63,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let measurement = encode(image.measurement());
     let text = if args.tpm {
         image.require_tpm(&path)?;
-        let policy = json!({ "monitor": [monitor(&image)], "boot": Value::from_iter(boots(&args)?.iter().map(boot)) });
+        let policy = json!({ "monitor": [monitor(&image)], "boot": Value::from_iter(boots(&args)?.iter().map(|rule| boot(rule, args.lock))) });
         if args.json {
             format!("{policy:#}\n")
         } else {
@@ -99,7 +102,7 @@ fn boots(args: &Args) -> Result<Vec<BootRule>> {
     let installation = Installation::of_this_command()?;
     let kernel = digests::kernel(&installation.kernel()?)?;
     let initrd = digests::initrd(&installation.initramfs()?)?;
-    let arguments = Linux::arguments(&args.kernel_arg, args.resident, true);
+    let arguments = Linux::arguments(&args.kernel_arg, args.resident, true, args.lock);
     let rule = |(name, stays_up): (&str, bool)| {
         let mut rule = BootRule::new(
             kernel,
@@ -122,13 +125,17 @@ fn monitor(image: &Image) -> Value {
     })
 }
 
-fn boot(rule: &BootRule) -> Value {
-    json!({
+fn boot(rule: &BootRule, is_locked: bool) -> Value {
+    let mut fields = json!({
         "name": rule.name.as_ref().map(|name| name.as_str()),
         "kernel": rule.kernel.to_string(),
         "initrd": rule.initrd.map(|digest| digest.to_string()),
         "command_line": rule.command_line.to_string(),
-    })
+    });
+    if is_locked {
+        fields["locked"] = true.into();
+    }
+    fields
 }
 
 /// Lists of objects as TOML's arrays of tables. TOML has all the escapes that JSON writes for a string.

@@ -11,6 +11,7 @@ mod help;
 mod inspect;
 mod limit;
 mod list;
+mod lock;
 mod log;
 mod measure;
 mod new;
@@ -54,6 +55,7 @@ enum Command {
     AttestBoot(attest_boot::Args),
     VerifyBoot(Box<verify_boot::Args>),
     Log(Box<log::Args>),
+    Lock(lock::Args),
     Policy(policy::Args),
     Fetch(fetch::Args),
     Provision(provision::Args),
@@ -96,6 +98,7 @@ pub fn main() -> ExitCode {
         Command::AttestBoot(args) => (attest_boot::execute(&args), attest_boot::FAILURE),
         Command::VerifyBoot(args) => (verify_boot::execute(&args), verify_boot::FAILURE),
         Command::Log(args) => (log::execute(&args), log::FAILURE),
+        Command::Lock(args) => (lock::execute(&args), lock::FAILURE),
         Command::Policy(args) => (policy::execute(&args), policy::FAILURE),
         Command::Fetch(args) => (fetch::execute(&args), fetch::FAILURE),
         Command::Provision(args) => (provision::execute(&args), provision::FAILURE),

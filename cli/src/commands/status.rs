@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use nestedsgx_abi::call::FEATURE_RESIDENT;
 use nestedsgx_client::{Device, Status};
-use nestedsgx_verifier::log::Head;
 use serde_json::{Value, json};
 
 use crate::evidence::print;
@@ -31,10 +30,13 @@ pub struct Args {
 pub fn execute(args: &Args) -> Result<ExitCode> {
     let device = open_device("status")?;
     let status = device.status().context(Device::PATH)?;
-    let log = log_head();
+    let (log, lock) = (crate::log::Device::head_if_on(), crate::lock::status()?);
     let mut fields = describe(&status);
     if let Some(head) = &log {
         fields["log"] = nestedsgx_verifier::log::describe(head);
+    }
+    if let Some(status) = &lock {
+        fields["lock"] = nestedsgx_verifier::lock::describe(status);
     }
     print(&if args.prometheus {
         let enclaves = device.enclaves().context(Device::PATH)?;
@@ -43,6 +45,7 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
             &enclaves,
             &device.groups().context(Device::PATH)?,
             log.as_ref(),
+            lock.as_ref(),
         )
     } else if args.json {
         format!("{fields:#}\n")
@@ -61,12 +64,6 @@ pub fn open_device(subcommand: &str) -> Result<Device> {
         ),
         device => device.context(Device::PATH),
     }
-}
-
-/// The head of the protected log, if that is on and this user may read it.
-fn log_head() -> Option<Head> {
-    let device = crate::log::Device::open().ok()??;
-    device.head().ok().filter(Head::is_open)
 }
 
 fn describe(Status { monitor, driver }: &Status) -> Value {

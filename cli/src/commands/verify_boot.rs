@@ -21,6 +21,9 @@ pub struct Args {
     /// The nonce that `attest-boot` was given: 64 bytes, in hex or in a file
     #[arg(long, value_name = "HEX|FILE")]
     nonce: PathBuf,
+    /// Demand that the kernel is locked, as `locked = true` does in a [[boot]] of the policy
+    #[arg(long)]
+    locked: bool,
     #[command(flatten)]
     options: Options,
     #[command(flatten, next_help_heading = "Expected monitor")]
@@ -40,6 +43,9 @@ fn verify(args: &Args) -> Result<Verdict, Refusal> {
     let mut required = args.options.requirements()?;
     required.check_is_for_boots()?;
     args.monitor.apply(&mut required.policy)?;
+    for rule in &mut required.boots {
+        rule.locked |= args.locked;
+    }
     let nonce = evidence::read_nonce(&args.nonce)?;
     args.options.verify(&args.evidence, |verifier, file, at| {
         verifier.verify_boot(file, &nonce, &required, at)

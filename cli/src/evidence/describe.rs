@@ -31,6 +31,7 @@ const SUMMARY: &[&str] = &[
     "command_line",
     "pcr1",
     "log",
+    "lock",
 ];
 
 /// A verdict for people. Its first word is "trusted" or "refused".

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
-use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use nestedsgx_abi::log::*;
@@ -12,7 +11,7 @@ use nestedsgx_verifier::{Nonce, Report};
 use rustix::io::Errno;
 use zerocopy::FromZeros;
 
-use crate::{Installation, throttled};
+use crate::{module, throttled};
 
 const PATH: &str = "/dev/nestedsgx-log";
 const MODULE: &str = "nestedsgx_log";
@@ -44,6 +43,11 @@ impl Device {
         }
     }
 
+    /// The head of the log, if that is on and this user may read it.
+    pub fn head_if_on() -> Option<Head> {
+        Self::open().ok()??.head().ok().filter(Head::is_open)
+    }
+
     /// Opens the device, and first loads its module if need be.
     pub fn load() -> Result<Self> {
         if let Some(device) = Self::open()? {
@@ -53,7 +57,7 @@ impl Device {
             rustix::process::geteuid().is_root(),
             "starting the log takes root in the guest; `run`, `start` and `exec` give that with --root"
         );
-        load_module()?;
+        module::load(MODULE)?;
         Self::open()?.with_context(|| format!("the module {MODULE} has not made {PATH}"))
     }
 
@@ -159,28 +163,4 @@ impl Read for Bytes<'_> {
         self.offset = self.offset.wrapping_add(request.length);
         Ok(into.len())
     }
-}
-
-/// The guest of `run` has the module beside the command, and any other guest has it from DKMS.
-fn load_module() -> Result<()> {
-    let ours = Installation::of_this_command()?.log_module().ok();
-    let ours = ours.and_then(|path| File::open(path).ok());
-    if ours.is_some_and(|file| rustix::system::finit_module(file, c"", 0).is_ok()) {
-        return Ok(());
-    }
-    let advice = format!(
-        "cannot load the module {MODULE}; it needs a guest of a current NestedSGX image, and there \
-         the package nestedsgx-dkms. If it refuses, `dmesg | grep {MODULE}` says why"
-    );
-    let output = Command::new("modprobe")
-        .arg(MODULE)
-        .output()
-        .context("modprobe")
-        .context(advice.clone())?;
-    ensure!(
-        output.status.success(),
-        "{advice}: {}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    Ok(())
 }

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use nestedsgx_abi::log::{LOG_DENY, LogCall, LogEvent, LogKind, LogProgram, LogRules};
 use nestedsgx_verifier::json::merge;
-use nestedsgx_verifier::log::{FROM_GUEST, Record};
+use nestedsgx_verifier::lock;
+use nestedsgx_verifier::log::{FROM_GUEST, FROM_MONITOR, Record};
 use serde_json::{Value, json};
 use zerocopy::FromBytes;
 
@@ -31,8 +32,12 @@ const AUDIT_TYPES: [(u32, &str); 16] = [
 
 /// The record's time, its kind and then its other fields. `text` turns the guest's bytes into a string.
 pub fn of(record: &Record, text: &dyn Fn(&[u8]) -> String) -> Value {
-    let known = (record.header.origin == FROM_GUEST).then(|| of_guest(&record.body, text));
-    known.flatten().unwrap_or_else(|| {
+    let known = match record.header.origin.get() {
+        FROM_GUEST => of_guest(&record.body, text),
+        FROM_MONITOR => of_monitor(&record.body),
+        _ => None,
+    };
+    known.unwrap_or_else(|| {
         json!({
             "time": null,
             "kind": "unknown",
@@ -40,6 +45,29 @@ pub fn of(record: &Record, text: &dyn Fn(&[u8]) -> String) -> Value {
             "body": hex::encode(&record.body),
         })
     })
+}
+
+/// The monitor has no clock. No record of the guest's is ever shown as one of these kinds.
+fn of_monitor(body: &[u8]) -> Option<Value> {
+    if let Some(status) = lock::status_in(body) {
+        return Some(json!({
+            "time": null,
+            "kind": "lock",
+            "code_bytes": status.code_bytes.get(),
+            "sites": status.sites.get(),
+            "grace": status.grace.get(),
+        }));
+    }
+    let violation = lock::violation_in(body)?;
+    Some(json!({
+        "time": null,
+        "kind": "violation",
+        "access": if violation.is_fetch == 1 { "run" } else { "write" },
+        "address": format!("{:#x}", violation.address),
+        "rip": format!("{:#x}", violation.rip),
+        "vcpu": violation.vcpu.get(),
+        "ring": violation.ring,
+    }))
 }
 
 fn of_guest(body: &[u8], text: &dyn Fn(&[u8]) -> String) -> Option<Value> {

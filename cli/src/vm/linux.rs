@@ -10,7 +10,7 @@ use std::thread;
 use anyhow::{Context, Result, ensure};
 use nestedsgx_files::Server;
 use nestedsgx_link::kept::INIT_ARGUMENT;
-use nestedsgx_link::{FILES_PORT, LINK_PORT, Sgx, System, TPM_ARGUMENT};
+use nestedsgx_link::{FILES_PORT, LINK_PORT, LOCK_ARGUMENT, Sgx, System, TPM_ARGUMENT};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::Machine;
@@ -23,8 +23,9 @@ const ALWAYS: &str = "nosgx console=ttyS0 panic=-1";
 const WITHOUT_KVM: &str = "noxsaves pci=lastbus=0,noearly no_timer_check";
 /// Nobody watches our own kernel's console, and it is slow. Unlike `quiet`, `loglevel=4` leaves
 /// the line by which Linux's EFI stub shows that OVMF has started it. Nothing in that
-/// guest needs OVMF once Linux runs.
-const FOR_A_PROGRAM: [&str; 2] = ["loglevel=4", "efi=noruntime"];
+/// guest needs OVMF once Linux runs. Without OVMF's map of memory, Linux 6.12 would read the SMBIOS
+/// table for sysfs as shared memory. The host would get that page, and the kernel could not be locked.
+const FOR_A_PROGRAM: [&str; 3] = ["loglevel=4", "efi=noruntime", "initcall_blacklist=dmi_init"];
 /// XSAVEC and its XRSTOR are exits on the emulator, which would double the time of a context switch.
 /// Programs still find XSAVEC in CPUID. The parameter taints the kernel, so only ours gets it.
 const FOR_A_PROGRAM_WITHOUT_KVM: &str = "clearcpuid=xsavec";
@@ -90,12 +91,19 @@ impl Linux {
         self.add_with(true, machine, launch)
     }
 
-    /// The user's arguments, and those that a `resident` launch and a `tpm` add.
-    pub(crate) fn arguments(users: &[KernelArg], resident: bool, tpm: bool) -> Vec<KernelArg> {
+    /// The user's arguments, and those that a `resident` launch, a `tpm` and a `lock` add.
+    pub(crate) fn arguments(
+        users: &[KernelArg],
+        resident: bool,
+        tpm: bool,
+        lock: bool,
+    ) -> Vec<KernelArg> {
         // The first release's monitor ignores the request, so the driver checks it.
         let check = resident.then(|| KernelArg("nestedsgx.expect_resident=1".into()));
         let driver = tpm.then(|| KernelArg(TPM_ARGUMENT.into()));
-        users.iter().cloned().chain(check).chain(driver).collect()
+        let lock = lock.then(|| KernelArg(LOCK_ARGUMENT.into()));
+        let ours = [check, driver, lock].into_iter().flatten();
+        users.iter().cloned().chain(ours).collect()
     }
 
     /// The command line of our own kernel.

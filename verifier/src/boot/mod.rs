@@ -11,7 +11,7 @@ use sha2::{Digest as _, Sha256};
 pub use self::evidence::Evidence;
 pub use self::quote::{attestation_key, selection};
 use crate::services::{self, ENDORSEMENT_KEY};
-use crate::{Boot, Claims, Hex, Nonce, Refusal, Requirements, identity};
+use crate::{Boot, Claims, Hex, Nonce, Refusal, Requirements, identity, lock};
 
 /// How many PCRs the evidence covers: those of the firmware, of a boot loader and of Linux's stub.
 pub const PCR_COUNT: usize = 10;
@@ -46,7 +46,7 @@ pub(crate) fn check(
     quote.check_signature(&attestation_key(&evidence.manifest)?)?;
     quote.check_pcrs(evidence)?;
     event_log::replay(&events, &evidence.pcrs)?;
-    let rule = sequence::check(&events, evidence, &required.boots)?;
+    let rule = sequence::check(&events, evidence, lock::status(claims), &required.boots)?;
 
     claims.monitor_name = identity::monitor_name(&claims.report, &required.monitor_names);
     claims.boot = Some(Boot {

@@ -7,6 +7,7 @@ use sha2::{Digest as _, Sha256};
 use super::event_log::Events;
 use super::{Digest, Evidence, extend};
 use crate::identity::{Test, any_rule, equal, same};
+use crate::lock::Status;
 use crate::{BootRule, Hex, Link, Reason, Refusal};
 
 /// The PCR for the host's ACPI tables and for the firmware's boot options.
@@ -81,7 +82,7 @@ impl Measured {
         })
     }
 
-    fn tests(&self, rule: &BootRule, evidence: &Evidence) -> [Test; 4] {
+    fn tests(&self, rule: &BootRule, evidence: &Evidence, lock: Option<Status>) -> [Test; 6] {
         let prefix = rule.initrd.map_or("", |_| INITRD_OPTION);
         let found = match evidence.proc_cmdline.strip_prefix(prefix) {
             Some(text) if Some(options_digest(&evidence.proc_cmdline)) == self.options => {
@@ -98,6 +99,7 @@ impl Measured {
             expected: rule.command_line.to_string(),
             found,
         };
+        let violations = lock.map_or(0, |status| status.violations.get());
         [
             same(
                 Reason::KernelMismatch,
@@ -113,6 +115,18 @@ impl Measured {
                 rule.pcr1,
                 evidence.pcrs[CONFIGURATION],
             ),
+            equal(
+                Reason::NotLocked,
+                "state of the kernel",
+                rule.locked.then_some("locked"),
+                lock.map_or("not locked", |_| "locked"),
+            ),
+            equal(
+                Reason::LockViolated,
+                "count of violations of the kernel lock",
+                rule.locked.then_some(0),
+                violations,
+            ),
         ]
     }
 }
@@ -121,6 +135,7 @@ impl Measured {
 pub(super) fn check<'a>(
     events: &Events,
     evidence: &Evidence,
+    lock: Option<Status>,
     rules: &'a [BootRule],
 ) -> Result<&'a BootRule, Refusal> {
     if rules.is_empty() {
@@ -131,7 +146,9 @@ pub(super) fn check<'a>(
     let measured = Measured::from(events, evidence)?;
     let index = any_rule(
         Link::Boot,
-        rules.iter().map(|rule| measured.tests(rule, evidence)),
+        rules
+            .iter()
+            .map(|rule| measured.tests(rule, evidence, lock)),
     )?;
     Ok(&rules[index])
 }

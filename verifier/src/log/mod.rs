@@ -5,7 +5,7 @@
 mod records;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-pub use log_format::{FROM_GUEST, Head, Header, Key, Mark, Release};
+pub use log_format::{FROM_GUEST, FROM_MONITOR, Head, Header, Key, Mark, Release};
 use p384::ecdsa::VerifyingKey;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use nestedsgx_abi::log::{LOG_DENY, LOG_MAX_MEBIBYTES, LogRules};
 use nestedsgx_verifier::{Hex, log};
 
-use crate::Size;
 use crate::evidence::print;
 use crate::log::rules::Calls;
 use crate::log::{Device, keys};
 use crate::report::report;
+use crate::{Size, lock};
 
 /// The calls without which not even a collector that is connected could empty the log.
 const NEEDED_TO_TALK: &str =
@@ -72,6 +72,10 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
         mebibytes: (size.0 >> 20) as u32,
     };
 
+    ensure!(
+        lock::status()?.is_none() || Device::head_if_on().is_some(),
+        "the kernel is locked, so it takes no new hooks; start the log before `nestedsgx lock`"
+    );
     let device = Device::load()?;
     device.start(&key, rules)?;
     let head = device.head()?;

@@ -13,7 +13,7 @@ use crate::enclave::Source;
 use crate::report::report;
 use crate::session::{Binding, Ending, Entry, Listener, Outcome};
 use crate::vm::{Blob, KernelArg, Linux, Machine, Wiring};
-use crate::{Installation, Size, kept, seconds};
+use crate::{Installation, Size, kept, lock, seconds};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,6 +33,9 @@ pub struct Options {
     /// Boot the image that has a TPM 2.0, which measures the kernel, its initrd and its command line
     #[arg(long)]
     pub tpm: bool,
+    /// Lock the kernel's code before any program starts, as `nestedsgx lock` does
+    #[arg(long)]
+    lock: bool,
     /// Load Linux's sev-guest driver, which gives /dev/sev-guest and /sys/kernel/config/tsm/report
     #[arg(long)]
     sev_guest: bool,
@@ -74,6 +77,9 @@ impl Options {
     /// Refuses what cannot go together, and returns the VM's memory.
     pub fn check(&self) -> Result<Size> {
         self.host.check()?;
+        if self.lock && self.cpus() == 1 {
+            report(lock::ONE_VCPU);
+        }
         Machine::memory_for(self.memory, self.epc)
     }
 
@@ -118,7 +124,7 @@ impl Options {
             writable,
             kernel: installation.kernel()?,
             initramfs: installation.initramfs()?,
-            arguments: Linux::arguments(&self.kernel_arg, self.resident, self.tpm),
+            arguments: Linux::arguments(&self.kernel_arg, self.resident, self.tpm, self.lock),
             network: self.network,
             // The evidence of a boot begins with a report.
             sev_guest: self.sev_guest || self.tpm,

@@ -16,7 +16,7 @@ pub const HEADING: &str = "For a guest of your own";
 /// The group of the options that ask for such a guest.
 pub const OWN_GUEST: &str = "own guest";
 /// The options that only our own init can serve.
-const FOR_A_PROGRAM: [&str; 4] = ["write", "root", "entry", "sev_guest"];
+const FOR_A_PROGRAM: [&str; 5] = ["write", "root", "entry", "sev_guest", "lock"];
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new(OWN_GUEST).multiple(true))]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nestedsgx_abi::call::FEATURE_RESIDENT;
 use nestedsgx_abi::ioctl::{EnclaveInfo, GroupInfo};
 use nestedsgx_client::{Enclave, Group, Status};
+use nestedsgx_verifier::lock;
 use nestedsgx_verifier::log::Head;
 
 use super::PAGE_SIZE;
@@ -50,6 +51,7 @@ pub fn metrics(
     enclaves: &[Enclave],
     groups: &[Group],
     log: Option<&Head>,
+    lock: Option<&lock::Status>,
 ) -> String {
     let mut page = Page::default();
     add_state(&mut page, status);
@@ -59,7 +61,32 @@ pub fn metrics(
     if let Some(head) = log {
         add_log(&mut page, head);
     }
+    page.single(
+        "kernel_locked",
+        "Whether the kernel's code is locked.",
+        lock.is_some(),
+    );
+    if let Some(status) = lock {
+        add_lock(&mut page, status);
+    }
     page.0
+}
+
+fn add_lock(page: &mut Page, status: &lock::Status) {
+    page.by(
+        "outcome",
+        "lock_patches_total",
+        "Writes to the locked code that the kernel has asked the monitor for.",
+        &[
+            ("written", status.patches.get()),
+            ("refused", status.refused_patches.get()),
+        ],
+    );
+    page.single(
+        "lock_violations_total",
+        "vCPUs that have run into the lock.",
+        status.violations.get(),
+    );
 }
 
 fn add_log(page: &mut Page, head: &Head) {
@@ -280,7 +307,7 @@ mod tests {
         (head.capacity, head.refused) = (4096.into(), 3.into());
         (head.end.records, head.end.bytes) = (50.into(), 9000.into());
         (head.released.records, head.released.bytes) = (40.into(), 8000.into());
-        let text = metrics(&Status::default(), &[], &[], Some(&head));
+        let text = metrics(&Status::default(), &[], &[], Some(&head), None);
         let samples = text
             .lines()
             .filter(|line| line.starts_with("nestedsgx_log_"));
@@ -309,6 +336,7 @@ mod tests {
             &Status::default(),
             &[enclave(7, 1), enclave(8, 5), enclave(7, 2)],
             &[],
+            None,
             None,
         );
         let samples = text

@@ -117,9 +117,8 @@ fn code(reason: Reason) -> Code {
         // No quote is refused for these, which are about the evidence of a boot or of a log.
         NonceMismatch | NoTpm | TpmMismatch | PcrMismatch | EventLogMismatch | NoExpectedBoot
         | UnexpectedBootPath | KernelMismatch | InitrdMismatch | CommandLineMismatch
-        | Pcr1Mismatch | NoLog | LogKeyMismatch | LogMismatch | LogIncomplete => {
-            Code::InvalidReport
-        }
+        | Pcr1Mismatch | NoLog | LogKeyMismatch | LogMismatch | LogIncomplete | NotLocked
+        | LockViolated => Code::InvalidReport,
         _ => Code::ErrorUnexpected,
     }
 }

@@ -79,7 +79,7 @@ fn the_command_line_is_that_of_a_host_with_planes() {
         ("-fw_cfg", "name=opt/nestedsgx/epc-size,string=1073741824"),
         (
             "-append",
-            "nosgx console=ttyS0 panic=-1 loglevel=4 efi=noruntime",
+            "nosgx console=ttyS0 panic=-1 loglevel=4 efi=noruntime initcall_blacklist=dmi_init",
         ),
     ] {
         assert_eq!(values(&words, option), [value]);

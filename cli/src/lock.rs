@@ -1,0 +1,60 @@
+//! The files of the module `nestedsgx_lock`, in the guest.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use nestedsgx_link::LOCK_FOLDER;
+use nestedsgx_verifier::lock::{self, Status};
+use rustix::io::Errno;
+
+pub const MODULE: &str = "nestedsgx_lock";
+/// The monitor sees a violation only from another vCPU.
+pub const ONE_VCPU: &str =
+    "warning: with one vCPU, a violation of the lock hangs the VM and is not reported";
+
+pub fn is_loaded() -> bool {
+    Path::new(LOCK_FOLDER).exists()
+}
+
+fn read(name: &str) -> Result<String> {
+    let path = Path::new(LOCK_FOLDER).join(name);
+    fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))
+}
+
+/// The monitor's status, if the kernel is locked.
+pub fn status() -> Result<Option<Status>> {
+    if !is_loaded() {
+        return Ok(None);
+    }
+    let status = lock::status_in(&hex::decode(read("status")?.trim())?);
+    Ok(Some(status.context("the lock's status is of another version")?).filter(Status::is_locked))
+}
+
+/// Fails with all that keeps the kernel from being locked.
+pub fn check() -> Result<()> {
+    let obstacles = read("obstacles")?;
+    match Vec::from_iter(obstacles.lines())[..] {
+        [] => Ok(()),
+        [obstacle] => bail!("cannot lock the kernel: {obstacle}"),
+        ref all => bail!("cannot lock the kernel:\n  {}", all.join("\n  ")),
+    }
+}
+
+pub fn lock(grace: u32) -> Result<Status> {
+    if let Err(error) = fs::write(Path::new(LOCK_FOLDER).join("lock"), grace.to_string()) {
+        match Errno::from_io_error(&error) {
+            Some(Errno::ALREADY) => {}
+            Some(Errno::BUSY | Errno::AGAIN) => {
+                check()?;
+                bail!("cannot lock the kernel, whose code has just changed; try again")
+            }
+            Some(Errno::TOOBIG) => bail!("cannot lock the kernel, which has too many modules"),
+            Some(Errno::OPNOTSUPP | Errno::IO) => {
+                bail!("cannot lock the kernel; `dmesg | grep {MODULE}` says why")
+            }
+            _ => return Err(error).context("cannot lock the kernel"),
+        }
+    }
+    status()?.context("the monitor says that the kernel is not locked")
+}
