@@ -27,7 +27,7 @@ bench-harness: setup
 	cargo build --locked --package nestedsgx-bench
 	install -C -D -t $(BENCH) $(TARGET_DIR)/debug/nestedsgx-bench
 
-$(BENCH)/micro: $(addprefix bench/guest/,calls.c code.S log.c measure.c pages.c timing.c tpm.c) $(BENCH_HEADERS) $(CASE_RUNNER)
+$(BENCH)/micro: $(addprefix bench/guest/,calls.c code.S lock.c log.c measure.c pages.c timing.c tpm.c) $(BENCH_HEADERS) $(CASE_RUNNER)
 	$(COMPILE) -Ibench/trace $(WITH_CASE_RUNNER)
 
 $(BENCH)/auditctl: scripts/recipes/auditctl.sh

@@ -9,12 +9,13 @@ SYSTEM_TEST_FLAGS := --locked $(NATIVE_PACKAGES) --test system
 
 # Linux modules. Each NAME has its NAME_sources, and gives NAME.ko with underscores for hyphens.
 
-TEST_MODULES := backing-store bad-kernel clock-pages epc-reader log-halter no-features other-driver remap shadow-stack
+TEST_MODULES := backing-store bad-kernel clock-pages epc-reader intruder log-halter no-features other-driver remap shadow-stack
 
 backing-store_sources := $(wildcard tests/guest/backing-store/* nestedsgx-driver/*.h) $(ABI_HEADER)
 bad-kernel_sources := $(wildcard tests/guest/bad-kernel/module/* nestedsgx-driver/xstate.*)
 clock-pages_sources := $(wildcard tests/guest/clock-pages/*)
 epc-reader_sources := $(wildcard tests/guest/epc-reader/*) nestedsgx-driver/compat.h
+intruder_sources := $(wildcard tests/guest/intruder/*)
 log-halter_sources := $(wildcard tests/guest/log-halter/*) nestedsgx-driver/vmgexit.h
 no-features_sources := $(wildcard tests/guest/no-features/*) $(ABI_HEADER)
 other-driver_sources := $(wildcard tests/guest/other-driver/* nestedsgx-driver/*.h) \
@@ -32,7 +33,7 @@ $(TEST_MODULES:%=module-%): module-%: setup
 
 guest-tests: driver-tests sgx-selftests sgx-detect stock-clients bench-tools $(TEST_MODULES:%=module-%) \
 	$(addprefix $(FIXTURES)/,bad-kernel client-cases entry-cases dcap-cases capable provider released-ioctls \
-		file-writer other-calls slow-clients promtool xsavec)
+		file-writer lock-cases other-calls slow-clients promtool xsavec)
 
 driver-tests: module-backing-store module-clock-pages module-no-features module-shadow-stack \
 		$(addprefix $(FIXTURES)/,driver-cases debuggee enclave_registers.so)
@@ -60,6 +61,9 @@ $(FIXTURES)/released-ioctls: $(wildcard tests/released/ioctls/*)
 
 $(FIXTURES)/file-writer: tests/guest/file-writer/file_writer.c
 	$(COMPILE) -pthread
+
+$(FIXTURES)/lock-cases: tests/guest/lock-cases/bpf.c $(filter-out %/load.c,$(CASE_RUNNER))
+	$(COMPILE) $(WITH_CASE_RUNNER)
 
 $(FIXTURES)/other-calls: tests/guest/other-calls/other_calls.c
 	$(COMPILE)

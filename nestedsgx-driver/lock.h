@@ -7,6 +7,7 @@
 #include <linux/ftrace.h>
 #include <linux/jump_label.h>
 #include <linux/mutex.h>
+#include <linux/rwsem.h>
 #include <linux/semaphore.h>
 #include <linux/seq_buf.h>
 #include <linux/static_call_types.h>
@@ -15,11 +16,12 @@
 /* lock_linux.c: what the module needs of Linux, and Linux does not export. */
 struct nsgx_linux {
 	struct mutex *text_mutex, *module_mutex, *kprobe_mutex, *ftrace_lock;
+	struct rw_semaphore *mem_enc_lock;
 	struct semaphore *efi_runtime_lock;
 	struct list_head *modules;
 	struct hlist_head *kprobe_table;
 	struct ftrace_ops **ftrace_ops_list, *ftrace_list_end;
-	int *ftrace_disabled, *bpf_jit_enable;
+	int *ftrace_enabled, *ftrace_disabled, *bpf_jit_enable;
 	void **kexec_image, **kexec_crash_image;
 	struct jump_entry *__start___jump_table, *__stop___jump_table;
 	struct static_call_site *__start_static_call_sites, *__stop_static_call_sites;
@@ -71,10 +73,11 @@ void nsgx_lock_start_watching(void);
 /* lock_tables.c: the lists of the kernel's code, and of the places where it patches itself. */
 pte_t *nsgx_lock_next_code(unsigned long *address, unsigned long *size);
 struct nsgx_lock_tables *nsgx_lock_make_tables(u32 grace);
-void nsgx_lock_free_tables(struct nsgx_lock_tables *tables);
 const struct nsgx_lock_site *nsgx_lock_find_site(const struct nsgx_lock_tables *tables, unsigned long address);
 
 /* lock_hooks.c: what keeps a sound kernel from running into the lock. */
+int nsgx_lock_find_hooks(void);
+void nsgx_lock_forget_hooks(void);
 int nsgx_lock_refuse_new_code(void);
 void nsgx_lock_allow_new_code(void);
 void nsgx_lock_divert_patches(const struct nsgx_lock_tables *tables);

@@ -6,6 +6,7 @@
  */
 #include <linux/efi.h>
 #include <linux/module.h>
+#include <linux/suspend.h>
 #include <linux/sysctl.h>
 
 #include "lock.h"
@@ -44,6 +45,15 @@ static int refuse_module(Elf_Ehdr *header, Elf_Shdr *sections, char *names, stru
 static int on_module(struct notifier_block *block, unsigned long state, void *module)
 {
 	return notifier_from_errno(state == MODULE_STATE_COMING ? refuse_module(NULL, NULL, NULL, module) : 0);
+}
+
+/* Sleeping would stop CPUs and start them again, although their hotplug is disabled. */
+static int on_sleep(struct notifier_block *block, unsigned long event, void *unused)
+{
+	if (event != PM_SUSPEND_PREPARE && event != PM_HIBERNATION_PREPARE && event != PM_RESTORE_PREPARE)
+		return NOTIFY_DONE;
+	refuse("to sleep");
+	return notifier_from_errno(-EPERM);
 }
 
 /* register_kprobe() cannot be traced. It returns the error that it gets in the place of an address. */
@@ -132,41 +142,43 @@ static struct ftrace_ops hook_ops = {
 };
 
 static struct notifier_block module_notifier = { .notifier_call = on_module, .priority = INT_MAX };
+static struct notifier_block sleep_notifier = { .notifier_call = on_sleep, .priority = INT_MAX };
 
 bool nsgx_lock_owns(const struct ftrace_ops *ops)
 {
 	return ops == &hook_ops;
 }
 
-static int hook_all(void)
+/* After a failure too, the caller forgets them. */
+int nsgx_lock_find_hooks(void)
 {
-	int err;
-
 	for (struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++) {
 		hook->address = nsgx_lock_find_symbol(hook->name);
 		if (!hook->address)
 			return -EOPNOTSUPP;
-		err = ftrace_set_filter_ip(&hook_ops, hook->address, false, false);
-		if (err) {
-			pr_err("ftrace cannot hook %s(): %pe\n", hook->name, ERR_PTR(err));
+		if (ftrace_set_filter_ip(&hook_ops, hook->address, false, false)) {
+			pr_err("ftrace cannot hook %s()\n", hook->name);
 			return -EOPNOTSUPP;
 		}
 	}
-	err = register_ftrace_function(&hook_ops);
-	if (err)
-		pr_err("cannot hook Linux (%pe): is kernel.ftrace_enabled 0?\n", ERR_PTR(err));
-	return err ? -EOPNOTSUPP : 0;
+	return 0;
+}
+
+void nsgx_lock_forget_hooks(void)
+{
+	ftrace_free_filter(&hook_ops);
 }
 
 /* From here on Linux makes no new code, and patches only jump labels and static calls. */
 int nsgx_lock_refuse_new_code(void)
 {
-	int err = hook_all();
+	int err = register_ftrace_function(&hook_ops);
 
 	if (err) {
-		ftrace_free_filter(&hook_ops);
-		return err;
+		pr_err("ftrace refuses the hooks: %pe\n", ERR_PTR(err));
+		return -EOPNOTSUPP;
 	}
+	register_pm_notifier(&sleep_notifier);
 	register_module_notifier(&module_notifier);
 	WRITE_ONCE(is_refusing, true);
 	jit_setting = xchg(nsgx_linux.bpf_jit_enable, 0);
@@ -188,9 +200,9 @@ void nsgx_lock_allow_new_code(void)
 	WRITE_ONCE(*nsgx_linux.bpf_jit_enable, jit_setting);
 	WRITE_ONCE(is_refusing, false);
 	unregister_module_notifier(&module_notifier);
+	unregister_pm_notifier(&sleep_notifier);
 	/* This waits until no task is in a replacement, none of which sleeps. */
 	unregister_ftrace_function(&hook_ops);
-	ftrace_free_filter(&hook_ops);
 }
 
 /* The caller holds text_mutex. */

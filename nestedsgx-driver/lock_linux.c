@@ -49,6 +49,7 @@ int nsgx_lock_find_linux(void)
 		FIND(__start_static_call_sites) && FIND(__stop_static_call_sites) &&
 		FIND(__static_call_text_start) && FIND(__static_call_text_end) &&
 		FIND(bpf_prog_get_curr_or_next) && FIND(bpf_link_get_curr_or_next) &&
-		FIND(flush_module_init_free_work) && FIND(cpu_hotplug_enable) && FIND(efi_runtime_lock);
+		FIND(flush_module_init_free_work) && FIND(cpu_hotplug_enable) && FIND(efi_runtime_lock) &&
+		FIND(mem_enc_lock) && FIND(ftrace_enabled);
 	return found ? 0 : -EOPNOTSUPP;
 }

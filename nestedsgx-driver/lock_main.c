@@ -6,13 +6,14 @@
 #include <linux/cpu.h>
 #include <linux/kobject.h>
 #include <linux/module.h>
-#include <linux/slab.h>
 #include <linux/sysfs.h>
+#include <linux/xarray.h>
 
 #include "lock.h"
 
 static DEFINE_MUTEX(locking);
 static bool is_locked;
+static DEFINE_XARRAY(kept_links);
 
 /* Returns -EBUSY if there is an obstacle. */
 static int check(void)
@@ -39,14 +40,29 @@ static void keep_modules(void)
  * Linux could not patch the call to such a program out again, and would free the program all the same.
  * Only security modules get past the check, such as systemd's for RestrictFileSystems=.
  */
-static void keep_bpf_attached(void)
+static int keep_bpf_links(void)
 {
 	struct bpf_link *link;
+	int err = 0;
 
-	for (u32 id = 0; (link = nsgx_linux.bpf_link_get_curr_or_next(&id)); id++) {
-		if (link->type != BPF_LINK_TYPE_TRACING)
+	for (u32 id = 0; !err && (link = nsgx_linux.bpf_link_get_curr_or_next(&id)); id++) {
+		bool is_new = link->type == BPF_LINK_TYPE_TRACING && !xa_load(&kept_links, id);
+
+		err = is_new ? xa_insert(&kept_links, id, link, GFP_KERNEL) : 0;
+		if (!is_new || err)
 			bpf_link_put(link);
 	}
+	return err;
+}
+
+static void release_bpf_links(void)
+{
+	struct bpf_link *link;
+	unsigned long id;
+
+	xa_for_each(&kept_links, id, link)
+		bpf_link_put(link);
+	xa_destroy(&kept_links);
 }
 
 static int hand_over(u32 grace)
@@ -54,19 +70,37 @@ static int hand_over(u32 grace)
 	struct nsgx_lock_tables *tables;
 	int err;
 
+	/*
+	 * The monitor pins each frame for a moment, and a PVALIDATE that met such a pin would be fatal to
+	 * Linux. This makes set_memory_decrypted() fail with EBUSY instead.
+	 */
+	guard(rwsem_write)(nsgx_linux.mem_enc_lock);
 	guard(mutex)(nsgx_linux.module_mutex);
 	guard(mutex)(nsgx_linux.text_mutex);
 	tables = nsgx_lock_make_tables(grace);
-	if (IS_ERR(tables))
-		return PTR_ERR(tables);
-	err = nsgx_lock_kernel(tables);
-	if (err) {
-		nsgx_lock_free_tables(tables);
+	err = PTR_ERR_OR_ZERO(tables) ?: nsgx_lock_kernel(tables);
+	if (err)
 		return err;
-	}
 	nsgx_lock_divert_patches(tables);
 	keep_modules();
 	return 0;
+}
+
+static int refuse_and_hand_over(u32 grace)
+{
+	int err = nsgx_lock_refuse_new_code();
+
+	if (err)
+		return err;
+	/* A CPU starts in a trampoline that is no part of the locked code. */
+	cpu_hotplug_disable();
+	/* An obstacle or a link may have come up before Linux began to refuse them. */
+	err = keep_bpf_links() ?: check() ?: hand_over(grace);
+	if (err) {
+		nsgx_linux.cpu_hotplug_enable();
+		nsgx_lock_allow_new_code();
+	}
+	return err;
 }
 
 static int lock(u32 grace)
@@ -76,22 +110,17 @@ static int lock(u32 grace)
 	guard(mutex)(&locking);
 	if (is_locked)
 		return -EALREADY;
+	if (!try_module_get(THIS_MODULE))
+		return -ENODEV;
 	/* The code with which modules have started must be gone, or it would stay for good. */
 	nsgx_linux.flush_module_init_free_work();
-	err = check() ?: nsgx_lock_refuse_new_code();
-	if (err)
-		return err;
-	/* A CPU starts in a trampoline that is no part of the locked code. */
-	cpu_hotplug_disable();
-	/* An obstacle may have come up before Linux began to refuse them. */
-	err = check() ?: hand_over(grace);
+	err = check() ?: keep_bpf_links() ?: refuse_and_hand_over(grace);
 	if (err) {
-		nsgx_linux.cpu_hotplug_enable();
-		nsgx_lock_allow_new_code();
+		release_bpf_links();
+		module_put(THIS_MODULE);
 		return err;
 	}
 	is_locked = true;
-	keep_bpf_attached();
 	nsgx_lock_start_watching();
 	pr_info("the kernel is locked\n");
 	return 0;
@@ -138,17 +167,22 @@ static const struct attribute_group files = {
 
 static int __init lock_init(void)
 {
+	int err;
+
 	if (!nsgx_lock_is_offered()) {
 		pr_err("there is no monitor with a kernel lock: boot a current NestedSGX image\n");
 		return -ENODEV;
 	}
-	return nsgx_lock_find_linux() ?: sysfs_create_group(kernel_kobj, &files);
+	err = nsgx_lock_find_linux() ?: nsgx_lock_find_hooks() ?: sysfs_create_group(kernel_kobj, &files);
+	if (err)
+		nsgx_lock_forget_hooks();
+	return err;
 }
 
-/* Once the kernel is locked, the module holds a reference to itself, as to all others. */
 static void __exit lock_exit(void)
 {
 	sysfs_remove_group(kernel_kobj, &files);
+	nsgx_lock_forget_hooks();
 }
 
 module_init(lock_init);

@@ -62,11 +62,11 @@ int nsgx_lock_kernel(const struct nsgx_lock_tables *tables)
 		cond_resched();
 	} while (nsgx_is_unfinished(result));
 	nsgx_lock_status(&status);
-	if (status.locked)
+	if (status.locked && status.sites == tables->sites && status.grace == tables->grace)
 		return 0;
-	if (result != LOCK_ERR_LOST_FRAME)
-		panic(pr_fmt("the monitor has not finished the lock: %#x"), result);
-	pr_err("the host has the page at %#llx, and could bring it back as code; reboot without efi=noruntime\n", rcx);
+	if (status.locked || result != LOCK_ERR_LOST_FRAME)
+		panic(pr_fmt("the monitor has not made the lock that was asked for: %#x"), result);
+	pr_err("the host has the page at %#llx, and could bring it back as code; reboot, without efi=noruntime\n", rcx);
 	return -EIO;
 }
 

@@ -53,6 +53,8 @@ static void check_ftrace(struct seq_buf *list)
 	const struct ftrace_ops *ops;
 
 	guard(mutex)(nsgx_linux.ftrace_lock);
+	if (!*nsgx_linux.ftrace_enabled)
+		seq_buf_puts(list, "the lock needs ftrace; set kernel.ftrace_enabled to 1\n");
 	for (ops = *nsgx_linux.ftrace_ops_list; ops != nsgx_linux.ftrace_list_end;
 	     ops = rcu_dereference_protected(ops->next, true)) {
 		bool is_live_patch = ops->flags & FTRACE_OPS_FL_IPMODIFY && !nsgx_lock_owns(ops);

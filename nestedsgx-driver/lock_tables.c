@@ -212,14 +212,12 @@ static int compare(const void *key, const void *entry)
 	return address < site->linear ? -1 : address >= site->linear + site->length;
 }
 
-static void free_with(struct nsgx_lock_tables *tables, size_t ranges, size_t capacity)
-{
-	for (size_t i = 0; i < ranges; i++)
-		put_frames(&tables->entries[i].range);
-	free_pages_exact(tables, struct_size(tables, entries, capacity));
-}
-
-/* The caller holds module_mutex and text_mutex, so no site is half patched. */
+/*
+ * The caller holds module_mutex and text_mutex, so no site is half patched.
+ *
+ * The tables are never freed, even if the lock fails. The host could keep the next attempt's tables
+ * from the monitor, which would then lock whatever had come to lie in these pages.
+ */
 struct nsgx_lock_tables *nsgx_lock_make_tables(u32 grace)
 {
 	const gfp_t flags = GFP_KERNEL | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
@@ -237,17 +235,14 @@ struct nsgx_lock_tables *nsgx_lock_make_tables(u32 grace)
 	listing = (struct listing){ .tables = tables, .capacity = counted.count };
 	ranges = add_all(&listing);
 	if (listing.count != counted.count) {
-		free_with(tables, min(ranges, counted.count), counted.count);
+		for (size_t i = 0; i < min(ranges, counted.count); i++)
+			put_frames(&tables->entries[i].range);
+		free_pages_exact(tables, struct_size(tables, entries, counted.count));
 		return ERR_PTR(-EAGAIN);
 	}
 	*tables = (struct nsgx_lock_tables){ .ranges = ranges, .sites = listing.count - ranges, .grace = grace };
 	sort(tables->entries + ranges, tables->sites, sizeof(*tables->entries), compare, NULL);
 	return tables;
-}
-
-void nsgx_lock_free_tables(struct nsgx_lock_tables *tables)
-{
-	free_with(tables, tables->ranges, tables->ranges + tables->sites);
 }
 
 /* The site that has the byte at @address, or NULL. */

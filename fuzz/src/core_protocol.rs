@@ -1,6 +1,7 @@
-//! Calls of the SVSM core, attestation, vTPM and log protocols, against the tests' model of the RMP.
+//! Calls of the SVSM core, attestation, vTPM, log and lock protocols, against the tests' model of the RMP.
 //! The model panics if the monitor touches its own memory or the pool for the guest, hands out a page
-//! that it has not zeroed, or leaves a VMSA writable.
+//! that it has not zeroed, or leaves a VMSA writable. Once the kernel is locked, ring 0 may run no page that
+//! the guest can write.
 
 use std::cell::RefCell;
 use std::mem::offset_of;
@@ -15,6 +16,7 @@ use snp::vmsa::Vmsa;
 use svsm_api::address::Gpa;
 use svsm_api::compartment::{Compartment, Stop};
 use svsm_api::crypto::{CmacKey, Gcm};
+use svsm_api::kernel::StopVm;
 use svsm_api::protocol::{Error, Protocol};
 use svsm_api::services::{
     CallCount, Crypto, FirmwareError, GuestMemory, LogMemory, Monitor, NotGuestMemory, ReportData,
@@ -24,6 +26,7 @@ use svsm_attestation::{ATTEST_SERVICES, ATTEST_SINGLE_SERVICE, Attestation};
 use svsm_core::Level;
 use svsm_core::frames::Role;
 use svsm_core::hardware::Hardware;
+use svsm_lock::Lock;
 use svsm_log::Log;
 use svsm_vtpm::Vtpm;
 use zerocopy::{FromZeros, IntoBytes};
@@ -36,6 +39,7 @@ use crate::rmp::{CALLING_AREA, FREE, MONITOR, Machine, POOL, RAM_END, VMSA, Vm};
 const ATTESTATION: u32 = 64;
 const VTPM: u32 = 2 * ATTESTATION;
 const LOG: u32 = 3 * ATTESTATION;
+const LOCK: u32 = LOG + 32;
 
 /// Steps that are no call. The guest writes a collector's key at RCX; it stores RDX at RCX; it writes a
 /// sound VMSA at RCX; the host takes the page at RCX away.
@@ -123,10 +127,16 @@ impl LogMemory for &Vm<'_> {
 
 impl Tick for &Vm<'_> {
     fn tick_elapsed(&self, (): &mut ()) -> bool {
-        panic!("one vCPU waits for a lock that it holds itself")
+        false
     }
 
     fn forget_tick(&self, (): &mut ()) {}
+}
+
+impl StopVm for &Vm<'_> {
+    fn stop_vm(&self, reason: std::fmt::Arguments) {
+        panic!("no vCPU has faulted, but {reason}");
+    }
 }
 
 impl Crypto for &Vm<'_> {
@@ -159,10 +169,11 @@ pub fn run(data: &[u8]) {
 
 fn play(vm: &Vm, mut input: Input) {
     let log = Log::new(vm);
-    let services = Vec::from_iter(log.service());
+    let lock = Lock::new(vm, &vm.guest, &log);
+    let services = Vec::from_iter(log.service().into_iter().chain(lock.service()));
     let attestation = Attestation::new(vm, &services);
     let vtpm = Vtpm::new(vm, Doubler::default());
-    let mut calling_area = CALLING_AREA;
+    let (mut calling_area, mut is_locked) = (CALLING_AREA, false);
     while !input.is_empty() {
         let (number, [rcx, rdx, r8]): (u32, [u64; 3]) = (input.take::<u8>().into(), input.take());
         match number {
@@ -176,25 +187,26 @@ fn play(vm: &Vm, mut input: Input) {
                 vm.model.with(rcx, |page| page.validated = false)
             }
             _ => {
-                let protocol = if number >= LOG {
-                    svsm_log::PROTOCOL
-                } else {
-                    number / ATTESTATION
+                let (protocol, call) = match number {
+                    LOCK.. => (svsm_lock::PROTOCOL, number - LOCK),
+                    LOG.. => (svsm_log::PROTOCOL, number - LOG),
+                    _ => (number / ATTESTATION, number % ATTESTATION),
                 };
-                let rax = u64::from(protocol) << 32 | u64::from(number % ATTESTATION);
+                let rax = u64::from(protocol) << 32 | u64::from(call);
                 vm.set_register(offset_of!(Vmsa, rax), rax);
                 vm.set_register(offset_of!(Vmsa, rcx), rcx);
                 vm.set_register(offset_of!(Vmsa, rdx), rdx);
                 vm.set_register(offset_of!(Vmsa, r8), r8);
                 vm.exit_to_host();
                 _ = vm.model.write(Gpa(calling_area), &[1]);
-                let Some(result) = vm.serve(&[&attestation, &vtpm, &log]) else {
+                let Some(result) = vm.serve(&[&attestation, &vtpm, &log, &lock]) else {
                     return;
                 };
                 assert!(
                     number != LOG + svsm_log::RELEASE || result.is_err(),
                     "a release without the key"
                 );
+                is_locked |= number == LOCK + svsm_lock::LOCK && result.is_ok();
                 if number == call::REMAP_CA && result.is_ok() {
                     calling_area = rcx;
                 }
@@ -204,10 +216,18 @@ fn play(vm: &Vm, mut input: Input) {
         assert_eq!(roles, [Role::Monitor, Role::Pool, Role::Vmsa]);
         assert!(![rcx, rdx].map(|at| vm.role(at)).contains(&Role::Changing));
     }
+    for (address, page) in vm.model.pages.lock().unwrap().iter().filter(|_| is_locked) {
+        let rights = Permissions::from_iter(page.permissions);
+        let is_writable = page.stale_writer || rights.contains(Permissions::WRITE);
+        assert!(
+            !(is_writable && rights.contains(Permissions::SUPERVISOR_EXECUTE)),
+            "{address:#x}"
+        );
+    }
 }
 
 /// Validating pages, and making and deleting a vCPU from them, and getting a report into them.
-/// Also a command to the TPM, and records in a log.
+/// Also a command to the TPM, records in a log, and a lock with one site.
 pub fn seeds() -> Vec<Vec<u8>> {
     const VALIDATE: u64 = 1 << 2;
     const LARGE: u64 = 1;
@@ -254,9 +274,36 @@ pub fn seeds() -> Vec<Vec<u8>> {
         (LOG + svsm_log::STATUS, [list, 0, 0]),
         (LOG + svsm_log::RELEASE, [list + 112, 0, 0]),
     ];
+    let tables = [
+        1 | 1 << 32,
+        0,
+        0,
+        0,
+        1 << 63,
+        second,
+        4096,
+        0,
+        1 << 63 | 9,
+        0x90,
+        0x90,
+        0xe8 | 5 << 32,
+    ];
+    let lock = Vec::from_iter(
+        (tables.into_iter().zip((FREE..).step_by(8)))
+            .map(|(word, at)| (STORE, [at, word, 0]))
+            .chain([
+                (LOCK + svsm_lock::PREPARE, [FREE, 0, 0]),
+                (LOCK + svsm_lock::LOCK, [0; 3]),
+                (LOCK + svsm_lock::PATCH, [1 << 63 | 9, 0x10e8, 0]),
+                (LOCK + svsm_lock::WATCH, [0; 3]),
+                (LOCK + svsm_lock::STATUS, [list, 0, 0]),
+            ]),
+    );
+    let later = validate([(FREE + 0x2000) | VALIDATE, second]);
     let blocks = validate([FREE | VALIDATE | LARGE, (FREE + (2 << 20)) | VALIDATE]);
     let sequences = [
         [&blocks[..], &log].concat(),
+        [&small[..], &lock, &later].concat(),
         command.into(),
         [&small[..], &attest].concat(),
         [&small[..], &vcpu, &validate([FREE, second])].concat(),

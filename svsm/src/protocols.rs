@@ -25,8 +25,9 @@ pub fn start(vcpu: &mut Vcpu, services: Services, pools: [Pool; 2], mode: Mode) 
     let log = &*Box::leak(Box::new(Log::new(services.with(ForLog))));
     let mut protocols = vec![
         keep(sgx::protocol(services, epc, mode)),
-        log,
+        // Its manifest may add a record, so it comes before the log's head.
         keep(Lock::new(services.with(ForLock), services.guest, log)),
+        log,
         // A further protocol takes one line here.
     ];
     let mut others = Vec::from_iter(protocols.iter().filter_map(|protocol| protocol.service()));

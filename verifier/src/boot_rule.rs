@@ -23,7 +23,7 @@ pub struct BootRule {
     pub command_line: CommandLine,
     /// PCR 1, which covers the host's ACPI tables. If this is not set, any tables are accepted.
     pub pcr1: Option<Hex<32>>,
-    /// Whether the kernel must be locked, with no violation so far.
+    /// Whether the kernel must be locked, and the monitor must have seen no violation.
     #[serde(default)]
     pub locked: bool,
 }

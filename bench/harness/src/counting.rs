@@ -74,6 +74,13 @@ pub fn run_with_log(build: &Path) -> Result<Vec<Sample>> {
     run_apart(build, &[], script)
 }
 
+/// Counts the cases of the kernel lock, which lasts until its VM ends too.
+pub fn run_with_lock(build: &Path) -> Result<Vec<Sample>> {
+    let script = "insmod $BUILD/lib/nestedsgx/nestedsgx_lock.ko
+        micro call_before_lock locking call_under_lock patched_site idle_second";
+    run_apart(build, &[], script)
+}
+
 /// Runs a script that prints samples, in a counted boot of its own.
 fn run_apart(build: &Path, options: &[&str], script: &str) -> Result<Vec<Sample>> {
     let boot = Boot::new(build)?;

@@ -24,6 +24,8 @@ pub enum Group {
     Tpm,
     /// Records of the protected log, in a boot of its own
     Log,
+    /// Locking the kernel, and life under the lock, in a boot of its own
+    Lock,
     /// Compute kernels
     Compute,
     /// Memory bandwidth

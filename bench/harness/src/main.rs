@@ -73,6 +73,9 @@ fn main() -> Result<()> {
     if groups.contains(&Group::Log) {
         results.counts.extend(counting::run_with_log(&build)?);
     }
+    if groups.contains(&Group::Lock) {
+        results.counts.extend(counting::run_with_lock(&build)?);
+    }
     if groups.contains(&Group::Timing) {
         results.timing = timing::run(&build)?;
     }

@@ -21,6 +21,8 @@ const MEMORY_END: u64 = BLOCK;
 /// Where the tests put their operands. Records from here on cross a page boundary.
 const OPERAND: u64 = 0x1000;
 const RECORDS: u64 = 0x2FFF;
+/// The room that only the monitor's own records may take.
+const RESERVE: u64 = 512;
 
 #[derive(Default)]
 struct Machine {
@@ -250,11 +252,11 @@ impl Vm {
         records
     }
 
-    /// Adds records until exactly `room` bytes are free.
+    /// Adds records until exactly `room` bytes are free for the guest.
     fn fill_but(&self, room: u64) {
         loop {
             let head = self.head();
-            match word(&head, 48) - (word(&head, 120) - word(&head, 72)) - room {
+            match word(&head, 48) - (word(&head, 120) - word(&head, 72)) - RESERVE - room {
                 0 => return,
                 free @ ..=16_404 => self.append(&[vec![7; free as usize - 20]]).0.unwrap(),
                 _ => self.append(&[[8; 16_000]]).0.unwrap(),
@@ -379,6 +381,22 @@ fn a_full_log_keeps_its_records_and_counts_the_rest() {
 
     assert_eq!(vm.call(APPEND, RECORDS, u64::MAX - 3).0, Err(FULL));
     assert_eq!(vm.refused(), u64::MAX);
+}
+
+#[test]
+fn the_guest_cannot_crowd_out_the_monitors_records_or_pass_for_it() {
+    let (off, vm) = (Vm::off(), Vm::with_blocks(1));
+    off.log.record(&mut (), b"lost").unwrap();
+    assert_eq!(off.head()[16..], [0; 241]);
+
+    vm.fill_but(0);
+    assert!(vm.records().len() > 1, "each has the guest's origin");
+    vm.log.record(&mut (), &[9; RESERVE as usize - 20]).unwrap();
+    let start = 3 * BLOCK - RESERVE;
+    assert_eq!(vm.machine.get(start + 16..start + 21), [2, 0, 0xEC, 1, 9]);
+    assert_eq!(vm.refused(), 0);
+    vm.log.record(&mut (), b"").unwrap();
+    assert_eq!(vm.refused(), 1);
 }
 
 #[test]

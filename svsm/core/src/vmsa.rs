@@ -14,7 +14,7 @@ use crate::hardware::Hardware;
 use crate::memory::{GUEST_VMPL, Memory, settle};
 
 pub const EFER: u64 = offset_of!(Vmsa, efer) as u64;
-const TLB_ID_AND_PCPU_ID: u64 = offset_of!(Vmsa, tlb_id) as u64;
+const EXIT_CODE_TO_PCPU_ID: u64 = offset_of!(Vmsa, exit_code) as u64;
 
 /// A VMPL that is less privileged than the monitor's, and the SEV features of its VMSAs.
 #[derive(Clone, Copy)]
@@ -67,8 +67,9 @@ fn check_and_convert(
     }
     // All VMPLs share one address space ID (ASID), and the processor decides from TLB_ID and
     // PCPU_ID whether to flush the TLB when it runs a VMSA. With forged values there, the guest
-    // might keep VMPL0's TLB entries (APM volume 2, 15.36.15, "TLB Management").
-    hardware.write(address + TLB_ID_AND_PCPU_ID, [0u64; 2].as_bytes())?;
+    // might keep VMPL0's TLB entries (APM volume 2, 15.36.15, "TLB Management"). With a forged
+    // exit code, it could have the monitor report a violation that has not happened.
+    hardware.write(address + EXIT_CODE_TO_PCPU_ID, [0u64; 4].as_bytes())?;
     // The guest's VMPL keeps read access, whichever VMPL the VMSA is for, because Linux reads the
     // page again after this call.
     let runnable = Adjustment {

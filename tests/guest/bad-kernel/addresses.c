@@ -2,6 +2,7 @@
 /* Addresses that are not the guest's to name, wherever a call takes one. */
 #include <cpuid.h>
 
+#include "lock.h"
 #include "log.h"
 #include "victim.h"
 
@@ -134,7 +135,8 @@ static void refused_by_the_log(uint64_t address)
 	GIVES(address, svsm(LOG_OPEN, address, 0, 0), SVSM_INVALID_ADDRESS);
 	/* The first frame of the block that does not qualify decides, and an enclave may map one. */
 	result = svsm(LOG_GIVE, address & -BLOCK_SIZE, 0, 0);
-	GIVES(address, result == SVSM_IN_USE ? SVSM_INVALID_ADDRESS : result, SVSM_INVALID_ADDRESS);
+	GIVES(address, result == SVSM_IN_USE ? SVSM_INVALID_ADDRESS : result,
+	      log_has_records() ? SVSM_INVALID_REQUEST : SVSM_INVALID_ADDRESS);
 	GIVES(address, svsm(LOG_APPEND, address, 1, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, svsm(LOG_STATUS, address, 0, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, svsm(LOG_RELEASE, address, 0, 0), SVSM_INVALID_ADDRESS);
@@ -146,6 +148,9 @@ static void refused_as_guest_memory(const struct victim *victim, uint64_t addres
 	refused_by_the_engine(victim, address);
 	refused_by_attestation(address);
 	refused_by_the_log(address);
+	GIVES(address, svsm(LOCK_STATUS, address, 0, 0), SVSM_INVALID_ADDRESS);
+	/* A kernel that is locked may not prepare at all. */
+	CHECK(svsm(LOCK_PREPARE, address, 0, 0) != 0);
 	GIVES(address, svsm(PVALIDATE, address, 0, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, svsm(REMAP_CA, address, 0, 0), SVSM_INVALID_ADDRESS);
 	GIVES(address, create_vcpu(new_vmsa().address, address), SVSM_INVALID_ADDRESS);
@@ -227,11 +232,21 @@ CASE(no_call_takes_an_address_in_the_log)
 	victim_finish(&victim);
 }
 
+CASE(no_call_takes_an_address_in_locked_code)
+{
+	struct victim victim = victim_start(0);
+	const uint64_t code = kernel_code(), addresses[] = { code, code + LARGE_PAGE + PAGE };
+
+	refused_everywhere(&victim, addresses, COUNT(addresses));
+	victim_finish(&victim);
+}
+
 CASE(no_call_takes_an_address_that_is_not_ram)
 {
 	struct victim victim = victim_start(0);
 	const uint64_t addresses[] = {
 		0xa0000, 0xff000, 0xfee00000, 1UL << 32, 4UL << 40, 1UL << 63, -PAGE,
+		0xffc01000, /* OVMF's variables */
 		/* The monitor's own tables would add this bit anyway. */
 		epc_address(victim.pages[VAULT]) | c_bit(),
 		new_frame().address | c_bit(),

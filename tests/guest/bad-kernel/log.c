@@ -11,10 +11,10 @@
 #include "log.h"
 #include "victim.h"
 
-#define SVSM_INVALID_REQUEST	0x80000006U
 #define SVSM_BUSY		0x80000007U
 #define LOG_FULL		0x80001000U
 #define LOG_BAD_SIGNATURE	0x80001001U
+#define LOG_RESERVE		512
 
 struct mark {
 	uint64_t records, bytes;
@@ -59,6 +59,11 @@ void open_log(void)
 {
 	if (!head().key[0])
 		EQUAL(open_with_a_new_key(), 0);
+}
+
+bool log_has_records(void)
+{
+	return head().end.records;
 }
 
 uint64_t give_log_a_block(void)
@@ -138,7 +143,7 @@ CASE(two_vcpus_flood_the_log_beside_an_enclave)
 	own = flood(zeros);
 	CHECK(pthread_join(thread, &others) == 0);
 	EQUAL(head().end.records, (uintptr_t)own + (uintptr_t)others);
-	EQUAL(head().end.records, head().capacity / 20);
+	EQUAL(head().end.records, (head().capacity - LOG_RESERVE) / 20);
 	EQUAL(head().refused, refused);
 	EQUAL(svsm(LOG_GIVE, new_block(), 0, 0), SVSM_INVALID_REQUEST);
 	worker_finish(worker);

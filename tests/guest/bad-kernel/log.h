@@ -3,6 +3,7 @@
 #ifndef LOG_H
 #define LOG_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define LOG_OPEN	(0x4e4c4f47UL << 32)
@@ -15,6 +16,8 @@
 
 /* Opens the log, unless an earlier case has. */
 void open_log(void);
+/* If so, it takes no more blocks. */
+bool log_has_records(void);
 /* Returns the block's address. */
 uint64_t give_log_a_block(void);
 

@@ -1,7 +1,7 @@
 //! Evidence of a measured boot.
 
 use nestedsgx_verifier::boot::Evidence;
-use nestedsgx_verifier::{Hex, input};
+use nestedsgx_verifier::{Hex, Verdict, input, json};
 
 use super::boots::*;
 use super::{Outcome, Policy, Reason, day, emulator, refused, values, verifier};
@@ -179,6 +179,40 @@ fn each_part_of_the_boot_is_refused_by_its_name() {
     let pinned = |pcr: Hex<32>| judge(&evidence, &format!("{}pcr1 = \"{pcr}\"", boot_policy()));
     pinned(evidence.pcrs[1]).unwrap();
     refused(pinned(evidence.pcrs[0]), Reason::Pcr1Mismatch);
+}
+
+#[test]
+fn a_rule_can_demand_a_lock_that_has_not_been_violated() {
+    let with = |lock, keys: &str| {
+        judge(
+            &Boot {
+                lock,
+                ..Boot::new()
+            }
+            .evidence(),
+            &(boot_policy() + keys),
+        )
+    };
+    let shown = |claims| json::verdict(&Verdict::Trusted(claims))["lock"].take();
+    assert_eq!(
+        values(with([0, 0], "locked = true"), Reason::NotLocked),
+        ["locked", "not locked"]
+    );
+    assert_eq!(
+        values(with([1, 2], "locked = true"), Reason::LockViolated),
+        ["0", "2"]
+    );
+    assert_eq!(
+        shown(with([1, 0], "locked = true").unwrap()),
+        serde_json::json!({
+            "code_bytes": 4096, "sites": 3, "grace": 10, "patches": 6, "refused_patches": 1, "violations": 0,
+        })
+    );
+    assert!(shown(with([0, 0], "").unwrap()).is_null());
+    assert_eq!(
+        shown(with([1, 2], "locked = false").unwrap())["violations"],
+        2
+    );
 }
 
 #[test]

@@ -56,6 +56,8 @@ pub struct Boot {
     /// The bits of the PCRs that the quote says it covers, in hex.
     pub selection: &'static str,
     pub has_tpm: bool,
+    /// The lock's flag and its count of violations.
+    pub lock: [u32; 2],
     /// Its data is filled in.
     pub report: snp::report::Report,
 }
@@ -79,6 +81,7 @@ impl Boot {
             key: emulator::key(3),
             selection: "ff0302",
             has_tpm: true,
+            lock: [0, 0],
             report: emulator::Evidence::new().report,
         }
     }
@@ -90,14 +93,18 @@ impl Boot {
         let point = emulator::point(&emulator::key(3));
         let [x, y] = [&point[..48], &point[48..]].map(hex::encode);
         let public = format!("0023 000c 00050472 0000 0010 0018 000c 0004 0010 0030 {x} 0030 {y}");
-        let table = "bb9e8463923d7046a1ff58f9c94b87bb e2000000 02000000 \
-            ebf176c42301a5459641b4e7dde5bfe3 48000000 12000000 \
-            1e6c9d3b0a5f834ca7d291e4b6f80c57 5a000000 88000000";
+        let table = "bb9e8463923d7046a1ff58f9c94b87bb 32010000 03000000 \
+            ebf176c42301a5459641b4e7dde5bfe3 60000000 12000000 \
+            1e6c9d3b0a5f834ca7d291e4b6f80c57 72000000 88000000 \
+            c8307f5a14e2694d8b3ec60d92a1f475 fa000000 38000000";
         [
             &bytes(table),
             ENDORSEMENT_KEY,
             b"NestedSGX AK v1\0",
             &bytes(&public),
+            b"NestedSGX lock 1",
+            self.lock.map(u32::to_le_bytes).as_flattened(),
+            &bytes("0a000000 03000000 0010000000000000 0600000000000000 0100000000000000"),
         ]
         .concat()
     }

@@ -1,6 +1,7 @@
 //! The results as tables, each judged against its target.
 
 mod calls;
+mod lock;
 mod log;
 mod pages;
 mod timed;
@@ -21,6 +22,7 @@ pub fn all(results: &Results) -> Vec<Table> {
         calls::long,
         calls::tpm,
         log::log,
+        lock::lock,
         calls::projection,
         pages::loading,
         pages::pages,

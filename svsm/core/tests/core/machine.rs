@@ -23,6 +23,8 @@ pub const RAM_END: u64 = 0x400_0000;
 pub const MONITOR: u64 = 0x20_0000;
 pub const POOL: u64 = 0x40_0000;
 pub const FREE: u64 = 0x60_0000;
+/// A page that is not RAM.
+pub const HOLE: u64 = 0xA_0000;
 pub const VMSA: u64 = 0x1000;
 pub const CALLING_AREA: u64 = 0x2000;
 pub const APIC_IDS: [u32; 2] = [0, 8];
@@ -58,7 +60,7 @@ impl Default for Page {
 
 #[derive(Default)]
 pub struct Model {
-    pages: Mutex<HashMap<u64, Page>>,
+    pub pages: Mutex<HashMap<u64, Page>>,
     pub only_small_pages: Mutex<bool>,
 }
 
@@ -222,6 +224,7 @@ impl<'a> Vm<'a> {
         model.pages.lock().unwrap().clear();
         let frames = FramesBuilder::new(records)
             .assign(0..RAM_END, Role::Unvalidated)
+            .assign(HOLE..HOLE + 4096, Role::Absent)
             .assign(MONITOR..POOL, Role::Monitor)
             .assign(POOL..FREE, Role::Pool)
             .finish();

@@ -5,7 +5,7 @@ use svsm_api::address::Gpa;
 use svsm_api::services::NotGuestMemory;
 use svsm_core::frames::Role;
 
-use crate::machine::{CALLING_AREA, FREE, MONITOR, POOL, RAM_END, VMSA, Vm};
+use crate::machine::{CALLING_AREA, FREE, HOLE, MONITOR, POOL, RAM_END, VMSA, Vm};
 
 #[test]
 fn a_validated_page_is_zeroed_and_open_to_the_guest_alone() {
@@ -131,5 +131,25 @@ fn a_frame_that_ring_3_maps_keeps_its_role() {
         [mapped, spare]
             .iter()
             .all(|&page| frames.pin(Gpa(page), &[Role::Guest]).is_none())
+    );
+}
+
+#[test]
+fn a_page_that_is_lent_can_never_be_run_or_named_in_a_call() {
+    let vm = Vm::new();
+    vm.model
+        .with(HOLE, |page| (page.validated, page.bytes[0]) = (true, 0));
+    vm.guest.memory().lend(Gpa(HOLE)).unwrap();
+    assert_eq!(
+        vm.model.page(HOLE).permissions[2],
+        Permissions::READ | Permissions::WRITE
+    );
+    assert_eq!(
+        [vm.invalidate(HOLE), vm.validate(HOLE)],
+        [Err(Error::INVALID_ADDRESS); 2]
+    );
+    assert_eq!(
+        vm.guest.memory().lend(Gpa(MONITOR)),
+        Err(Error::INVALID_ADDRESS)
     );
 }

@@ -34,13 +34,13 @@ fn a_vmsa_is_read_only_to_the_guest_until_it_is_deleted() {
 }
 
 #[test]
-fn a_new_vmsa_loses_the_tlb_id_and_the_pcpu_id_that_the_guest_wrote() {
+fn a_new_vmsa_loses_the_exit_code_the_tlb_id_and_the_pcpu_id_that_the_guest_wrote() {
     let vm = Vm::new();
     vm.prepare_vcpu(NEW_VMSA, NEW_AREA, |vmsa| {
-        (vmsa.tlb_id, vmsa.pcpu_id) = (!0, !0)
+        (vmsa.exit_code, vmsa.tlb_id, vmsa.pcpu_id) = (!0, !0, !0)
     });
     vm.create_vcpu(8, NEW_VMSA, NEW_AREA).unwrap();
-    assert_eq!(vm.model.page(NEW_VMSA).bytes[0x3D0..0x3E0], [0; 16]);
+    assert_eq!(vm.model.page(NEW_VMSA).bytes[0x3C0..0x3E0], [0; 32]);
 }
 
 #[test]

@@ -93,7 +93,9 @@ fn service_and_operating() {
         heading: "The log after the reboot".into(),
         place: Place::Host,
         script: ". \"$REAL_CHECKOUT/tests/guest/log-after-reboot\"\n".into(),
-        output: Some("trusted\npath=\"/usr/bin/ftxsgx-runner\"\n".into()),
+        output: Some(
+            "trusted\n lock code_bytes=… grace=30\npath=\"/usr/bin/ftxsgx-runner\"\n".into(),
+        ),
     };
     steps.insert(reboot.unwrap() + 1, log);
     Reader::default().follow(preparation, &steps);

@@ -18,6 +18,7 @@ mod guides;
 mod isolation;
 mod kept_programs;
 mod kept_vm;
+mod lock;
 mod log;
 mod operating;
 mod own_guest;

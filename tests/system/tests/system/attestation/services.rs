@@ -12,6 +12,7 @@ use super::*;
 
 const SGX: &str = "6f1d3a52-8c47-4e0b-9b6a-2d5e7c41a9f3";
 const LOG: &str = "9c2e7b14-6d35-4a8f-b1c0-5e83d7f24a69";
+const LOCK: &str = "5a7f30c8-e214-4d69-8b3e-c60d92a1f475";
 const EPC_BYTES: u64 = 34 << 20;
 
 /// `get NAME NONCE` leaves NAME.report and NAME.manifest. Every other request is throttled, so it
@@ -128,13 +129,19 @@ fn log_manifest() -> Vec<u8> {
     [&b"NestedSGX log v1"[..], &[0; 241]].concat()
 }
 
+/// That of a kernel which is not locked.
+fn lock_manifest() -> Vec<u8> {
+    [&b"NestedSGX lock 1"[..], &[0; 40]].concat()
+}
+
 /// The header's GUID, length and count, each service's GUID, offset and length, then their manifests.
 fn services_manifest() -> Vec<u8> {
-    let header = "bb9e8463923d7046a1ff58f9c94b87bb 69010000 02000000";
-    let sgx = "523a1d6f478c0b4e9b6a2d5e7c41a9f3 48000000 20000000";
-    let log = "147b2e9c356d8f4ab1c05e83d7f24a69 68000000 01010000";
-    let table = hex::decode([header, sgx, log].concat().replace(' ', "")).unwrap();
-    [table, sgx_manifest(), log_manifest()].concat()
+    let header = "bb9e8463923d7046a1ff58f9c94b87bb b9010000 03000000";
+    let sgx = "523a1d6f478c0b4e9b6a2d5e7c41a9f3 60000000 20000000";
+    let log = "147b2e9c356d8f4ab1c05e83d7f24a69 b8000000 01010000";
+    let lock = "c8307f5a14e2694d8b3ec60d92a1f475 80000000 38000000";
+    let table = hex::decode([header, sgx, lock, log].concat().replace(' ', "")).unwrap();
+    [table, sgx_manifest(), lock_manifest(), log_manifest()].concat()
 }
 
 #[test]
@@ -151,10 +158,11 @@ fn an_ordinary_user_gets_a_trusted_report_on_all_services() {
         verdict["services"],
         json!([
             { "guid": SGX, "name": "SGX", "manifest": hex::encode(sgx_manifest()) },
+            { "guid": LOCK, "name": "kernel lock", "manifest": hex::encode(lock_manifest()) },
             { "guid": LOG, "name": "log", "manifest": hex::encode(log_manifest()) },
         ])
     );
-    assert!(verdict["log"].is_null());
+    assert!(verdict["log"].is_null() && verdict["lock"].is_null());
 }
 
 #[test]

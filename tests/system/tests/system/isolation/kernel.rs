@@ -50,6 +50,8 @@ cases! {
     a_frame_that_was_shared_while_valid_is_never_validated_again
     a_vmsa_cannot_claim_a_higher_level_or_other_features
     a_vmsa_starts_with_no_tlb_and_ends_unable_to_run
+    // lock.c
+    a_page_that_the_host_holds_refuses_the_lock_and_nothing_changes
     // log.c
     a_frame_that_an_enclave_maps_cannot_hold_the_log
     the_log_cannot_be_opened_anew_or_released_without_its_key

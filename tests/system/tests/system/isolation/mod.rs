@@ -104,6 +104,7 @@ fn every_case_is_run() {
         host::CASES,
         host::OTHER_CASES,
         kernel::CASES,
+        crate::lock::CASES,
         mailbox::CASES,
         resident::CASES,
         &[resident::FATAL_CASE],

@@ -31,12 +31,12 @@ static COMMON: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-fn common(name: &str) -> String {
+pub fn common(name: &str) -> String {
     COMMON.join(name).to_str().unwrap().into()
 }
 
 /// A VM named `vm`, and a working directory with a collector's folder `store`.
-struct Vm {
+pub struct Vm {
     vms: Vms,
     folder: PathBuf,
     /// The options that accept its monitor.
@@ -44,7 +44,7 @@ struct Vm {
 }
 
 impl Vm {
-    fn boot(options: &[&str]) -> Self {
+    pub fn boot(options: &[&str]) -> Self {
         let (vms, folder) = (Vms::default(), scratch().keep());
         let (chip, log) = (common("chip"), folder.join("boot.log"));
         vms.start(
@@ -90,17 +90,17 @@ impl Vm {
         vm
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 
-    fn start(&self, script: &str) -> Process {
+    pub fn start(&self, script: &str) -> Process {
         let mut exec = self.vms.exec("vm", &self.folder, &[]);
         Process::start(exec.args(["bash", "-euc", script]))
     }
 
     #[track_caller]
-    fn succeed(&self, script: &str) -> String {
+    pub fn succeed(&self, script: &str) -> String {
         self.start(script).finish().expect_status(0).text()
     }
 
@@ -121,7 +121,7 @@ impl Vm {
 
     /// Collects into `store`, and returns the verdict.
     #[track_caller]
-    fn collect(&self) -> Value {
+    pub fn collect(&self) -> Value {
         verdict(self.collector("store", &[], "none").finish())
     }
 
@@ -131,7 +131,7 @@ impl Vm {
         verdict(Process::start(command.args(&self.trust)).finish())
     }
 
-    fn show(&self, words: &[&str]) -> Output {
+    pub fn show(&self, words: &[&str]) -> Output {
         Process::start(&mut self.log(&[&["show"], words].concat())).finish()
     }
 
@@ -158,13 +158,13 @@ fn verdict(output: Output) -> Value {
     verdict
 }
 
-fn json_lines(text: &str) -> Vec<Value> {
+pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect()
 }
 
-fn of_kind<'a>(records: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+pub fn of_kind<'a>(records: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
     records.iter().filter(move |record| record["kind"] == kind)
 }
 

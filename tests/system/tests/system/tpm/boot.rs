@@ -27,12 +27,16 @@ fn measure(folder: &Path, options: &str) -> String {
     nestedsgx(folder, &words).expect_status(0).text()
 }
 
-fn verify_for(nonce: &str, evidence: &Value, policy: &str) -> Value {
+fn verify_for(options: &[&str], evidence: &Value, policy: &str) -> Value {
     let (folder, root) = (scratch(), CHIP.join("ark.pem"));
     fs::write(folder.path().join("evidence"), evidence.to_string()).unwrap();
     fs::write(folder.path().join("policy"), policy).unwrap();
     let mut words = vec!["verify-boot", "evidence", "--policy", "policy", "--json"];
-    words.extend(["--nonce", nonce, "--trust-root", root.to_str().unwrap()]);
+    words.extend(
+        ["--trust-root", root.to_str().unwrap()]
+            .iter()
+            .chain(options),
+    );
     let output = nestedsgx(folder.path(), &words);
     let verdict: Value = serde_json::from_slice(&output.stdout).unwrap();
     output.expect_status(if verdict["trusted"] == true { 0 } else { 1 });
@@ -40,7 +44,7 @@ fn verify_for(nonce: &str, evidence: &Value, policy: &str) -> Value {
 }
 
 fn verify(evidence: &Value, policy: &str) -> Value {
-    verify_for(&nonce(NONCE), evidence, policy)
+    verify_for(&["--nonce", &nonce(NONCE)], evidence, policy)
 }
 
 #[test]
@@ -59,8 +63,12 @@ fn the_boot_meets_the_policy_that_was_measured_from_the_files_but_only_for_its_n
     assert_eq!(verdict["pcr1_checked"], false);
 
     assert_eq!(
-        verify_for(&nonce("5b"), &EVIDENCE, &policy)["reason"],
+        verify_for(&["--nonce", &nonce("5b")], &EVIDENCE, &policy)["reason"],
         "nonce_mismatch"
+    );
+    assert_eq!(
+        verify_for(&["--nonce", &nonce(NONCE), "--locked"], &EVIDENCE, &policy)["reason"],
+        "not_locked"
     );
     let pinned = |pcr: &Value| policy.replace("name = \"run\"", &format!("pcr1 = {pcr}"));
     assert_eq!(

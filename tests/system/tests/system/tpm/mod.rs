@@ -12,9 +12,9 @@ use std::sync::{LazyLock, Mutex};
 use system_tests::{Guest, Output, Process, SharedGuest, build, scratch};
 
 /// The state folder of the chip that all these guests run on.
-static CHIP: LazyLock<PathBuf> = LazyLock::new(|| scratch().keep().join("chip"));
+pub static CHIP: LazyLock<PathBuf> = LazyLock::new(|| scratch().keep().join("chip"));
 
-fn image() -> PathBuf {
+pub fn image() -> PathBuf {
     build("lib/nestedsgx/nestedsgx-tpm.igvm")
 }
 
@@ -27,7 +27,7 @@ fn guest() -> SharedGuest {
 }
 
 /// Runs the command on the host.
-fn nestedsgx(folder: &Path, words: &[&str]) -> Output {
+pub fn nestedsgx(folder: &Path, words: &[&str]) -> Output {
     let mut command = Command::new(build("bin/nestedsgx"));
     Process::start(command.current_dir(folder).args(words)).finish()
 }
