@@ -84,9 +84,8 @@ sgx-selftests: setup setup-linux-source
 	@# That Makefile builds nothing, and succeeds, if its check of the compiler fails.
 	@test -x $(FIXTURES)/$@/test_sgx
 
-sgx-detect: setup
-	@scripts/setup sgx-detect
-	mkdir -p $(FIXTURES) && ln -sf $(CACHE)/sgx-detect/bin/sgx-detect $(FIXTURES)
+sgx-detect: setup-signer
+	mkdir -p $(FIXTURES) && ln -sf $(CACHE)/sgxs-sign/bin/sgx-detect $(FIXTURES)
 
 # Users of the guest's libraries
 

@@ -9,8 +9,6 @@
 #include <linux/set_memory.h>
 #include <linux/vmalloc.h>
 
-#include <asm/tlbflush.h>
-
 /* MOV EAX, 42; RET */
 static const u8 new_code[] = { 0xb8, 42, 0, 0, 0, 0xc3 };
 
@@ -49,8 +47,7 @@ static int run_data(const char *text, const struct kernel_param *parameter)
 
 	memcpy(__va(target->address), new_code, sizeof(new_code));
 	set_pte(entry, pte_clear_flags(*entry, _PAGE_NX));
-	scoped_guard(preempt)
-		__flush_tlb_all();
+	asm volatile("invlpg (%0)" : : "r" (target->alias) : "memory");
 	kernel_param_unlock(THIS_MODULE);
 	result = ((int (*)(void))target->alias)();
 	kernel_param_lock(THIS_MODULE);
