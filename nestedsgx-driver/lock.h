@@ -83,6 +83,10 @@ void nsgx_lock_allow_new_code(void);
 void nsgx_lock_divert_patches(const struct nsgx_lock_tables *tables);
 bool nsgx_lock_owns(const struct ftrace_ops *ops);
 
+/* lock_keep.c: the modules and BPF links that must stay. */
+int nsgx_lock_keep_all(void);
+void nsgx_lock_release_all(void);
+
 /* lock_obstacles.c: the preconditions. */
 void nsgx_lock_list_obstacles(struct seq_buf *list);
 

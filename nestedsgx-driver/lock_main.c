@@ -6,14 +6,13 @@
 #include <linux/cpu.h>
 #include <linux/kobject.h>
 #include <linux/module.h>
+#include <linux/suspend.h>
 #include <linux/sysfs.h>
-#include <linux/xarray.h>
 
 #include "lock.h"
 
 static DEFINE_MUTEX(locking);
 static bool is_locked;
-static DEFINE_XARRAY(kept_links);
 
 /* Returns -EBUSY if there is an obstacle. */
 static int check(void)
@@ -25,44 +24,6 @@ static int check(void)
 		return 0;
 	pr_err("%.*s\n", (int)strcspn(seq_buf_str(&list), "\n"), list.buffer);
 	return -EBUSY;
-}
-
-/* A module that went could never come back. */
-static void keep_modules(void)
-{
-	struct module *module;
-
-	list_for_each_entry(module, nsgx_linux.modules, list)
-		try_module_get(module);
-}
-
-/*
- * Linux could not patch the call to such a program out again, and would free the program all the same.
- * Only security modules get past the check, such as systemd's for RestrictFileSystems=.
- */
-static int keep_bpf_links(void)
-{
-	struct bpf_link *link;
-	int err = 0;
-
-	for (u32 id = 0; !err && (link = nsgx_linux.bpf_link_get_curr_or_next(&id)); id++) {
-		bool is_new = link->type == BPF_LINK_TYPE_TRACING && !xa_load(&kept_links, id);
-
-		err = is_new ? xa_insert(&kept_links, id, link, GFP_KERNEL) : 0;
-		if (!is_new || err)
-			bpf_link_put(link);
-	}
-	return err;
-}
-
-static void release_bpf_links(void)
-{
-	struct bpf_link *link;
-	unsigned long id;
-
-	xa_for_each(&kept_links, id, link)
-		bpf_link_put(link);
-	xa_destroy(&kept_links);
 }
 
 static int hand_over(u32 grace)
@@ -79,11 +40,9 @@ static int hand_over(u32 grace)
 	guard(mutex)(nsgx_linux.text_mutex);
 	tables = nsgx_lock_make_tables(grace);
 	err = PTR_ERR_OR_ZERO(tables) ?: nsgx_lock_kernel(tables);
-	if (err)
-		return err;
-	nsgx_lock_divert_patches(tables);
-	keep_modules();
-	return 0;
+	if (!err)
+		nsgx_lock_divert_patches(tables);
+	return err;
 }
 
 static int refuse_and_hand_over(u32 grace)
@@ -94,8 +53,8 @@ static int refuse_and_hand_over(u32 grace)
 		return err;
 	/* A CPU starts in a trampoline that is no part of the locked code. */
 	cpu_hotplug_disable();
-	/* An obstacle or a link may have come up before Linux began to refuse them. */
-	err = keep_bpf_links() ?: check() ?: hand_over(grace);
+	/* An obstacle, a module or a link may have come up before Linux began to refuse them. */
+	err = nsgx_lock_keep_all() ?: check() ?: hand_over(grace);
 	if (err) {
 		nsgx_linux.cpu_hotplug_enable();
 		nsgx_lock_allow_new_code();
@@ -105,19 +64,20 @@ static int refuse_and_hand_over(u32 grace)
 
 static int lock(u32 grace)
 {
+	unsigned int flags;
 	int err;
 
 	guard(mutex)(&locking);
 	if (is_locked)
 		return -EALREADY;
-	if (!try_module_get(THIS_MODULE))
-		return -ENODEV;
 	/* The code with which modules have started must be gone, or it would stay for good. */
 	nsgx_linux.flush_module_init_free_work();
-	err = check() ?: keep_bpf_links() ?: refuse_and_hand_over(grace);
+	/* A suspend may have begun before it was refused. */
+	flags = lock_system_sleep();
+	err = nsgx_lock_keep_all() ?: check() ?: refuse_and_hand_over(grace);
+	unlock_system_sleep(flags);
 	if (err) {
-		release_bpf_links();
-		module_put(THIS_MODULE);
+		nsgx_lock_release_all();
 		return err;
 	}
 	is_locked = true;

@@ -17,7 +17,7 @@
 #define LOCK_STATUS		(LOCK_PROTOCOL | 2)
 #define LOCK_PATCH		(LOCK_PROTOCOL | 3)
 #define LOCK_WATCH		(LOCK_PROTOCOL | 4)
-#define LOCK_ERR_LOST_FRAME	0x80001001
+#define LOCK_ERR_LOST_FRAME	0x80001101
 
 static DEFINE_PER_CPU(struct hrtimer, watch_timer);
 

@@ -42,9 +42,9 @@ pub const PATCH: u32 = 3;
 pub const WATCH: u32 = 4;
 
 /// The result of [`PATCH`] if there is no such site, or the site may not have that value.
-pub const NOT_ALLOWED: Error = Error(0x8000_1000);
+pub const NOT_ALLOWED: Error = Error(0x8000_1100);
 /// The result of [`LOCK`] if the page at RCX is outside the monitor's control. Nothing has changed yet.
-pub const LOST_FRAME: Error = Error(0x8000_1001);
+pub const LOST_FRAME: Error = Error(0x8000_1101);
 
 enum Stage {
     Off,

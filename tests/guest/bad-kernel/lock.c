@@ -6,7 +6,7 @@
 #include "lock.h"
 #include "victim.h"
 
-#define LOCK_NOT_ALLOWED	0x80001000U
+#define LOCK_NOT_ALLOWED	0x80001100U
 
 struct lock_status {
 	char tag[16];
