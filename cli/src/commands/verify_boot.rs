@@ -21,7 +21,7 @@ pub struct Args {
     /// The nonce that `attest-boot` was given: 64 bytes, in hex or in a file
     #[arg(long, value_name = "HEX|FILE")]
     nonce: PathBuf,
-    /// Demand that the kernel is locked, as `locked = true` does in a [[boot]] of the policy
+    /// Demand that the kernel is locked, as `locked = true` does in the policy
     #[arg(long)]
     locked: bool,
     #[command(flatten)]
