@@ -200,8 +200,10 @@ fn a_full_log_keeps_its_records_and_counts_the_rest() {
     let mut status = Value::Null;
     let records = vm.records_of(|| status = serde_json::from_str(&vm.succeed(script)).unwrap());
     let figure = |name: &str| status["log"][name].as_u64().unwrap();
+    // The monitor keeps 512 bytes for itself, and an empty line takes 68.
     assert!(
-        figure("bytes") == 4 << 20 && figure("bytes") - figure("used_bytes") < 68,
+        figure("bytes") == 4 << 20
+            && (512..580).contains(&(figure("bytes") - figure("used_bytes"))),
         "{status:#}"
     );
     assert_eq!(lines(&records)[0], "first");
