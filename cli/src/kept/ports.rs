@@ -1,6 +1,9 @@
 //! Gets a forwarded port back from a VM that `cargo-runner` has left idle: that of another project,
 //! an earlier chip or an earlier build.
 
+use std::thread;
+use std::time::Duration;
+
 use anyhow::Result;
 use nestedsgx_link::kept::PROTOCOL;
 
@@ -10,6 +13,9 @@ use crate::deadline::during;
 
 /// Starts the name of each VM of `cargo-runner`.
 pub const RUNNERS_PREFIX: &str = "cargo-";
+/// A keeper hears of a program's end a little later than the command that has run it.
+const ATTEMPTS: usize = 20;
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// Stops the runner's VM that holds this port of the host, if there is one and no program runs in it.
 pub fn reclaim(port: u16) -> Result<()> {
@@ -30,10 +36,14 @@ pub fn reclaim(port: u16) -> Result<()> {
         during(
             "stopping an idle VM that holds the port",
             || -> Result<()> {
-                let socket = vm.connect()?;
-                admission::send(&socket, &Request::StopIfIdle)?;
-                if let Answer::Stopping = admission::receive(&socket)? {
-                    vm.await_ending(STOP_TIME);
+                for _ in 0..ATTEMPTS {
+                    let socket = vm.connect()?;
+                    admission::send(&socket, &Request::StopIfIdle)?;
+                    if let Answer::Stopping = admission::receive(&socket)? {
+                        vm.await_ending(STOP_TIME);
+                        break;
+                    }
+                    thread::sleep(PAUSE);
                 }
                 Ok(())
             },
