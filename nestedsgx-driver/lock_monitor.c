@@ -58,7 +58,8 @@ int nsgx_lock_kernel(const struct nsgx_lock_tables *tables)
 		return -EIO;
 	}
 	do {
-		result = nsgx_call_once(LOCK_LOCK, &rcx, &rdx);
+		scoped_guard(irqsave)
+			result = nsgx_call_once(LOCK_LOCK, &rcx, &rdx);
 		cond_resched();
 	} while (nsgx_is_unfinished(result));
 	nsgx_lock_status(&status);

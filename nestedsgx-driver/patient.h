@@ -15,12 +15,11 @@
 
 static DEFINE_PER_CPU(struct svsm_ca *, calling_area);
 
-/* Returns the monitor's first answer. */
+/* Returns the monitor's first answer. Interrupts must be disabled. */
 static inline u32 nsgx_call_once(u64 number, u64 *rcx, u64 *rdx)
 {
 	u64 rax = number;
 
-	guard(irqsave)();
 	if (unlikely(!this_cpu_read(calling_area)))
 		this_cpu_write(calling_area, nsgx_calling_area());
 	while (!nsgx_try_call(this_cpu_read(calling_area), &rax, rcx, rdx))

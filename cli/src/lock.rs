@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
-use nestedsgx_link::LOCK_FOLDER;
+use nestedsgx_link::{LOCK_FOLDER, LOCK_MODULE};
 use nestedsgx_verifier::lock::{self, Status};
 use rustix::io::Errno;
 
-pub const MODULE: &str = "nestedsgx_lock";
 /// The monitor sees a violation only from another vCPU.
 pub const ONE_VCPU: &str =
     "warning: with one vCPU, a violation of the lock hangs the VM and is not reported";
@@ -60,7 +59,7 @@ pub fn lock(grace: u32) -> Result<Status> {
             }
             Some(Errno::TOOBIG) => bail!("cannot lock the kernel, which has too many modules"),
             Some(Errno::OPNOTSUPP | Errno::IO) => {
-                bail!("cannot lock the kernel; `dmesg | grep {MODULE}` says why")
+                bail!("cannot lock the kernel; `dmesg | grep {LOCK_MODULE}` says why")
             }
             Some(Errno::ALREADY) => {}
             _ => outcome.context("cannot lock the kernel")?,

@@ -5,12 +5,11 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, anyhow};
-use nestedsgx_link::LOCK_FOLDER;
+use nestedsgx_link::{LOCK_FOLDER, LOCK_MODULE};
 use rustix::system::finit_module;
 
 use crate::{devices, notices};
 
-const LOCK_MODULE: &str = "nestedsgx_lock";
 const NO_LOCK: &str = "cannot lock the kernel";
 
 /// Loads a group of modules that `scripts/make-initramfs` has packed.

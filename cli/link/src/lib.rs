@@ -27,5 +27,7 @@ pub use tunnel::{MAX_TUNNELS, Tunnel};
 pub const TPM_ARGUMENT: &str = "nestedsgx-tpm";
 /// The word there that makes init lock the kernel before it starts any program.
 pub const LOCK_ARGUMENT: &str = "nestedsgx-lock";
-/// Where the module that locks the kernel has its files.
+/// The module that locks the kernel.
+pub const LOCK_MODULE: &str = "nestedsgx_lock";
+/// Where that module has its files.
 pub const LOCK_FOLDER: &str = "/sys/kernel/nestedsgx_lock";

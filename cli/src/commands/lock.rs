@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use nestedsgx_link::LOCK_MODULE;
 use nestedsgx_verifier::lock::Status;
 
 use crate::evidence::print;
@@ -52,11 +53,11 @@ pub fn execute(args: &Args) -> Result<ExitCode> {
     );
     let was_loaded = lock::is_loaded();
     if !was_loaded {
-        module::load(lock::MODULE)?;
+        module::load(LOCK_MODULE)?;
     }
     let outcome = check_and_lock(args);
     if !was_loaded && lock::status()?.is_none() {
-        module::unload(lock::MODULE)?;
+        module::unload(LOCK_MODULE)?;
     }
     print(&outcome?)?;
     Ok(ExitCode::SUCCESS)

@@ -63,7 +63,9 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let measurement = encode(image.measurement());
     let text = if args.tpm {
         image.require_tpm(&path)?;
-        let policy = json!({ "monitor": [monitor(&image)], "boot": Value::from_iter(boots(&args)?.iter().map(|rule| boot(rule, args.lock))) });
+        let mut boots = boots(&args)?;
+        boots.iter_mut().for_each(|rule| rule.locked = args.lock);
+        let policy = json!({ "monitor": [monitor(&image)], "boot": Value::from_iter(boots.iter().map(boot)) });
         if args.json {
             format!("{policy:#}\n")
         } else {
@@ -125,14 +127,14 @@ fn monitor(image: &Image) -> Value {
     })
 }
 
-fn boot(rule: &BootRule, is_locked: bool) -> Value {
+fn boot(rule: &BootRule) -> Value {
     let mut fields = json!({
         "name": rule.name.as_ref().map(|name| name.as_str()),
         "kernel": rule.kernel.to_string(),
         "initrd": rule.initrd.map(|digest| digest.to_string()),
         "command_line": rule.command_line.to_string(),
     });
-    if is_locked {
+    if rule.locked {
         fields["locked"] = true.into();
     }
     fields
