@@ -41,7 +41,7 @@ static int refuse_module(Elf_Ehdr *header, Elf_Shdr *sections, char *names, stru
 	return -EPERM;
 }
 
-/* This is for a module that had passed that point already. */
+/* Catches a module whose loading was already past refuse_module() when the hooks went in. */
 static int on_module(struct notifier_block *block, unsigned long state, void *module)
 {
 	return notifier_from_errno(state == MODULE_STATE_COMING ? refuse_module(NULL, NULL, NULL, module) : 0);
@@ -56,7 +56,7 @@ static int on_sleep(struct notifier_block *block, unsigned long event, void *unu
 	return notifier_from_errno(-EPERM);
 }
 
-/* register_kprobe() cannot be traced. It returns the error that it gets in the place of an address. */
+/* ftrace cannot hook register_kprobe(), so this replaces a function whose error that passes on. */
 static void *refuse_kprobe(unsigned long address, unsigned long offset, bool *is_entry)
 {
 	refuse("a kprobe at %pS", (void *)address + offset);
@@ -149,7 +149,7 @@ bool nsgx_lock_owns(const struct ftrace_ops *ops)
 	return ops == &hook_ops;
 }
 
-/* After a failure too, the caller forgets them. */
+/* The caller must call nsgx_lock_forget_hooks() later, even if this fails. */
 int nsgx_lock_find_hooks(void)
 {
 	for (struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++) {
@@ -187,7 +187,7 @@ int nsgx_lock_refuse_new_code(void)
 		ftrace_was_disabled = xchg(nsgx_linux.ftrace_disabled, 1);
 	/* A task may have been preempted just behind a hook. */
 	synchronize_rcu_tasks();
-	/* Another may be waiting for the firmware. */
+	/* This waits for a call to the firmware that has begun already. */
 	down(nsgx_linux.efi_runtime_lock);
 	up(nsgx_linux.efi_runtime_lock);
 	return 0;

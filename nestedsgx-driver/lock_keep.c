@@ -9,7 +9,7 @@
 static DEFINE_XARRAY(modules);
 static DEFINE_XARRAY(links);
 
-/* A module that went could never come back, and a disabled ftrace would keep its records. */
+/* An unloaded module could never be loaded again, and the disabled ftrace would keep pointers into it. */
 static int keep_modules(void)
 {
 	struct module *module;
@@ -30,7 +30,7 @@ static int keep_modules(void)
 }
 
 /*
- * Linux could not patch the call to such a program out again, and would free the program all the same.
+ * If a tracing link were closed, Linux would fail to remove the call to its program, but still free that.
  * Only security programs get past the check, such as systemd's for RestrictFileSystems=.
  */
 static int keep_bpf_links(void)

@@ -70,9 +70,9 @@ static int lock(u32 grace)
 	guard(mutex)(&locking);
 	if (is_locked)
 		return -EALREADY;
-	/* The code with which modules have started must be gone, or it would stay for good. */
+	/* Modules' init code must be freed first, or it would be locked in with the rest. */
 	nsgx_linux.flush_module_init_free_work();
-	/* A suspend may have begun before it was refused. */
+	/* This waits for a suspend that has begun, which the hooks could no longer refuse. */
 	flags = lock_system_sleep();
 	err = nsgx_lock_keep_all() ?: check() ?: refuse_and_hand_over(grace);
 	unlock_system_sleep(flags);

@@ -44,8 +44,8 @@ void nsgx_lock_status(struct nsgx_lock_status *status)
 }
 
 /*
- * After an error nothing has changed. Any later failure is fatal, since a kernel that is half locked
- * can neither be patched nor be trusted.
+ * Returns an error only if the monitor has taken no permission yet. Any other failure is a panic, since
+ * a kernel that is half locked can neither be patched nor be trusted.
  */
 int nsgx_lock_kernel(const struct nsgx_lock_tables *tables)
 {
@@ -71,7 +71,7 @@ int nsgx_lock_kernel(const struct nsgx_lock_tables *tables)
 	return -EIO;
 }
 
-/* Linux too takes a write that does not arrive for a fatal bug: see __text_poke(). */
+/* A write that does not arrive is fatal, as it is in Linux's own __text_poke(). */
 void nsgx_lock_patch(const struct nsgx_lock_site *site, u64 value)
 {
 	u32 result;

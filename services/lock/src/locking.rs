@@ -38,7 +38,7 @@ impl Locking {
         }
     }
 
-    /// The page that has failed with [`LOST_FRAME`], if one has.
+    /// The page at which the rehearsal stands, or zero after it. With [`LOST_FRAME`], it is the lost one.
     pub fn rehearsed(&self) -> Gpa {
         match self.next {
             Step::Rehearsal(page) => page,

@@ -14,8 +14,8 @@ use svsm_api::kernel::{Kernel, StopVm};
 struct Vcpu {
     /// Each vCPU is reported once, so that its faults cannot fill the log.
     has_violated: bool,
-    /// How often the vCPU has watched since the first violation. The monitor has no clock, so these
-    /// counts time the grace.
+    /// How often the vCPU has watched since the first violation. The monitor has no clock, so it
+    /// takes each watch for one second of the grace.
     watches: u32,
 }
 

@@ -127,6 +127,8 @@ impl<H: Hardware + Sync> Kernel for Guest<'_, H> {
     fn violation(&self, vcpu: usize) -> Option<Fault> {
         let (memory, address) = (self.memory(), self.vmsa_unless_busy(vcpu)?);
         let _pin = memory.frames().pin(address, &[Role::Vmsa])?;
+        // Most looks end here, without a copy of the whole VMSA. The vCPU may run on meanwhile, so the
+        // copy's exit code is checked again.
         let exit_code = memory
             .hardware
             .load(address + offset_of!(Vmsa, exit_code) as u64);
@@ -141,8 +143,8 @@ impl<H: Hardware + Sync> Kernel for Guest<'_, H> {
             ring: vmsa.cpl,
             is_fetch: cause.contains(NestedFault::FETCH),
         };
-        // A sound kernel can touch a page that another vCPU is just validating. That fault ends by
-        // itself, and is neither of these.
+        // A sound kernel can read or write a page that another vCPU is just validating, and that fault
+        // ends by itself. So only fetches count, and writes to pages that are protected for good.
         let is_lasting = fault.is_fetch
             || cause.contains(NestedFault::WRITE)
                 && [Role::Code, Role::Table, Role::Log]
